@@ -1,0 +1,66 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const PREFIX = join(ROOT, '.tools');
+
+const PACKAGES = {
+  etcd: 'etcd=3.4.16',
+  'kube-apiserver': 'kubernetes-server=1.34.3',
+  'kube-controller-manager': 'kubernetes-server=1.34.3',
+  kubectl: 'kubernetes-client=1.34.3',
+  helm: 'kubernetes-helm=3.19',
+  opa: 'opa=1.17',
+};
+export type Tool = keyof typeof PACKAGES;
+export const CONTROL_PLANE: Tool[] = ['etcd', 'kube-apiserver', 'kubectl'];
+
+function find(program: string): string | undefined {
+  const folders = [
+    process.env.KUBEBUILDER_ASSETS,
+    join(PREFIX, 'bin'),
+    ...(process.env.PATH ?? '').split(delimiter),
+  ];
+  return folders
+    .flatMap((folder) => (folder ? [join(folder, program)] : []))
+    .find((path) => existsSync(path));
+}
+
+export const hasTool = (name: Tool): boolean => find(name) !== undefined;
+
+export function tool(name: Tool): string {
+  const path = find(name);
+  if (!path) throw new Error(howToGet([name]));
+  return path;
+}
+
+/** Installs what is missing from conda-forge, and returns what is still missing. */
+export function installTools(names: Tool[]): Tool[] {
+  const missing = names.filter((name) => !hasTool(name));
+  const installer = ['micromamba', 'mamba', 'conda'].map(find).find(Boolean);
+  if (missing.length === 0 || !installer) return missing;
+  console.error(`Installing ${missing.join(', ')} from conda-forge into ${PREFIX}`);
+  const verb = existsSync(join(PREFIX, 'conda-meta')) ? 'install' : 'create';
+  const packages = new Set(missing.map((name) => PACKAGES[name]));
+  spawnSync(installer, [verb, '-y', '-p', PREFIX, '--override-channels', '-c', 'conda-forge', ...packages], {
+    stdio: ['ignore', 2, 2],
+  });
+  return names.filter((name) => !hasTool(name));
+}
+
+/** For scripts that cannot do without: installs the programs, or exits saying how to get them. */
+export function requireTools(names: Tool[]): void {
+  const missing = installTools(names);
+  if (missing.length === 0) return;
+  console.error(howToGet(missing));
+  process.exit(1);
+}
+
+export function howToGet(names: Tool[]): string {
+  return (
+    `Cannot find ${names.join(', ')}. Put micromamba, mamba or conda on PATH and they are installed for you, ` +
+    'or put the programs themselves on PATH or in the folder that KUBEBUILDER_ASSETS names.'
+  );
+}
