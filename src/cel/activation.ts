@@ -1,0 +1,65 @@
+import type { Frame } from './compiler/node.js';
+import { EXPRESSION_BUDGET, POLICY_BUDGET, WORK_BUDGET, charge, meter } from './cost.js';
+import { CelCostError, CelError } from './errors.js';
+import type { Program } from './program.js';
+
+/** One evaluation of one policy: its inputs, the variables evaluated so far, and what is left of its budget. */
+export class Activation implements Frame {
+  private cost = POLICY_BUDGET;
+  private work = WORK_BUDGET;
+  private variables: Map<Program, unknown> | undefined = undefined;
+
+  /** The inputs are the output of `JSON.parse`. They are neither copied nor changed. */
+  constructor(readonly inputs: Readonly<Record<string, unknown>>) {}
+
+  /** Throws `CelError`. A bool, a string and null come back as themselves; pass anything else to `toJson`. */
+  evaluate(program: Program): unknown {
+    meter.work = this.work;
+    try {
+      return this.run(program);
+    } catch (error) {
+      if (error instanceof RangeError) throw new CelError('the data is too large or nested too deeply');
+      throw error;
+    } finally {
+      this.work = meter.work;
+    }
+  }
+
+  /** For compiled code: the value of `variables.x`, which is evaluated at most once. */
+  variable(program: Program): unknown {
+    let value = this.variables?.get(program);
+    if (value === undefined) {
+      const callerCost = meter.cost;
+      try {
+        value = this.run(program);
+      } catch (error) {
+        if (!(error instanceof CelError) || this.cost < 0 || meter.work < 0) throw error;
+        // To the API server, a variable that overran its own limit is an error like any other.
+        value = error instanceof CelCostError ? new CelError(error.message) : error;
+      } finally {
+        meter.cost = callerCost;
+      }
+      (this.variables ??= new Map()).set(program, value);
+    }
+    if (value instanceof CelError) throw value;
+    return value;
+  }
+
+  private run({ root }: Program): unknown {
+    this.checkBudget();
+    meter.cost = EXPRESSION_BUDGET;
+    let value: unknown;
+    try {
+      charge(root.cost);
+      value = root.run(this);
+    } finally {
+      this.cost -= EXPRESSION_BUDGET - meter.cost;
+    }
+    this.checkBudget();
+    return value;
+  }
+
+  private checkBudget(): void {
+    if (this.cost < 0) throw new CelCostError('the policy ran out of cost budget');
+  }
+}

@@ -1,0 +1,134 @@
+import { indexIn } from '../compare.js';
+import { WORK_BUDGET, charge, meter } from '../cost.js';
+import { CelCompileError, CelCostError, CelError } from '../errors.js';
+import { FUNCTIONS, whyMissing } from '../library/index.js';
+import type { Overload } from '../library/overload.js';
+import type { Expr, ExprOf } from '../syntax/parse.js';
+import { BOOL, show, type Type } from '../typing/type.js';
+import { noOverload, toNumber } from '../values.js';
+import type { Compiler } from './compiler.js';
+import { COMPREHENSIONS } from './comprehensions.js';
+import { literal, type Node, type Run } from './node.js';
+import { unknown } from './spelling.js';
+
+const MACROS = [...COMPREHENSIONS, 'has', 'hasValue', 'or', 'orValue', 'optMap', 'optFlatMap'];
+/** The API server evaluates these at once when given a literal, and refuses the expression if they fail. */
+const CONVERSIONS = new Set('bool bytes double duration dyn int string timestamp type uint'.split(' '));
+/** A constant call dearer than this is left for run time. */
+const FOLDING_BUDGET = 10_000;
+
+/** A call of a library function or an operator. */
+export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
+  const { name, target } = qualify(compiler, expr);
+  const overloads = FUNCTIONS.get(name);
+  const operands = target ? [target, ...expr.args] : expr.args;
+  if (!overloads) throw unknownFunction(compiler, name, target, expr.offset);
+  if (name === 'format') compiler.formatDepth++;
+  const args = operands.map((operand) => compiler.compile(operand));
+  if (name === 'format') compiler.formatDepth--;
+
+  const { types } = compiler;
+  const actual = args.map((arg) => arg.type);
+  const results: Type[] = [];
+  const fitting = overloads.filter((overload) => {
+    if (overload.member !== (target !== undefined)) return false;
+    const [result, ...params] = types.instantiate([overload.result, ...overload.params]);
+    return result && types.unify(actual, params) && results.push(types.resolve(result));
+  });
+  if (fitting.length === 0) {
+    const given = actual.map((type) => types.settle(type));
+    throw new CelCompileError(mismatch(name, target !== undefined, given, overloads), expr.offset);
+  }
+  const site = { operands, constants: args.map((arg) => (arg.literal ? arg.constant : undefined)) };
+  const candidates = fitting.map((overload) => ({
+    ...overload,
+    run: overload.prepare?.(site) ?? overload.run,
+  }));
+  const node = membership(name, args) ?? dispatch(name, types.common(results), candidates, args);
+  return fold(node, args, CONVERSIONS.has(name), expr.offset);
+}
+
+/** In `sets.contains(a, b)`, `sets` is part of the name. */
+function qualify(compiler: Compiler, { name, target }: ExprOf<'call'>): { name: string; target?: Expr } {
+  if (target?.op !== 'name') return { name, target };
+  const full = `${target.name}.${name}`;
+  const isValue = compiler.local(target.name) ?? compiler.declarations.names.includes(target.name);
+  const isLibrary = !isValue && (whyMissing(full) ?? /^(sets|optional|format|strings|ip)$/.test(target.name));
+  return FUNCTIONS.has(full) || isLibrary ? { name: full } : { name, target };
+}
+
+function unknownFunction(compiler: Compiler, name: string, target: Expr | undefined, offset: number): Error {
+  // A fault in the target comes first, so that `authorizer.group(…)` is refused by its proper name.
+  if (target) compiler.compile(target);
+  if (MACROS.includes(name)) return new CelCompileError(`wrong arguments for "${name}"`, offset);
+  const why = whyMissing(name);
+  const known = why ? [] : [...FUNCTIONS.keys(), ...MACROS];
+  return new CelCompileError(unknown('function', name, known, why), offset);
+}
+
+function mismatch(name: string, member: boolean, given: Type[], overloads: readonly Overload[]): string {
+  if (!/^\w/.test(name) || name === 'in') {
+    return `"${name}" does not apply to ${given.map(show).join(' and ')}; convert an operand`;
+  }
+  const form = (isMember: boolean, params: readonly Type[]): string => {
+    const shown = params.map(show);
+    return `${isMember ? `${shown.shift()}.` : ''}${name}(${shown.join(', ')})`;
+  };
+  const forms = overloads.map((overload) => form(overload.member, overload.params));
+  return `there is no ${form(member, given)}; there is ${forms.join(', ')}`;
+}
+
+/** `x in ['a', 'b']` is free, and `x in []` is false even if `x` fails, as in the API server. */
+function membership(name: string, [item, list]: Node[]): Node | undefined {
+  if (name !== 'in' || !item || !list?.literal || !Array.isArray(list.constant)) return undefined;
+  if (list.constant.length === 0) return literal(BOOL, false);
+  const { run, cost } = item;
+  if (list.constant.every((value) => typeof value === 'string')) {
+    const set = new Set<unknown>(list.constant);
+    return { type: BOOL, cost, run: (frame) => set.has(run(frame)) };
+  }
+  const items: unknown[] = list.constant;
+  if (!items.every((value) => toNumber(value) !== undefined)) return undefined;
+  return { type: BOOL, cost, run: (frame) => indexIn(items, run(frame)) >= 0 };
+}
+
+function dispatch(name: string, type: Type, candidates: Overload[], args: Node[]): Node {
+  // Where static types leave a choice, the API server charges 1 for an operator whatever its operands.
+  const flat = candidates.length > 1 && (CONVERSIONS.has(name) || !/^\w{3}/.test(name));
+  const choices = candidates.map(({ accepts, run, cost }) => ({
+    accepts,
+    run,
+    cost: flat ? undefined : cost,
+  }));
+  const [first, second, third, fourth] = args.map((arg) => arg.run);
+  const run: Run = (frame) => {
+    const a = first?.(frame);
+    const b = second?.(frame);
+    const c = third?.(frame);
+    const d = fourth?.(frame);
+    for (const choice of choices) {
+      if (!choice.accepts(a, b, c, d)) continue;
+      charge(choice.cost ? choice.cost(a, b, c, d) : 1);
+      return choice.run(a, b, c, d);
+    }
+    return noOverload(name, ...[a, b, c, d].slice(0, args.length));
+  };
+  return { type, run, cost: args.reduce((sum, arg) => sum + arg.cost, 0) };
+}
+
+/** Evaluates a call on constants now. It still costs what it would have. */
+function fold(node: Node, args: Node[], isConversion: boolean, offset: number): Node {
+  if (node.literal || args.some((arg) => arg.constant === undefined)) return node;
+  const eager = isConversion && args.every((arg) => arg.literal);
+  meter.cost = FOLDING_BUDGET;
+  meter.work = eager ? WORK_BUDGET : FOLDING_BUDGET;
+  try {
+    const constant = node.run(undefined as never);
+    if (eager) return literal(node.type, constant);
+    return { type: node.type, constant, run: () => constant, cost: node.cost + FOLDING_BUDGET - meter.cost };
+  } catch (error) {
+    if (!(error instanceof CelError)) throw error;
+    if (eager && !(error instanceof CelCostError)) throw new CelCompileError(error.message, offset);
+    return node;
+  }
+}

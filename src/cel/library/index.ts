@@ -1,0 +1,27 @@
+import { conversions } from './conversions.js';
+import { operators } from './operators.js';
+import { optionals } from './optionals.js';
+import type { Overload } from './overload.js';
+import { regex } from './regex.js';
+import { strings } from './strings.js';
+import { time } from './time.js';
+
+const LIBRARIES = [operators, conversions, optionals, strings, regex, time];
+
+const functions = new Map<string, Overload[]>();
+for (const overload of LIBRARIES.flat()) {
+  functions.set(overload.name, [...(functions.get(overload.name) ?? []), overload]);
+}
+
+/** The overloads of every function and operator, by name. */
+export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = functions;
+
+const ELSEWHERE =
+  /^((math|base64|cel|lists|regex|jsonpatch)\.\w+|flatten|distinct|slice|sort|sortBy|reverse)$/;
+
+/** The reason, for a function that other CEL environments have. */
+export function whyMissing(name: string): string | undefined {
+  return ELSEWHERE.test(name)
+    ? 'Kubernetes 1.34 does not accept it in a validating policy either'
+    : undefined;
+}

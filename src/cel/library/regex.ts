@@ -1,0 +1,86 @@
+import { RE2JS, RE2JSException } from 're2js';
+import { traversal, work } from '../cost.js';
+import { CelCompileError, fail } from '../errors.js';
+import type { Int } from '../values.js';
+import { widthAt } from './code-points.js';
+import { overload, type Overload } from './overload.js';
+
+type Search = (regex: RE2JS, text: string, limit?: Int) => unknown;
+
+const CACHE_SIZE = 128;
+/** Patterns that are computed, most often from parameters. Null for one that is invalid. */
+const cache = new Map<string, RE2JS | null>();
+
+function computed(pattern: string): RE2JS {
+  let regex = cache.get(pattern);
+  if (regex === undefined) {
+    // Charged beforehand, by the most that repetition can multiply the pattern.
+    work(1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200));
+    try {
+      regex = RE2JS.compile(pattern);
+    } catch (error) {
+      if (!(error instanceof RE2JSException)) throw error;
+      regex = null;
+    }
+    if (cache.size >= CACHE_SIZE) cache.clear();
+    cache.set(pattern, regex);
+  }
+  return regex ?? fail('invalid regular expression');
+}
+
+function matches(regex: RE2JS, text: string): boolean {
+  return regex.test(text);
+}
+
+function find(regex: RE2JS, text: string): string {
+  const matcher = regex.matcher(text);
+  return matcher.find() ? (matcher.group() ?? '') : '';
+}
+
+function findAll(regex: RE2JS, text: string, limit: Int = -1): string[] {
+  const matcher = regex.matcher(text);
+  const found: string[] = [];
+  let previousEnd = -1;
+  for (let from = 0; from <= text.length && (limit < 0 || found.length < limit) && matcher.find(from);) {
+    const [start, end] = [matcher.start(), matcher.end()];
+    // Each search may read to the end of the text.
+    work(10 + ((text.length - from) >> 4));
+    // Go ignores an empty match that touches the one before it.
+    if (end > start || start !== previousEnd) found.push(text.slice(start, end));
+    previousEnd = end;
+    from = end > start ? end : end + widthAt(text, end);
+  }
+  return found;
+}
+
+function cost(text: string, pattern: string): number {
+  return traversal(text.length + 1) * Math.ceil(pattern.length / 4);
+}
+
+function searching(signature: string, search: Search): Overload {
+  const run = (regex: RE2JS, text: string, limit?: Int): unknown => {
+    // The cost goes by the pattern's length, which understates one such as `a{1000}`.
+    if (text.length > 256) work(Math.ceil((text.length * regex.programSize()) / 32));
+    return search(regex, text, limit);
+  };
+  const general = (text: string, pattern: string, limit?: Int): unknown =>
+    run(computed(pattern), text, limit);
+  return overload(signature, general, cost, ({ constants: [, pattern], operands }) => {
+    if (typeof pattern !== 'string') return undefined;
+    try {
+      const regex = RE2JS.compile(pattern);
+      return (text: string, _: string, limit?: Int) => run(regex, text, limit);
+    } catch (error) {
+      if (!(error instanceof RE2JSException)) throw error;
+      throw new CelCompileError(`${error.message}; the syntax is RE2's`, operands[1]?.offset ?? 0);
+    }
+  });
+}
+
+export const regex: Overload[] = [
+  searching('matches(string, string): bool', matches),
+  searching('(string).matches(string): bool', matches),
+  searching('(string).find(string): string', find),
+  searching('(string).findAll(string): list<string>', findAll),
+  searching('(string).findAll(string, int): list<string>', findAll),
+];

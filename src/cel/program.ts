@@ -1,0 +1,48 @@
+import { Compiler } from './compiler/compiler.js';
+import type { Node } from './compiler/node.js';
+import { CelCompileError } from './errors.js';
+import { parse } from './syntax/parse.js';
+import { show, type Type } from './typing/type.js';
+
+export type ResultType = 'bool' | 'string' | 'string|null' | 'list' | 'any';
+
+export interface Declarations {
+  /** Top-level names in scope: some of object, oldObject, request, namespaceObject, params. */
+  names: readonly string[];
+  /** The `variables.x` visible to this expression. Left out, `variables` is undeclared. */
+  variables?: ReadonlyMap<string, Program>;
+}
+
+export interface Program {
+  readonly source: string;
+  /** Top-level names read, directly or through variables. */
+  readonly reads: ReadonlySet<string>;
+  readonly root: Node;
+}
+
+/** As upstream, dyn does not pass for a bool or a string. Upstream never asks for a list. */
+const ACCEPTED: Record<Exclude<ResultType, 'any'>, { types: string[]; hint: string }> = {
+  bool: { types: ['bool'], hint: 'compare it, as in "… == true"' },
+  string: { types: ['string'], hint: 'wrap it in string(…)' },
+  'string|null': { types: ['string', 'null_type'], hint: 'wrap it in string(…)' },
+  list: { types: ['list', 'dyn'], hint: 'wrap it in […]' },
+};
+
+export function compile(source: string, declarations: Declarations, result: ResultType = 'any'): Program {
+  try {
+    const compiler = new Compiler(declarations);
+    const root = compiler.finish(compiler.compile(parse(source)));
+    checkResult(root.type, result);
+    return { source, reads: compiler.reads, root };
+  } catch (error) {
+    if (error instanceof RangeError)
+      throw new CelCompileError('nested too deeply; split it into variables', 0);
+    throw error;
+  }
+}
+
+function checkResult(type: Type, result: ResultType): void {
+  if (result === 'any' || ACCEPTED[result].types.includes(type.name)) return;
+  const wanted = result.replace('|', ' or ');
+  throw new CelCompileError(`must evaluate to ${wanted}, not ${show(type)}; ${ACCEPTED[result].hint}`, 0);
+}
