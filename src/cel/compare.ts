@@ -8,13 +8,11 @@ import {
   Timestamp,
   TypeValue,
   Uint,
-  isInt,
   isMap,
   keysOf,
   kindOf,
   lookUp,
   noOverload,
-  toBigInt,
   toNumber,
   type AnyMap,
 } from './values.js';
@@ -68,7 +66,8 @@ export function order<T>(a: T, b: T): number {
 }
 
 function exactly(value: unknown): bigint | undefined {
-  return isInt(value) ? toBigInt(value) : value instanceof Uint ? value.value : undefined;
+  // A plain number this large was rounded by JSON.parse, so it equals whatever rounds to it.
+  return typeof value === 'bigint' ? value : value instanceof Uint ? value.value : undefined;
 }
 
 /** NaN when either is NaN, and undefined when either is not a number. */

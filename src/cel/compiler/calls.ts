@@ -39,7 +39,11 @@ export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
     const given = actual.map((type) => types.settle(type));
     throw new CelCompileError(mismatch(name, target !== undefined, given, overloads), expr.offset);
   }
-  const site = { operands, constants: args.map((arg) => (arg.literal ? arg.constant : undefined)) };
+  const site = {
+    operands,
+    typeOf: (part: Expr) => compiler.typeOf(part),
+    constants: args.map((arg) => (arg.literal ? arg.constant : undefined)),
+  };
   const candidates = fitting.map((overload) => ({
     ...overload,
     run: overload.prepare?.(site) ?? overload.run,

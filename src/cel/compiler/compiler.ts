@@ -2,7 +2,7 @@ import { CelCompileError } from '../errors.js';
 import type { Declarations } from '../program.js';
 import type { Expr, ExprOf } from '../syntax/parse.js';
 import { typeOfInput } from '../typing/inputs.js';
-import { named, show, type Type } from '../typing/type.js';
+import { DYN, named, show, type Type } from '../typing/type.js';
 import { Unifier } from '../typing/unifier.js';
 import { TypeValue, kindOf } from '../values.js';
 import { compileAccess } from './access.js';
@@ -38,11 +38,23 @@ export class Compiler {
   readonly lastChecks: (() => void)[] = [];
   /** Inside a call of `format`, the only place where a literal may mix types. */
   formatDepth = 0;
+  private readonly checked = new Map<Expr, Type>();
   private readonly locals: Local[] = [];
 
   constructor(readonly declarations: Declarations) {}
 
   compile(expr: Expr): Node {
+    const node = this.build(expr);
+    this.checked.set(expr, node.type);
+    return node;
+  }
+
+  /** The type of an expression that is compiled already. */
+  typeOf(expr: Expr): Type {
+    return this.types.settle(this.checked.get(expr) ?? DYN);
+  }
+
+  private build(expr: Expr): Node {
     switch (expr.op) {
       case 'literal':
         return literal(named(kindOf(expr.value)), expr.value);

@@ -1,12 +1,37 @@
+import { cidr } from './cidr.js';
 import { conversions } from './conversions.js';
+import { format } from './format.js';
+import { interpolation } from './interpolation.js';
+import { ip } from './ip.js';
+import { lists } from './lists.js';
 import { operators } from './operators.js';
 import { optionals } from './optionals.js';
 import type { Overload } from './overload.js';
+import { quantity } from './quantity.js';
 import { regex } from './regex.js';
+import { semver } from './semver.js';
+import { sets } from './sets.js';
 import { strings } from './strings.js';
 import { time } from './time.js';
+import { url } from './url.js';
 
-const LIBRARIES = [operators, conversions, optionals, strings, regex, time];
+const LIBRARIES = [
+  operators,
+  conversions,
+  optionals,
+  strings,
+  regex,
+  time,
+  interpolation,
+  sets,
+  lists,
+  quantity,
+  url,
+  ip,
+  cidr,
+  format,
+  semver,
+];
 
 const functions = new Map<string, Overload[]>();
 for (const overload of LIBRARIES.flat()) {

@@ -11,6 +11,8 @@ export interface CallSite {
   operands: readonly Expr[];
   /** The value of each operand that is a literal. */
   constants: readonly unknown[];
+  /** The static type of an operand, or of anything within one. */
+  typeOf: (expr: Expr) => Type;
 }
 
 export interface Overload {
