@@ -33,14 +33,18 @@ export function equals(a: unknown, b: unknown): boolean {
   if (toNumber(a) !== undefined) return compareNumbers(a, b) === 0;
   if (kindOf(a) !== kindOf(b)) return false;
   if (a instanceof TypeValue) return a.value === (b as TypeValue).value;
-  return a instanceof Opaque ? a.equals(b as Opaque) : compare(a, b) === 0;
+  return a instanceof Opaque ? !a.rejects(b) && a.equals(b as Opaque) : compare(a, b) === 0;
+}
+
+function equalItems(a: unknown, b: unknown): boolean {
+  return equals(a, b) || (a instanceof Opaque && a.rejects(b));
 }
 
 function equalLists(a: unknown[], b: unknown[]): boolean {
   if (a.length !== b.length) return false;
   for (let i = 0; i < a.length; i++) {
     work(1);
-    if (!equals(a[i], b[i])) return false;
+    if (!equalItems(a[i], b[i])) return false;
   }
   return true;
 }
@@ -50,7 +54,7 @@ function equalMaps(a: AnyMap, b: AnyMap): boolean {
   if (keys.length !== keysOf(b).length) return false;
   return keys.every((key) => {
     const other = lookUp(b, key);
-    return other !== undefined && equals(lookUp(a, key), other);
+    return other !== undefined && equalItems(lookUp(a, key), other);
   });
 }
 

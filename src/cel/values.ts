@@ -18,6 +18,11 @@ export abstract class Value {
 /** A value of a library's own type. */
 export abstract class Opaque extends Value {
   abstract equals(other: this): boolean;
+
+  /** Kubernetes' own types make `==` with anything else an error. Yet `!=` is true, and lists overlook it. */
+  rejects(other: unknown): boolean {
+    return other !== null && kindOf(other) !== this.kind;
+  }
 }
 
 /** A double that, as a bare number, would pass for an int. */

@@ -25,7 +25,6 @@ const MACROS = new Map<string, [number, Macro]>([
   ['exists/3', [2, quantifier(true)]],
   ['exists_one/2', [1, existsOne]],
   ['exists_one/3', [2, existsOne]],
-  ['existsOne/2', [1, existsOne]],
   ['existsOne/3', [2, existsOne]],
   ['filter/2', [1, filterList]],
   ['map/2', [1, transformList]],

@@ -3,7 +3,7 @@ import { charge, traversal } from '../cost.js';
 import { CelCompileError } from '../errors.js';
 import type { ExprOf } from '../syntax/parse.js';
 import { BOOL } from '../typing/type.js';
-import { Bytes, Opaque, kindOf, noOverload } from '../values.js';
+import { Bytes, Opaque, noOverload } from '../values.js';
 import type { Compiler } from './compiler.js';
 import type { Node, Run } from './node.js';
 
@@ -48,8 +48,7 @@ export function compileEquality(
 }
 
 function test(a: unknown, b: unknown, wanted: boolean): boolean {
-  // Kubernetes' own types make `==` with another type an error, but not `!=`.
-  if (wanted && a instanceof Opaque && b !== null && a.kind !== kindOf(b)) noOverload('==', a, b);
+  if (wanted && a instanceof Opaque && a.rejects(b)) noOverload('==', a, b);
   return equals(a, b) === wanted;
 }
 

@@ -1,6 +1,7 @@
 import { tryCompare } from '../compare.js';
 import { scanCost, work, workOnText } from '../cost.js';
 import { CelCompileError, fail } from '../errors.js';
+import type { Expr } from '../syntax/parse.js';
 import {
   Bytes,
   Duration,
@@ -121,6 +122,11 @@ const TAKES: Record<string, string[]> = {
   f: ['double', 'string'],
 };
 
+function partsOf(expr: Expr): Expr[] {
+  const members = expr.op === 'list' ? expr.items : expr.op === 'map' ? expr.entries : [];
+  return members.flatMap(({ value }) => [value, ...partsOf(value)]);
+}
+
 /** The API server checks a literal template against a list written in place. */
 function check({ constants: [template], operands: [target, list], typeOf }: CallSite): undefined {
   if (typeof template !== 'string') return;
@@ -138,9 +144,11 @@ function check({ constants: [template], operands: [target, list], typeOf }: Call
   list.items.forEach(({ value }, i) => {
     const verb = verbs[i] ?? '';
     if (!VERBS.test(verb)) refuse(`unknown format clause "%${verb}"; write %% for a percent sign`);
-    const { name } = typeOf(value);
-    const fits = name === 'dyn' || (TAKES[verb.toLowerCase()]?.includes(name) ?? PRINTABLE.test(name));
-    if (!fits) refuse(`the format clause %${verb} does not take ${name}`);
+    for (const part of [value, ...partsOf(value)]) {
+      const { name } = typeOf(part);
+      const fits = name === 'dyn' || (TAKES[verb.toLowerCase()]?.includes(name) ?? PRINTABLE.test(name));
+      if (!fits) refuse(`the format clause %${verb} does not take ${name}`);
+    }
   });
 }
 

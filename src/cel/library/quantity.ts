@@ -19,7 +19,14 @@ class Quantity extends Opaque {
   equals(other: Quantity): boolean {
     return compare(this, other) === 0;
   }
+
+  override rejects(other: unknown): boolean {
+    return other instanceof Sum || super.rejects(other);
+  }
 }
+
+/** The API server does not recognise the result of `add` or `sub` on the right of `==`. */
+class Sum extends Quantity {}
 
 const SYNTAX = /^([+-]?)0*(?!0)(\d*)(?:\.(\d*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
 const DECIMAL_SUFFIXES = 'num kMGTPE';
@@ -69,11 +76,16 @@ function compare(a: Quantity, b: Quantity): number {
 
 function add(a: Quantity, b: Quantity, sign: bigint): Quantity {
   const small = !a.big && !b.big;
-  if (small && b.digits === 0n) return a;
-  if (small && a.digits === 0n) return new Quantity(sign * b.digits, b.exponent, false);
+  if (small && sign < 0n && b.digits === -MAX_INT - 1n) {
+    // Kubernetes negates the smallest int64 into itself.
+    const wrapped = add(a, b, 1n);
+    if (!wrapped.big) return wrapped;
+  }
+  if (small && b.digits === 0n) return new Sum(a.digits, a.exponent, false);
+  if (small && a.digits === 0n) return new Sum(sign * b.digits, b.exponent, false);
   const exponent = Math.min(a.exponent, b.exponent);
   const [x, y] = [digitsAt(a, exponent), sign * digitsAt(b, exponent)];
-  return new Quantity(x + y, exponent, !(small && fitsInt(x) && fitsInt(y) && fitsInt(x + y)));
+  return new Sum(x + y, exponent, !(small && fitsInt(x) && fitsInt(y) && fitsInt(x + y)));
 }
 
 function asInteger(quantity: Quantity): Int | undefined {

@@ -28,6 +28,11 @@ function computed(pattern: string): RE2JS {
   return regex ?? fail('invalid regular expression');
 }
 
+/** The cost goes by the pattern's length, which understates one such as `a{1000}`. */
+function workOnSearch(regex: RE2JS, length: number): void {
+  work(Math.ceil(((length + 1) * regex.programSize()) / 6));
+}
+
 function matches(regex: RE2JS, text: string): boolean {
   return regex.test(text);
 }
@@ -44,7 +49,8 @@ function findAll(regex: RE2JS, text: string, limit: Int = -1): string[] {
   for (let from = 0; from <= text.length && (limit < 0 || found.length < limit) && matcher.find(from);) {
     const [start, end] = [matcher.start(), matcher.end()];
     // Each search may read to the end of the text.
-    work(10 + ((text.length - from) >> 4));
+    work(10);
+    workOnSearch(regex, text.length - from);
     // Go ignores an empty match that touches the one before it.
     if (end > start || start !== previousEnd) found.push(text.slice(start, end));
     previousEnd = end;
@@ -59,8 +65,7 @@ function cost(text: string, pattern: string): number {
 
 function searching(signature: string, search: Search): Overload {
   const run = (regex: RE2JS, text: string, limit?: Int): unknown => {
-    // The cost goes by the pattern's length, which understates one such as `a{1000}`.
-    if (text.length > 256) work(Math.ceil((text.length * regex.programSize()) / 32));
+    workOnSearch(regex, text.length);
     return search(regex, text, limit);
   };
   const general = (text: string, pattern: string, limit?: Int): unknown =>
