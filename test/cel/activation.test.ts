@@ -1,0 +1,95 @@
+import { describe, expect, test } from 'vitest';
+import { Activation, CelCostError, CelError, compile, toJson } from '../../src/cel/index.js';
+
+const names = ['object'];
+const run = (source: string, object: unknown = null) =>
+  new Activation({ object }).evaluate(compile(source, { names }));
+const range = (length: number) => Array.from({ length }, (_, i) => i);
+
+test('a variable is evaluated only if it is used, and then once', () => {
+  let reads = 0;
+  const object = {
+    get n() {
+      return ++reads;
+    },
+  };
+  const variables = new Map([['n', compile('object.n', { names })]]);
+  const activation = new Activation({ object });
+  activation.evaluate(compile('true || variables.n == 1', { names, variables }));
+  expect(reads).toBe(0);
+  expect(activation.evaluate(compile('variables.n + variables.n', { names, variables }))).toBe(2);
+});
+
+test('the expressions of a policy share one budget', () => {
+  const program = compile('sets.intersects(object, object)', { names });
+  const activation = new Activation({ object: range(990) });
+  for (let i = 0; i < 10; i++) expect(activation.evaluate(program)).toBe(true);
+  expect(() => activation.evaluate(program)).toThrow(CelCostError);
+  expect(new Activation({ object: range(990) }).evaluate(program)).toBe(true);
+});
+
+describe('work that the API server prices at next to nothing is still bounded', () => {
+  const doubling = (start: string, step: string) => `[${start}]${`.map(x, ${step})`.repeat(40)}`;
+  const object = { list: range(50_000), text: 'a'.repeat(100_000), huge: '1e999999999' };
+
+  test.each([
+    `${doubling('object.list', 'x + x')}.size() > 0`,
+    `${doubling('object.text', 'x + x')}.size() > 0`,
+    `${doubling('1', '[x, x]').replace('[1]', '[dyn(1)]').replaceAll('[x, x]', 'dyn([x, x])')}.all(y, y == y)`,
+    "object.text.replace('a', object.text) == ''",
+    'object.list.all(x, !(-1 in object.list))',
+    "quantity(object.huge).isLessThan(quantity('1'))",
+    "'%.999999999f'.format([1.5]) == ''",
+    "object.text.findAll('(ab{500})?a').size() > 0",
+  ])('%#', (source) => {
+    expect(() => run(`${source} || true`, object)).toThrow(CelCostError);
+  });
+});
+
+test('data nested 10,000 deep is an error, not a crash', () => {
+  const deep = () => JSON.parse(`${'{"a":'.repeat(10_000)}1${'}'.repeat(10_000)}`);
+  expect(() => run('object[0] == object[1]', [deep(), deep()])).toThrow(CelError);
+  expect(() => toJson(deep())).toThrow(CelError);
+});
+
+test.each([
+  ...'int uint double bool duration timestamp quantity url ip cidr semver'
+    .split(' ')
+    .map((name) => `${name}(object.s)`),
+  'object[object.s]',
+  "'a'.matches(object.s)",
+  'object.s + 1',
+  'object.s.format([1])',
+  'timestamp(0).getHours(object.s)',
+  '[1, 2].transformMapEntry(i, v, {object.s: v})',
+])('the error of %s does not repeat the data', (source) => {
+  expect(() => run(source, { s: '(%hunter2' })).toThrow(
+    expect.objectContaining({ name: 'CelError', message: expect.not.stringContaining('unter2') }),
+  );
+});
+
+describe('toJson', () => {
+  test.each([
+    ["{'a': [1.0, 2.5]}", { a: [1, 2.5] }],
+    ['optional.of(7u)', 7],
+    ['optional.none()', undefined],
+    [
+      "[dyn(null), dyn(b'a'), dyn(duration('1m')), dyn(timestamp(0))]",
+      [null, 'YQ==', '60s', '1970-01-01T00:00:00Z'],
+    ],
+  ])('%s', (source, json) => {
+    expect(toJson(run(source))).toEqual(json);
+  });
+
+  test('__proto__ is an ordinary key', () => {
+    expect(JSON.stringify(toJson(run("{'__proto__': {'a': 1}}")))).toBe('{"__proto__":{"a":1}}');
+  });
+
+  test.each(['{1: 2}', '1.0 / 0.0', '9007199254740993', "quantity('1')", '[optional.none()]'])(
+    '%s has no JSON form',
+    (source) => {
+      const value = run(source);
+      expect(() => toJson(value)).toThrow(CelError);
+    },
+  );
+});
