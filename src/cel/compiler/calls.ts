@@ -1,10 +1,10 @@
-import { indexIn } from '../compare.js';
+import { indexIn, order } from '../compare.js';
 import { WORK_BUDGET, charge, meter } from '../cost.js';
 import { CelCompileError, CelCostError, CelError } from '../errors.js';
 import { FUNCTIONS, whyMissing } from '../library/index.js';
 import type { Overload } from '../library/overload.js';
 import type { Expr, ExprOf } from '../syntax/parse.js';
-import { BOOL, show, type Type } from '../typing/type.js';
+import { BOOL, isParameter, show, type Type } from '../typing/type.js';
 import { noOverload, toNumber } from '../values.js';
 import type { Compiler } from './compiler.js';
 import { COMPREHENSIONS } from './comprehensions.js';
@@ -30,7 +30,12 @@ export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
   const { types } = compiler;
   const actual = args.map((arg) => arg.type);
   const results: Type[] = [];
-  const fitting = overloads.filter((overload) => {
+  // The first overload that fits fixes a type that is still open, so there the API server's order matters.
+  const isOpen = /^[-+*/]$/.test(name) && actual.some((type) => isParameter(types.resolve(type)));
+  const inOrder = isOpen
+    ? overloads.toSorted((a, b) => order(a.params[0]?.name, b.params[0]?.name))
+    : overloads;
+  const fitting = inOrder.filter((overload) => {
     if (overload.member !== (target !== undefined)) return false;
     const [result, ...params] = types.instantiate([overload.result, ...overload.params]);
     return result && types.unify(actual, params) && results.push(types.resolve(result));

@@ -59,6 +59,7 @@ function member(value: unknown): string {
   if (value instanceof Timestamp) return `timestamp("${formatTimestamp(value)}")`;
   if (kindOf(value) !== 'double') return plain(value);
   const number = toNumber(value) ?? NaN;
+  if (Object.is(number, -0)) return '-0.000000';
   return Number.isFinite(number) ? fixed(number, 6) : `"${formatDouble(number)}"`;
 }
 
