@@ -1,0 +1,127 @@
+import type { Logger } from 'pino';
+import { InputError, messageOf } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { Cache } from './cache.js';
+import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
+import { hasStatus, type Http } from './http.js';
+import { keepWatching, pages } from './list-watch.js';
+import { apiPath, pathOf, type Kind, type ObjectName, type Resource } from './resources.js';
+
+export interface WriteOptions extends ReadOptions {
+  subresource?: string | undefined;
+}
+
+interface ResourceList {
+  resources: { name: string; kind: string; namespaced: boolean; verbs: string[] }[];
+}
+
+/** The real cluster. Unlike a folder, it can be written to. */
+export class ApiServer implements Cluster {
+  private readonly resolved = new Map<string, Resource>();
+
+  constructor(
+    private readonly http: Http,
+    private readonly log: Logger,
+  ) {}
+
+  async resolve({ apiVersion, kind }: Kind): Promise<Resource> {
+    const key = `${apiVersion} ${kind}`;
+    const resource =
+      this.resolved.get(key) ?? (await this.resources(apiVersion)).find((r) => r.kind === kind);
+    if (!resource)
+      throw new InputError(`the cluster serves no kind ${kind} in ${apiVersion}; is its CRD installed?`);
+    this.resolved.set(key, resource);
+    return resource;
+  }
+
+  async discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }> {
+    type Groups = { groups: { name: string; versions: { groupVersion: string }[] }[] };
+    const { groups } = await this.http.json<Groups>('GET', '/apis');
+    const all = [{ name: '', versions: [{ groupVersion: 'v1' }] }, ...groups].filter(({ name }) =>
+      wanted(name),
+    );
+    const found = { resources: [] as Resource[], unread: [] as Unread[] };
+    for (const { groupVersion } of all.flatMap(({ versions }) => versions)) {
+      try {
+        found.resources.push(...(await this.resources(groupVersion)));
+      } catch (error) {
+        // An aggregated API whose server is down must not hide the rest.
+        found.unread.push({ what: groupVersion, problem: messageOf(error) });
+      }
+    }
+    return found;
+  }
+
+  /** The resources of one API version that can be listed. */
+  private async resources(apiVersion: string): Promise<Resource[]> {
+    const list = await orUndefined(this.http.json<ResourceList>('GET', apiPath(apiVersion)));
+    return (list?.resources ?? [])
+      .filter(({ name, verbs }) => !name.includes('/') && verbs.includes('list'))
+      .map(({ name, kind, namespaced }) => ({ apiVersion, kind, plural: name, namespaced }));
+  }
+
+  get(resource: Resource, name: ObjectName, options?: ReadOptions): Promise<KubeObject | undefined> {
+    return orUndefined(this.http.json('GET', pathOf(resource, name), options));
+  }
+
+  async *list(resource: Resource, query: Query = {}, options?: ReadOptions): AsyncIterable<KubeObject> {
+    for await (const page of pages(this.http, resource, query, options)) yield* page.items;
+  }
+
+  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
+    void keepWatching(this.http, resource, query, cache, this.log, signal);
+  }
+
+  create(resource: Resource, object: KubeObject, options?: ReadOptions): Promise<KubeObject> {
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
+    return this.http.json('POST', pathOf(resource, { namespace: object.metadata.namespace }), {
+      ...options,
+      body,
+    });
+  }
+
+  /** A JSON merge patch. It never creates, and a `resourceVersion` in it makes it conditional. */
+  merge(resource: Resource, name: ObjectName, body: object, options?: WriteOptions): Promise<KubeObject> {
+    const contentType = 'application/merge-patch+json';
+    return this.http.json('PATCH', writePath(resource, name, options), { ...options, body, contentType });
+  }
+
+  /** Server-side apply, taking over the fields it names. */
+  apply(
+    resource: Resource,
+    object: KubeObject,
+    manager: string,
+    options?: WriteOptions,
+  ): Promise<KubeObject> {
+    const { namespace, name = '' } = object.metadata;
+    const path = `${writePath(resource, { namespace, name }, options)}?force=true&fieldManager=${encodeURIComponent(manager)}`;
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
+    return this.http.json('PATCH', path, { ...options, body, contentType: 'application/apply-patch+yaml' });
+  }
+
+  /** Deletes this very object, not a later one of the same name. */
+  async delete(resource: Resource, { metadata }: KubeObject, options?: ReadOptions): Promise<void> {
+    const path = pathOf(resource, { namespace: metadata.namespace, name: metadata.name ?? '' });
+    const body = { preconditions: { uid: metadata.uid }, propagationPolicy: 'Background' };
+    await this.http.json('DELETE', path, { ...options, body }).catch((error: unknown) => {
+      if (!hasStatus(error, 404, 409)) throw error;
+    });
+  }
+
+  close(): void {
+    this.http.close();
+  }
+}
+
+function writePath(resource: Resource, name: ObjectName, { subresource }: WriteOptions = {}): string {
+  return pathOf(resource, name) + (subresource ? `/${encodeURIComponent(subresource)}` : '');
+}
+
+async function orUndefined<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasStatus(error, 404)) return undefined;
+    throw error;
+  }
+}

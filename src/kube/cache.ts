@@ -1,0 +1,84 @@
+import { performance } from 'node:perf_hooks';
+import type { KubeObject } from '../manifests/files.js';
+import { keyOf } from './resources.js';
+
+/** A healthy watch is heard from more often than this. */
+export const STALE_AFTER_MS = 25_000;
+
+/** An arrival has no `before`, and a removal no `after`. */
+export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
+
+/** The objects that a watch has seen, and whether they can be trusted. */
+export class Cache<T extends KubeObject = KubeObject> {
+  /** Resolves when the first list is in. */
+  readonly synced: Promise<void>;
+  hasSynced = false;
+  /** Why the watch is down, while it is. */
+  problem: string | undefined;
+  private readonly items = new Map<string, T>();
+  private readonly listeners = new Set<Listener<T>>();
+  private heardAt = performance.now();
+  private markSynced!: () => void;
+
+  constructor(readonly trim: (object: KubeObject) => T = (object) => object as T) {
+    this.synced = new Promise((resolve) => (this.markSynced = resolve));
+  }
+
+  get ageMs(): number {
+    return performance.now() - this.heardAt;
+  }
+
+  get stale(): boolean {
+    return !this.hasSynced || this.problem !== undefined || this.ageMs > STALE_AFTER_MS;
+  }
+
+  get(key: string): T | undefined {
+    return this.items.get(key);
+  }
+
+  values(): IterableIterator<T> {
+    return this.items.values();
+  }
+
+  subscribe(listener: Listener<T>, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.listeners.add(listener);
+    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+  }
+
+  put(item: T): void {
+    const key = keyOf(item.metadata);
+    // The same name with another uid is another object: one left, and one arrived.
+    if (this.items.get(key)?.metadata.uid !== item.metadata.uid) this.remove(key);
+    const before = this.items.get(key);
+    if (before && before.metadata.resourceVersion === item.metadata.resourceVersion) return;
+    this.items.set(key, item);
+    for (const listener of this.listeners) listener(before, item);
+  }
+
+  remove(key: string): void {
+    const before = this.items.get(key);
+    if (!before) return;
+    this.items.delete(key);
+    for (const listener of this.listeners) listener(before, undefined);
+  }
+
+  /** Takes a whole list, and reports what changed since the last. */
+  replace(items: readonly T[]): void {
+    const listed = new Set(items.map((item) => keyOf(item.metadata)));
+    for (const key of this.items.keys()) if (!listed.has(key)) this.remove(key);
+    for (const item of items) this.put(item);
+    this.caughtUp();
+    this.hasSynced = true;
+    this.markSynced();
+  }
+
+  heard(): void {
+    this.heardAt = performance.now();
+  }
+
+  caughtUp(): void {
+    this.heard();
+    this.problem = undefined;
+  }
+}

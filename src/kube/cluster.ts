@@ -1,0 +1,34 @@
+import type { KubeObject } from '../manifests/files.js';
+import type { Cache } from './cache.js';
+import type { Kind, ObjectName, Resource } from './resources.js';
+import type { Requirement } from './selector.js';
+
+export interface ReadOptions {
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Query {
+  namespace?: string | undefined;
+  name?: string | undefined;
+  labels?: readonly Requirement[] | undefined;
+  /** Leaves the objects' content on the server. */
+  metadataOnly?: boolean | undefined;
+}
+
+export interface Unread {
+  what: string;
+  problem: string;
+}
+
+/** Where objects are read from: the API server, or a folder of manifests. */
+export interface Cluster {
+  resolve(kind: Kind): Promise<Resource>;
+  /** What can be listed in the wanted API groups, each group's preferred version first. */
+  discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }>;
+  /** Undefined when there is no such object. */
+  get(resource: Resource, name: ObjectName, options?: ReadOptions): Promise<KubeObject | undefined>;
+  list(resource: Resource, query?: Query, options?: ReadOptions): AsyncIterable<KubeObject>;
+  /** Keeps `cache` equal to what `query` selects, until `signal` aborts. */
+  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void;
+}

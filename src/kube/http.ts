@@ -1,0 +1,130 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { text } from 'node:stream/consumers';
+import type { ReadOptions } from './cluster.js';
+import type { Credentials } from './credentials.js';
+import { sleep, TimeoutError } from './time.js';
+
+const DEFAULT_TIMEOUT_MS = 15_000;
+
+export class ApiError extends Error {
+  override name = 'ApiError';
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly retryAfterMs = 0,
+  ) {
+    super(message);
+  }
+}
+
+export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
+  error instanceof ApiError && statuses.includes(error.status);
+
+export interface Call extends ReadOptions {
+  body?: unknown;
+  contentType?: string;
+  accept?: string | undefined;
+}
+
+/** Calls to the API server over kept-alive connections, each with a deadline. */
+export class Http {
+  private readonly transport: typeof http | typeof https;
+  private readonly agent: http.Agent;
+
+  constructor(private readonly credentials: Credentials) {
+    this.transport = credentials.server.protocol === 'http:' ? http : https;
+    this.agent = new this.transport.Agent({ keepAlive: true, maxFreeSockets: 32, timeout: 60_000 });
+  }
+
+  async json<T>(method: string, path: string, call: Call = {}): Promise<T> {
+    const deadline = performance.now() + (call.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    for (;;) {
+      try {
+        const response = await this.open(method, path, { ...call, timeoutMs: deadline - performance.now() });
+        return parse(await text(response)) as T;
+      } catch (error) {
+        const wait =
+          error instanceof ApiError && error.status === 429 ? error.retryAfterMs || 1000 : Infinity;
+        if (performance.now() + wait >= deadline) throw error;
+        await sleep(wait, call.signal);
+      }
+    }
+  }
+
+  /** A successful response. The deadline covers its body too. */
+  async open(method: string, path: string, call: Call): Promise<IncomingMessage> {
+    const response = await this.send(method, path, call);
+    const status = response.statusCode ?? 0;
+    if (status < 300) return response;
+    const body = await text(response);
+    const { message } = (body.startsWith('{') ? parse(body) : {}) as { message?: string };
+    const retryAfterMs = Math.min(Number(response.headers['retry-after']) || 0, 60) * 1000;
+    throw new ApiError(status, message ?? `${method} ${path.split('?')[0]} got HTTP ${status}`, retryAfterMs);
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private async send(method: string, path: string, call: Call): Promise<IncomingMessage> {
+    const { server } = this.credentials;
+    const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = call;
+    const options = await this.credentials.options();
+    signal?.throwIfAborted();
+    const body = call.body === undefined ? undefined : JSON.stringify(call.body);
+    const headers = {
+      ...options.headers,
+      'user-agent': 'scopegate',
+      accept: call.accept ?? 'application/json',
+      ...(body && {
+        'content-type': call.contentType ?? 'application/json',
+        'content-length': Buffer.byteLength(body),
+      }),
+    };
+    return new Promise((resolve, reject) => {
+      const target = server.pathname.replace(/\/$/, '') + path;
+      const request = this.transport.request(server, {
+        agent: this.agent,
+        ...options,
+        method,
+        path: target,
+        headers,
+      });
+      let response: IncomingMessage | undefined;
+      const fail = (error: Error): void => void (response ?? request).destroy(error);
+      const abort = (): void => fail(signal?.reason as Error);
+      const timer = setTimeout(() => {
+        fail(new TimeoutError(`${server.host} did not answer within ${Math.round(timeoutMs)} ms`));
+        this.dropIdleConnections();
+      }, timeoutMs);
+      signal?.addEventListener('abort', abort);
+      request.on('close', () => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', abort);
+      });
+      request.on('response', (answer) => resolve((response = answer.on('error', () => {}))));
+      request.on('error', (error: NodeJS.ErrnoException) => {
+        // The server may close an idle connection just as it is reused.
+        const retry = !response && method === 'GET' && request.reusedSocket && error.code === 'ECONNRESET';
+        if (retry) resolve(this.send(method, path, call));
+        else reject(error);
+      });
+      request.end(body);
+    });
+  }
+
+  /** Whatever swallowed one connection has likely swallowed the idle ones, and each would cost a timeout. */
+  private dropIdleConnections(): void {
+    for (const socket of Object.values(this.agent.freeSockets).flat()) socket?.destroy();
+  }
+}
+
+/** JSON.parse quotes its input in errors, and the input may be a Secret. */
+export function parse(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new Error('the API server sent something other than JSON');
+  }
+}

@@ -1,0 +1,141 @@
+import type { Logger } from 'pino';
+import { messageOf } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { Cache } from './cache.js';
+import type { Query, ReadOptions } from './cluster.js';
+import { ApiError, hasStatus, parse, type Http } from './http.js';
+import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
+import { selectorText } from './selector.js';
+import { backoff, sleep } from './time.js';
+
+const PAGE_SIZE = 500;
+/** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */
+const WATCH_SECONDS = 15;
+const LATE_MS = 5000;
+
+interface Page {
+  metadata: { resourceVersion: string; continue?: string };
+  items: KubeObject[];
+}
+
+type WatchEvent =
+  | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: KubeObject }
+  | { type: 'ERROR'; object: { code: number; message: string; details?: { retryAfterSeconds?: number } } };
+
+function url(resource: Resource, query: Query, parameters: Record<string, string | number>): string {
+  const all = {
+    ...parameters,
+    labelSelector: selectorText(query.labels ?? []),
+    fieldSelector: query.name ? `metadata.name=${query.name}` : '',
+  };
+  const given = Object.entries(all).filter(([, value]) => value !== '');
+  const search = given.map(([key, value]) => `${key}=${encodeURIComponent(value)}`).join('&');
+  return `${pathOf(resource, { namespace: query.namespace })}?${search}`;
+}
+
+const accept = (query: Query, as: string): string | undefined =>
+  query.metadataOnly ? `application/json;as=${as};g=meta.k8s.io;v=v1` : undefined;
+
+/** Items of a list leave out their kind, and metadata-only ones give another. */
+const typed = (object: KubeObject, { apiVersion, kind }: Resource): KubeObject =>
+  Object.assign(object, { apiVersion, kind });
+
+export async function* pages(
+  http: Http,
+  resource: Resource,
+  query: Query,
+  options?: ReadOptions,
+): AsyncIterable<Page> {
+  const call = { timeoutMs: 20_000, ...options, accept: accept(query, 'PartialObjectMetadataList') };
+  let token = '';
+  do {
+    const page = await http.json<Page>(
+      'GET',
+      url(resource, query, { limit: PAGE_SIZE, continue: token }),
+      call,
+    );
+    yield { metadata: page.metadata, items: (page.items ?? []).map((item) => typed(item, resource)) };
+    token = page.metadata.continue ?? '';
+  } while (token);
+}
+
+/** Lists, then watches from there, for ever. The cache is marked stale from a failure until it has caught up. */
+export async function keepWatching<T extends KubeObject>(
+  http: Http,
+  resource: Resource,
+  query: Query,
+  cache: Cache<T>,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
+  let resourceVersion = '';
+
+  async function list(): Promise<void> {
+    const items: T[] = [];
+    let listedAt = '';
+    for await (const page of pages(http, resource, query, { signal })) {
+      items.push(...page.items.map(cache.trim));
+      listedAt = page.metadata.resourceVersion;
+    }
+    cache.replace(items);
+    resourceVersion = listedAt;
+  }
+
+  function handle(event: WatchEvent): void {
+    if (event.type === 'ERROR') {
+      resourceVersion = '';
+      const { code, message, details } = event.object;
+      throw new ApiError(code, message, (details?.retryAfterSeconds ?? 0) * 1000);
+    }
+    resourceVersion = event.object.metadata.resourceVersion ?? resourceVersion;
+    cache.heard();
+    if (event.type === 'DELETED') cache.remove(keyOf(event.object.metadata));
+    else if (event.type !== 'BOOKMARK') cache.put(cache.trim(typed(event.object, resource)));
+  }
+
+  async function watch(timeoutSeconds: number): Promise<void> {
+    const began = performance.now();
+    const path = url(resource, query, {
+      watch: 1,
+      allowWatchBookmarks: 'true',
+      resourceVersion,
+      timeoutSeconds,
+    });
+    const timeoutMs = timeoutSeconds * 1000 + LATE_MS;
+    const response = await http.open('GET', path, {
+      timeoutMs,
+      signal,
+      accept: accept(query, 'PartialObjectMetadata'),
+    });
+    let rest = '';
+    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const lines = (rest + chunk).split('\n');
+      rest = lines.pop() ?? '';
+      for (const line of lines) if (line) handle(parse(line) as WatchEvent);
+    }
+    if (performance.now() - began < 500) throw new Error('the API server ended the watch at once');
+    cache.caughtUp();
+  }
+
+  for (let failures = 0; !signal.aborted;) {
+    try {
+      if (!resourceVersion) await list();
+      // Opening a watch proves nothing. After a failure, a short one that ends on time does.
+      await watch(failures > 0 ? 1 : WATCH_SECONDS + Math.floor(Math.random() * 4));
+      if (failures > 0) log.info({ resource: resourceName(resource) }, 'watch recovered');
+      failures = 0;
+    } catch (error) {
+      if (signal.aborted) return;
+      // 504 is a resourceVersion that the server has not reached, as after a restore of etcd.
+      if (hasStatus(error, 410, 504)) resourceVersion = '';
+      const problem = messageOf(error);
+      if (problem !== cache.problem)
+        log.warn({ resource: resourceName(resource), problem }, 'watch failed; retrying');
+      cache.problem = problem;
+      await sleep(
+        backoff(++failures, 200, 5000) + (error instanceof ApiError ? error.retryAfterMs : 0),
+        signal,
+      );
+    }
+  }
+}

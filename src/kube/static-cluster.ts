@@ -1,0 +1,122 @@
+import { createHash } from 'node:crypto';
+import type { KubeObject, Manifest } from '../manifests/files.js';
+import { isObject } from '../manifests/json.js';
+import type { Cache } from './cache.js';
+import type { Cluster, Query } from './cluster.js';
+import { NAME_LABEL } from './names.js';
+import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
+import { meetsAll } from './selector.js';
+
+type Objects = Map<string, KubeObject>;
+
+interface Definition {
+  group?: string;
+  scope?: string;
+  names?: { kind?: string; plural?: string };
+}
+
+/** Manifests standing in for a cluster. */
+export class StaticCluster implements Cluster {
+  private byKind = new Map<string, Objects>();
+  private readonly watches = new Map<Cache<KubeObject>, () => void>();
+
+  constructor(objects: readonly Manifest['object'][] = []) {
+    this.load(objects);
+  }
+
+  /** Of two objects with one name, the later counts. */
+  load(objects: readonly Manifest['object'][]): void {
+    this.byKind = new Map();
+    for (const object of objects.map(asStored)) {
+      const kind = `${object.apiVersion} ${object.kind}`;
+      this.byKind.set(
+        kind,
+        (this.byKind.get(kind) ?? (new Map() as Objects)).set(keyOf(object.metadata), object),
+      );
+    }
+    for (const refresh of this.watches.values()) refresh();
+  }
+
+  /** Tells the watches that their source was checked and has not changed. */
+  touch(): void {
+    for (const cache of this.watches.keys()) cache.heard();
+  }
+
+  async resolve(kind: Kind): Promise<Resource> {
+    const guess = guessResource(kind);
+    for (const { spec } of this.all({
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+    })) {
+      const { group, scope, names } = (spec ?? {}) as Definition;
+      if (names?.kind !== kind.kind || !kind.apiVersion.startsWith(`${group}/`)) continue;
+      return { ...guess, plural: names.plural ?? guess.plural, namespaced: scope !== 'Cluster' };
+    }
+    return guess;
+  }
+
+  async discover(): Promise<{ resources: Resource[]; unread: [] }> {
+    const samples = [...this.byKind.values()].map(
+      (objects) => objects.values().next().value as unknown as Kind,
+    );
+    return { resources: await Promise.all(samples.map((sample) => this.resolve(sample))), unread: [] };
+  }
+
+  async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
+    const objects = this.byKind.get(`${resource.apiVersion} ${resource.kind}`);
+    return objects?.get(resource.namespaced ? `${namespace}/${name}` : name);
+  }
+
+  async *list(resource: Resource, query: Query = {}): AsyncIterable<KubeObject> {
+    yield* this.select(resource, query);
+  }
+
+  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
+    const refresh = (): void => cache.replace(this.select(resource, query).map(cache.trim));
+    const key = cache as unknown as Cache;
+    this.watches.set(key, refresh);
+    signal.addEventListener('abort', () => this.watches.delete(key), { once: true });
+    refresh();
+  }
+
+  private all({ apiVersion, kind }: Kind): KubeObject[] {
+    return [...(this.byKind.get(`${apiVersion} ${kind}`)?.values() ?? [])];
+  }
+
+  private select(resource: Resource, { namespace, name, labels = [] }: Query): KubeObject[] {
+    return this.all(resource).filter(
+      ({ metadata }) =>
+        (!namespace || metadata.namespace === namespace) &&
+        (!name || metadata.name === name) &&
+        meetsAll(labels, metadata.labels),
+    );
+  }
+}
+
+/** A Secret with its `stringData` folded into `data`, as the API server stores it. */
+export function foldStringData<T extends KubeObject>(object: T): T {
+  const { stringData, ...rest } = object;
+  if (object.apiVersion !== 'v1' || object.kind !== 'Secret' || !isObject(stringData)) return object;
+  const encoded = Object.entries(stringData).map(([key, text]) => [
+    key,
+    Buffer.from(String(text)).toString('base64'),
+  ]);
+  return { ...rest, data: { ...(object.data as object), ...Object.fromEntries(encoded) } } as unknown as T;
+}
+
+/** What the API server adds on the way in, as far as scope and licences depend on it. */
+export function asStored(object: Manifest['object']): Manifest['object'] {
+  const metadata = { ...object.metadata };
+  if (object.apiVersion === 'v1' && object.kind === 'Namespace') {
+    metadata.labels = { ...metadata.labels, [NAME_LABEL]: metadata.name ?? '' };
+    delete metadata.namespace;
+  } else if (object.kind === 'Secret' || object.kind === 'ConfigMap') {
+    metadata.namespace ??= 'default';
+  }
+  metadata.uid ??= keyOf(metadata);
+  metadata.resourceVersion = createHash('sha256')
+    .update(JSON.stringify(object))
+    .digest('base64url')
+    .slice(0, 16);
+  return foldStringData({ ...object, metadata });
+}

@@ -1,0 +1,23 @@
+/** The user's own mistake, or their environment's. The message says it all, so it is shown with no stack. */
+export class InputError extends Error {
+  override name = 'InputError';
+}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+const FILE_PROBLEMS: Record<string, string> = {
+  ENOENT: 'no such file or folder',
+  ENOTDIR: 'no such file or folder',
+  EACCES: 'permission denied',
+  EISDIR: 'is a folder, not a file',
+  EROFS: 'the file system is read-only',
+};
+
+export function fileError(path: string, error: unknown): InputError {
+  return new InputError(
+    `${path}: ${FILE_PROBLEMS[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error)}`,
+  );
+}

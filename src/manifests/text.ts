@@ -1,0 +1,41 @@
+import { readFileSync, statSync } from 'node:fs';
+import { fileError, InputError } from './errors.js';
+
+const MAX_FILE_BYTES = 8 << 20;
+
+function checkSize(name: string, bytes: number): void {
+  if (bytes > MAX_FILE_BYTES) throw new InputError(`${name}: larger than the limit of 8 MiB; split it`);
+}
+
+/** UTF-8, or the UTF-16 that PowerShell writes, with or without a byte order mark. */
+export function decodeText(bytes: Uint8Array, name: string): string {
+  const [first, second] = bytes;
+  let encoding = 'utf-8';
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) encoding = 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) encoding = 'utf-16be';
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    const line = new TextDecoder(encoding).decode(bytes).split('\ufffd', 1)[0]?.split('\n').length;
+    throw new InputError(`${name}:${line}: not valid ${encoding.toUpperCase()} text; save the file as UTF-8`);
+  }
+}
+
+export function readText(path: string): string {
+  try {
+    checkSize(path, statSync(path).size);
+    return decodeText(readFileSync(path), path);
+  } catch (error) {
+    throw error instanceof InputError ? error : fileError(path, error);
+  }
+}
+
+export async function readStdin(): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    checkSize('<stdin>', (size += chunk.length));
+    chunks.push(chunk);
+  }
+  return decodeText(Buffer.concat(chunks), '<stdin>');
+}
