@@ -1,0 +1,82 @@
+import type { Cluster, ReadOptions } from '../kube/cluster.js';
+import { isPathSegment, keyOf, type Kind, type ObjectName, type Resource } from '../kube/resources.js';
+import { requirementsOf, type LabelSelector } from '../kube/selector.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { Scope } from './scope.js';
+
+/** There is no such object, or it is outside the scope. Callers are not told which. */
+export class NotFoundError extends Error {
+  override name = 'NotFoundError';
+}
+
+export interface ListOptions {
+  namespace?: string | undefined;
+  selector?: LabelSelector | undefined;
+}
+
+/** Reads objects as if unmanaged namespaces did not exist. It cannot write. */
+export interface ScopedReader {
+  /** Rejects with NotFoundError. */
+  get(reference: Kind & ObjectName): Promise<KubeObject>;
+  /** Like `get`, with undefined for NotFound. */
+  find(reference: Kind & ObjectName): Promise<KubeObject | undefined>;
+  list(kind: Kind, options?: ListOptions): Promise<KubeObject[]>;
+  /** Whether the namespace exists and is managed. */
+  inScope(namespace: string): Promise<boolean>;
+}
+
+const isNamespaces = (resource: Resource): boolean =>
+  resource.apiVersion === 'v1' && resource.kind === 'Namespace';
+
+export function scopedReader(
+  cluster: Cluster,
+  scope: Scope,
+  options: ReadOptions & { alsoVisible?: string | undefined } = {},
+): ScopedReader {
+  const visible = async (resource: Resource, { namespace, name }: Partial<ObjectName>): Promise<boolean> => {
+    if (!resource.namespaced && !isNamespaces(resource)) return true;
+    const home = (resource.namespaced ? namespace : name) ?? '';
+    return home === options.alsoVisible || (await scope.check(home)).managed;
+  };
+
+  const reader: ScopedReader = {
+    async find(reference) {
+      const resource = await cluster.resolve(reference);
+      if (resource.namespaced && !reference.namespace) {
+        throw new TypeError(`${reference.kind} is namespaced, so reading one takes a namespace`);
+      }
+      if (!isPathSegment(reference.name) || !(await visible(resource, reference))) return undefined;
+      return cluster.get(resource, reference, options);
+    },
+
+    async get(reference) {
+      const object = await reader.find(reference);
+      if (!object) throw new NotFoundError(`${reference.kind} ${JSON.stringify(keyOf(reference))} not found`);
+      return object;
+    },
+
+    async list(kind, { namespace, selector } = {}) {
+      const resource = await cluster.resolve(kind);
+      if (resource.namespaced && namespace !== undefined && !(await visible(resource, { namespace })))
+        return [];
+      const items: KubeObject[] = [];
+      const verdicts = new Map<string | undefined, boolean>();
+      for await (const item of cluster.list(
+        resource,
+        { namespace, labels: requirementsOf(selector) },
+        options,
+      )) {
+        const home = item.metadata.namespace ?? item.metadata.name;
+        if (!verdicts.has(home)) verdicts.set(home, await visible(resource, item.metadata));
+        if (verdicts.get(home)) items.push(item);
+      }
+      return items;
+    },
+
+    async inScope(name) {
+      const { managed, namespace } = await scope.check(name, 'existence');
+      return managed && namespace !== undefined;
+    },
+  };
+  return reader;
+}
