@@ -1,0 +1,59 @@
+import { keyOf } from '../kube/resources.js';
+import { every } from '../kube/time.js';
+import type { Installed, LicenseChecker } from './checker.js';
+import { counts, entitlement, standing, type Clock } from './entitlement.js';
+
+/** For administrators: unlike a denial, it names the Secrets. */
+export interface LicenseSummary {
+  licensed: boolean;
+  /** The union over the valid licences. */
+  features: string[];
+  /** When the last of the valid licences ends, or else when the last one ended. */
+  expires?: string | undefined;
+  note?: string | undefined;
+  secrets: {
+    secret: string;
+    state: string;
+    customer?: string;
+    tier?: string;
+    expires?: string;
+    problem?: string;
+  }[];
+}
+
+const iso = (seconds: number): string => new Date(seconds * 1000).toISOString();
+
+export function summarize(installed: readonly Installed[], clock: Clock): LicenseSummary {
+  const signed = installed.flatMap((license) => ('claims' in license ? [license.claims] : []));
+  const valid = signed.filter((claims) => counts(claims, clock));
+  const ends = (valid.length > 0 ? valid : signed).map(({ exp }) => exp);
+  const check = entitlement(installed, undefined, clock);
+  const secrets = installed.map((license) => {
+    const secret = keyOf(license.secret.metadata);
+    if ('defect' in license) return { secret, state: license.defect, problem: license.detail };
+    const { sub, tier, exp } = license.claims;
+    return { secret, state: standing(license.claims, clock), customer: sub, tier, expires: iso(exp) };
+  });
+  return {
+    licensed: check.licensed,
+    features: [...new Set(valid.flatMap(({ features }) => features))].sort(),
+    expires: ends.length > 0 ? iso(Math.max(...ends)) : undefined,
+    note: check.licensed ? check.warning : check.reason,
+    secrets: secrets.sort((a, b) => (a.secret < b.secret ? -1 : 1)),
+  };
+}
+
+/** Expiry comes with no event, so this looks at the clock as well as the Secrets. */
+export function onEntitlementChange(
+  checker: LicenseChecker,
+  signal: AbortSignal,
+  listener: () => void,
+): void {
+  let last: string | undefined;
+  void every(500, signal, () => {
+    const { licensed, features } = summarize(checker.installed(), checker.clock);
+    const current = JSON.stringify([licensed, features]);
+    if (last !== undefined && current !== last) listener();
+    last = current;
+  });
+}
