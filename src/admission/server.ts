@@ -1,0 +1,158 @@
+import type { Server } from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
+import type { SecureContextOptions } from 'node:tls';
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import type { Logger } from 'pino';
+import { sleep } from '../kube/time.js';
+import { decide, type Decision, type Gate } from '../rules/decide.js';
+import type { AdmissionRequest } from '../rules/request.js';
+import type { Phase } from '../rules/rule.js';
+import { ScopeUnknownError } from '../scope/scope.js';
+import { Intake } from './body.js';
+import { decodeReview, encodeReview, Refusal } from './review.js';
+
+const SEND_TIMEOUT_MS = 10_000;
+/** The API server keeps an idle connection for 90 s. Closing it first would race with its next call. */
+const IDLE_TIMEOUT_MS = 120_000;
+/** One connection means that one replica gets all the load, so none is kept for long. */
+const CONNECTION_LIFETIME_MS = 15_000;
+const FINISH_TIMEOUT_MS = 12_000;
+
+export interface ServerOptions {
+  gate: Gate;
+  maxInFlightBytes: number;
+  /** PEM. Given, only clients with a certificate from it may connect. */
+  clientCA: string | undefined;
+  log: Logger;
+  /** Told of every review: its decision, or the HTTP status that it got instead. */
+  observe(phase: Phase, result: Decision | number, seconds: number): void;
+}
+
+type ReviewRequest = FastifyRequest<{ Params: { lane?: string }; Querystring: { timeout?: string } }>;
+
+/** The HTTPS side: reviews in, verdicts out. */
+export class AdmissionServer {
+  readonly intake: Intake;
+  private readonly app: FastifyInstance<Server>;
+  private readonly retireAt = new WeakMap<Socket, number>();
+  private draining = false;
+
+  constructor(private readonly options: ServerOptions) {
+    this.intake = new Intake(options.maxInFlightBytes);
+    const app = (this.app = Fastify({
+      https: {
+        requestCert: options.clientCA !== undefined,
+        handshakeTimeout: SEND_TIMEOUT_MS,
+        connectionsCheckingInterval: 1000,
+      },
+      keepAliveTimeout: IDLE_TIMEOUT_MS,
+      requestTimeout: SEND_TIMEOUT_MS,
+      return503OnClosing: false,
+      forceCloseConnections: 'idle',
+    }));
+    app.server.headersTimeout = SEND_TIMEOUT_MS;
+    // The handler reads the body itself: Fastify's parser neither counts bytes in flight nor takes a `__proto__` key.
+    app.removeAllContentTypeParsers();
+    app.addContentTypeParser('*', (_request, _body, done) => done(null));
+    for (const phase of ['validate', 'mutate'] as const) {
+      const handler = (request: ReviewRequest, reply: FastifyReply): Promise<string> =>
+        this.handle(phase, request, reply);
+      app.post(`/${phase}`, handler);
+      app.post(`/${phase}/:lane(^\\d+$)`, handler);
+    }
+  }
+
+  /** Takes effect for new connections. */
+  useCertificate(pair: Pick<SecureContextOptions, 'cert' | 'key'>): void {
+    // setSecureContext resets every option that is not passed again.
+    this.app.server.setSecureContext({
+      cert: pair.cert,
+      key: pair.key,
+      ca: this.options.clientCA,
+      minVersion: 'TLSv1.2',
+    });
+  }
+
+  async listen(host: string, port: number): Promise<number> {
+    await this.app.listen({ host, port });
+    return (this.app.server.address() as AddressInfo).port;
+  }
+
+  /** Keeps serving for `drainMs` while asking each connection to close, then finishes what is in flight. */
+  async close(drainMs: number): Promise<void> {
+    this.draining = true;
+    await sleep(drainMs);
+    const force = setTimeout(() => this.app.server.closeAllConnections(), FINISH_TIMEOUT_MS);
+    await this.app.close();
+    clearTimeout(force);
+  }
+
+  private async handle(phase: Phase, http: ReviewRequest, reply: FastifyReply): Promise<string> {
+    const { gate, log, observe } = this.options;
+    const began = performance.now();
+    let result: Decision | number = 500;
+    try {
+      return await this.intake.receive(http.raw, async (text) => {
+        const request = decodeReview(text);
+        const lane = http.params.lane === undefined ? undefined : Number(http.params.lane);
+        const timeoutMs = timeForRules(http.query.timeout) - (performance.now() - began);
+        result = await decide(gate, phase, request, { lane, timeoutMs });
+        if (result.findings.length + result.failures.length > 0) logDecision(log, request, result);
+        return encodeReview(request.uid, result);
+      });
+    } catch (error) {
+      const expected = error instanceof Refusal || error instanceof ScopeUnknownError;
+      result = error instanceof Refusal ? error.statusCode : expected ? 503 : 500;
+      if (!expected) log.error({ err: error }, 'review failed');
+      else if (error instanceof ScopeUnknownError)
+        log.warn({ problem: error.message }, 'review left to the failure policy');
+      reply.code(result);
+      const message = expected ? error.message : 'internal error';
+      return JSON.stringify({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code: result, message });
+    } finally {
+      reply.type('application/json; charset=utf-8');
+      // Closing with a body still unread could reset the connection before the client has read the answer.
+      if (http.raw.complete && this.shouldClose(http.raw.socket, began)) reply.header('connection', 'close');
+      observe(phase, result, (performance.now() - began) / 1000);
+    }
+  }
+
+  private shouldClose(socket: Socket, now: number): boolean {
+    const retireAt = this.retireAt.get(socket);
+    if (retireAt === undefined) this.retireAt.set(socket, now + CONNECTION_LIFETIME_MS * (1 + Math.random()));
+    return this.draining || now > (retireAt ?? Infinity);
+  }
+}
+
+/** `?timeout=7s` is the API server's time left, rounded up, so over a second of it must be left unused. */
+export function timeForRules(timeout: unknown): number {
+  const seconds = typeof timeout === 'string' && /^\d{1,2}s$/.test(timeout) ? parseInt(timeout) : 10;
+  return Math.max(seconds * 1000 - 1250, 500);
+}
+
+function logDecision(
+  log: Logger,
+  request: AdmissionRequest,
+  { allowed, findings, failures }: Decision,
+): void {
+  const { uid, operation, namespace, name, subResource, dryRun } = request;
+  const what = {
+    uid,
+    user: request.userInfo.username,
+    operation,
+    kind: request.kind.kind,
+    namespace,
+    name,
+    subResource,
+    dryRun,
+  };
+  // A message can quote the object, so those about Secrets stay out of the log.
+  const quotable = request.resource.resource !== 'secrets';
+  for (const { rule, problem } of failures)
+    log.warn({ ...what, rule, problem: quotable ? problem : undefined }, 'rule failed');
+  const noted = findings.filter(({ action }) => action === (allowed ? 'Audit' : 'Deny'));
+  if (noted.length === 0) return;
+  const rules = [...new Set(noted.map(({ rule }) => rule))];
+  const messages = quotable ? noted.slice(0, 10).map(({ message }) => message.slice(0, 500)) : undefined;
+  log.info({ ...what, rules, messages }, allowed ? 'audited' : 'denied');
+}

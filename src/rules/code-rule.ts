@@ -1,0 +1,97 @@
+import type { z } from 'zod';
+import { guessResource, splitApiVersion, type Kind } from '../kube/resources.js';
+import type { License } from '../license/license.js';
+import type { KubeObject } from '../manifests/files.js';
+import { pathText } from '../manifests/issues.js';
+import type { ScopedReader } from '../scope/reader.js';
+import type { AdmissionRequest, Operation } from './request.js';
+import type { FailurePolicy, Finding, Phase, Rule, RuleInput } from './rule.js';
+
+export interface RuleOptions<T> {
+  /** Shown in denials, logs and metrics. */
+  name: string;
+  /** Give `plural` if it is not the kind in lower case with the usual English ending. */
+  for: Kind & { plural?: string; subresource?: string };
+  /** Default: CREATE and UPDATE. */
+  operations?: Operation[];
+  /** Checks the object and gives it its type. The rule still gets the object as it was sent. */
+  schema?: z.ZodType<unknown, T>;
+  /** What a throw or an overrun means for the request. Default: Fail. */
+  failurePolicy?: FailurePolicy;
+}
+
+export interface RuleContext<T> {
+  /** For DELETE, the object being deleted. */
+  object: KubeObject & T;
+  /** As stored. It may predate the schema, so it is not checked against it. */
+  oldObject: (KubeObject & T) | undefined;
+  request: AdmissionRequest;
+  reader: ScopedReader;
+  license: License;
+  /** Aborts when the rule's time is up. */
+  signal: AbortSignal;
+  /** Refuses the request. The rule goes on, so that it can list every violation. */
+  deny(message: string): void;
+  warn(message: string): void;
+}
+
+type Body<T> = (context: RuleContext<T>) => void | Promise<void>;
+
+export function defineValidation<T = unknown>(options: RuleOptions<T> & { validate: Body<T> }): Rule {
+  return codeRule('validate', options, options.validate);
+}
+
+/** `object` is a draft: edit it, and Scopegate makes the patch. Running twice must change nothing more. */
+export function defineMutation<T = unknown>(options: RuleOptions<T> & { mutate: Body<T> }): Rule {
+  return codeRule('mutate', options, options.mutate);
+}
+
+function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Rule {
+  const { name, schema, for: target, operations = ['CREATE', 'UPDATE'] } = options;
+  if (!name || !target?.apiVersion || !target.kind || typeof body !== 'function' || operations.length === 0) {
+    throw new TypeError(
+      `rule ${JSON.stringify(name)} needs a name, for.apiVersion, for.kind, an operation and ${phase}()`,
+    );
+  }
+  const { group, version } = splitApiVersion(target.apiVersion);
+  const resource = [target.plural ?? guessResource(target).plural, target.subresource]
+    .filter(Boolean)
+    .join('/');
+
+  async function run({
+    request,
+    reader,
+    license,
+    signal,
+  }: RuleInput): Promise<{ findings: Finding[]; object: KubeObject }> {
+    const sent = (request.object ?? request.oldObject) as KubeObject & T;
+    const findings: Finding[] = [];
+    const deny = (message: string): void =>
+      void findings.push({ rule: name, action: 'Deny', message: String(message) });
+    const warn = (message: string): void =>
+      void findings.push({ rule: name, action: 'Warn', message: String(message) });
+    const issues = request.object ? ((await schema?.safeParseAsync(sent))?.error?.issues ?? []) : [];
+    for (const { path, message } of issues) deny(`${pathText(path)}: ${message}`);
+    if (issues.length > 0) return { findings, object: sent };
+
+    const object = phase === 'mutate' ? structuredClone(sent) : sent;
+    const oldObject = (request.oldObject ?? undefined) as (KubeObject & T) | undefined;
+    await body({ object, oldObject, request, reader, license, signal, deny, warn });
+    // Through JSON, as the API server will see it: no undefined, no Date, and no later edits.
+    return {
+      findings,
+      object: phase === 'mutate' ? (JSON.parse(JSON.stringify(object)) as KubeObject) : sent,
+    };
+  }
+
+  return {
+    name,
+    phase,
+    ...(!target.plural && { kind: target }),
+    resources: [{ apiGroups: [group], apiVersions: [version], operations, resources: [resource] }],
+    failurePolicy: options.failurePolicy ?? 'Fail',
+    readsNamespace: false,
+    applies: () => true,
+    evaluate: run,
+  };
+}

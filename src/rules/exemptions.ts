@@ -1,0 +1,54 @@
+import { isDeepStrictEqual } from 'node:util';
+import { INSTANCE_LABEL } from '../kube/names.js';
+import type { KubeObject } from '../manifests/files.js';
+import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
+
+/** What Scopegate needs in order to run and upgrade. It holds in its own namespace only. */
+export function keepsScopegateRunning(
+  request: AdmissionRequest,
+  instance: string,
+  namespace: string,
+): boolean {
+  if (request.namespace !== namespace || isClusterScoped(request)) return false;
+  if (request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`) return true;
+  const subject = request.object ?? request.oldObject;
+  const isSecret = request.resource.group === '' && request.resource.resource === 'secrets';
+  return (
+    subject?.metadata?.labels?.[INSTANCE_LABEL] === instance ||
+    (isSecret && subject?.type === 'helm.sh/release.v1')
+  );
+}
+
+/** Refusing such an update would leave the object undeletable for ever. */
+export function onlyRemovesFinalizers(request: AdmissionRequest): boolean {
+  const { operation, object, oldObject } = request;
+  if (operation !== 'UPDATE' || !object || !oldObject?.metadata?.deletionTimestamp) return false;
+  const inSpec = isNamespaceRequest(request);
+  try {
+    const [before, after] = [split(oldObject, inSpec), split(object, inSpec)];
+    return (
+      after.finalizers.length < before.finalizers.length &&
+      after.finalizers.every((finalizer) => before.finalizers.includes(finalizer)) &&
+      isDeepStrictEqual(before.rest, after.rest)
+    );
+  } catch {
+    // Too deep to compare, or not shaped like an object: the rules decide.
+    return false;
+  }
+}
+
+/** A Namespace keeps further finalizers as the whole of its spec. Bookkeeping that any write changes is dropped. */
+function split(object: Partial<KubeObject>, inSpec: boolean): { finalizers: string[]; rest: unknown } {
+  const { finalizers = [], annotations, ...metadata } = object.metadata ?? {};
+  const more = inSpec ? ((object.spec as { finalizers?: string[] } | undefined)?.finalizers ?? []) : [];
+  const bookkeeping = { managedFields: 0, resourceVersion: 0, generation: 0 };
+  return {
+    finalizers: [...finalizers, ...more],
+    rest: {
+      ...object,
+      spec: inSpec || object.spec,
+      metadata: { ...metadata, ...bookkeeping },
+      annotations: { ...annotations, 'kubectl.kubernetes.io/last-applied-configuration': 0 },
+    },
+  };
+}

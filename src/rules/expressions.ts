@@ -1,0 +1,129 @@
+import { z } from 'zod';
+import { Activation, CelCompileError, compile, type Program, type ResultType } from '../cel/index.js';
+import { InputError, messageOf } from '../manifests/errors.js';
+import type { Path } from '../manifests/issues.js';
+import type { Source } from '../manifests/source.js';
+import { matchConstraintsSchema } from './match.js';
+import type { RuleInput } from './rule.js';
+
+export const expression = z.string().regex(/\S/, 'must not be empty');
+
+const named = (name: z.ZodString): z.ZodType<{ name: string; expression: string }[]> =>
+  z
+    .array(z.strictObject({ name, expression }))
+    .refine(
+      (items) => new Set(items.map((item) => item.name)).size === items.length,
+      'two of these share a name',
+    )
+    .default([]);
+
+/** The fields that our own kinds share with ValidatingAdmissionPolicy. */
+export const commonSpec = z.strictObject({
+  matchConstraints: matchConstraintsSchema,
+  matchConditions: named(z.string().min(1)),
+  variables: named(z.string().regex(/^[A-Za-z_]\w*$/, 'must be a CEL identifier')),
+  failurePolicy: z.enum(['Fail', 'Ignore']).default('Fail'),
+});
+
+export type CommonSpec = z.infer<typeof commonSpec>;
+
+/** A whole document around `spec`. What the server adds to `metadata`, and `status`, may be left in. */
+export function documentSchema<T extends z.ZodType>(
+  spec: T,
+): z.ZodType<{ metadata: { name: string }; spec: z.output<T> }> {
+  const name = z
+    .string()
+    .max(253)
+    .regex(/^[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?$/, 'must be lower-case letters, digits, "-" and "."');
+  const header = { apiVersion: z.string(), kind: z.string(), status: z.unknown().optional() };
+  return z.strictObject({ ...header, metadata: z.object({ name }), spec }) as never;
+}
+
+/** The CEL of one policy: its variables, its match conditions, and whatever its kind compiles on top. */
+export class Expressions {
+  /** Whether anything compiled so far reads `namespaceObject`. */
+  readsNamespace = false;
+  private readonly names = ['object', 'oldObject', 'request', 'namespaceObject'];
+  private readonly variables = new Map<string, Program>();
+  private readonly conditions: Program[];
+
+  constructor(
+    private readonly source: Source,
+    spec: CommonSpec,
+    hasParams = false,
+  ) {
+    if (hasParams) this.names.push('params');
+    spec.variables.forEach(({ name }, index) => {
+      this.variables.set(
+        name,
+        this.program(['variables', index, 'expression'], 'any', new Map(this.variables)),
+      );
+    });
+    this.conditions = spec.matchConditions.map((_, index) =>
+      this.compile(['matchConditions', index, 'expression'], 'bool'),
+    );
+  }
+
+  get hasConditions(): boolean {
+    return this.conditions.length > 0;
+  }
+
+  /** Compiles the expression at `path` under `spec`. */
+  compile(path: Path, result: ResultType): Program {
+    const program = this.program(path, result, this.variables);
+    this.readsNamespace ||= program.reads.has('namespaceObject');
+    return program;
+  }
+
+  /** One false condition outweighs any number that fail. */
+  conditionsHold(activation: Activation): boolean {
+    let failure: unknown;
+    for (const condition of this.conditions) {
+      try {
+        if (!holds(activation, condition)) return false;
+      } catch (error) {
+        failure ??= error;
+      }
+    }
+    if (failure) throw failure;
+    return true;
+  }
+
+  private program(path: Path, result: ResultType, variables: ReadonlyMap<string, Program>): Program {
+    const at = ['spec', ...path];
+    try {
+      return compile(String(this.source.child(at).value), { names: this.names, variables }, result);
+    } catch (error) {
+      if (!(error instanceof CelCompileError)) throw error;
+      throw new InputError(`${this.source.placeInText(at, error.offset)}: ${error.message}`);
+    }
+  }
+}
+
+export function activate(
+  { request, namespaceObject }: Pick<RuleInput, 'request' | 'namespaceObject'>,
+  params: unknown = null,
+): Activation {
+  const { object = null, oldObject = null } = request;
+  return new Activation({ object, oldObject, request, namespaceObject: namespaceObject ?? null, params });
+}
+
+export const oneLine = (text: string): string => text.trim().replace(/\s+/g, ' ');
+
+/** Evaluates, naming the expression in any error. */
+export function evaluate(activation: Activation, program: Program): unknown {
+  try {
+    return activation.evaluate(program);
+  } catch (error) {
+    throw new Error(`expression '${oneLine(program.source)}' resulted in error: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}
+
+export function holds(activation: Activation, program: Program): boolean {
+  const value = evaluate(activation, program);
+  if (typeof value !== 'boolean')
+    throw new Error(`expression '${oneLine(program.source)}' did not give a bool`);
+  return value;
+}

@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { toJson } from '../cel/index.js';
+import type { KubeObject } from '../manifests/files.js';
+import { getOwn, isObject } from '../manifests/json.js';
+import type { Source } from '../manifests/source.js';
+import { commonSpec, documentSchema, evaluate, expression, Expressions } from './expressions.js';
+import { ownKind } from './own-kind.js';
+import type { Rule } from './rule.js';
+
+const pointer = z
+  .string()
+  .regex(
+    /^(?:\/(?:[^/~]|~[01])+)+$/,
+    'must be a JSON Pointer such as /metadata/labels/team, with ~1 for "/" and ~0 for "~"',
+  )
+  .refine((path) => !path.endsWith('/-'), 'appending with "-" would add an item again on every write')
+  .refine(
+    (path) => !/\/metadata\/(?:labels|annotations)\/[^/]+\//.test(path),
+    'write the "/" inside a label or annotation key as ~1',
+  );
+
+const mutation = z.strictObject({ path: pointer, value: expression, overwrite: z.boolean().default(false) });
+const schema = documentSchema(commonSpec.extend({ mutations: z.array(mutation).min(1) }));
+
+export function mutationRule(source: Source): Rule {
+  const document = source.parse(schema);
+  const expressions = new Expressions(source, document.spec);
+  const mutations = document.spec.mutations.map(({ path, overwrite }, index) => ({
+    keys: path
+      .split('/')
+      .slice(1)
+      .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~')),
+    overwrite,
+    program: expressions.compile(['mutations', index, 'value'], 'any'),
+  }));
+
+  return ownKind(document, 'mutate', expressions, ({ request }, activation) => {
+    let object: unknown = request.object;
+    for (const { keys, overwrite, program } of mutations) {
+      // Evaluated only where it is needed, so that a default that cannot be worked out fails no object that has the field.
+      let computed: { value: unknown } | undefined;
+      object = update(object, keys, (current) => {
+        if (!overwrite && current != null) return current;
+        computed ??= { value: toJson(evaluate(activation, program)) };
+        return computed.value ?? current;
+      });
+    }
+    return { object: object as KubeObject };
+  });
+}
+
+/** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. */
+export function update(
+  node: unknown,
+  keys: readonly string[],
+  change: (current: unknown) => unknown,
+): unknown {
+  const [key, ...rest] = keys;
+  if (key === undefined) return change(node);
+  if (Array.isArray(node)) {
+    if (!/^(?:\*|\d+)$/.test(key))
+      throw new Error(`"${key}" in the path meets a list; write * or an index before it`);
+    return node.map((item: unknown, index) =>
+      key === '*' || key === String(index) ? update(item, rest, change) : item,
+    );
+  }
+  // A list that is absent has no items to fill in, and none to make up.
+  if (node == null && /^(?:\*|\d+)$/.test(key) && (key === '*' || rest.length > 0)) return node;
+  if (key === '*') throw new Error('* in the path meets something that is not a list');
+  if (node != null && !isObject(node))
+    throw new Error(`"${key}" in the path meets something that is not a mapping`);
+  const current = getOwn(node ?? undefined, key);
+  const next = update(current, rest, change);
+  return next === current ? node : { ...node, [key]: next };
+}

@@ -1,0 +1,68 @@
+import { splitApiVersion, type Resource } from '../kube/resources.js';
+import type { KubeObject } from '../manifests/files.js';
+
+export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
+
+export interface GroupVersionResource {
+  group: string;
+  version: string;
+  resource: string;
+}
+
+/** The `request` of an AdmissionReview. */
+export interface AdmissionRequest {
+  uid: string;
+  kind: { group: string; version: string; kind: string };
+  resource: GroupVersionResource;
+  subResource?: string;
+  /** What the client sent, before the API server converted it. */
+  requestResource?: GroupVersionResource;
+  name?: string;
+  namespace?: string;
+  operation: Operation;
+  userInfo: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
+  /** Null for DELETE. For CONNECT it holds the options, and has no metadata. */
+  object?: Partial<KubeObject> | null;
+  oldObject?: Partial<KubeObject> | null;
+  dryRun?: boolean;
+  options?: unknown;
+}
+
+export const isNamespaceRequest = ({ resource }: AdmissionRequest): boolean =>
+  resource.resource === 'namespaces' && resource.group === '';
+
+/** A request for a Namespace carries that Namespace's name as its `namespace`. */
+export const isClusterScoped = (request: AdmissionRequest): boolean =>
+  !request.namespace || isNamespaceRequest(request);
+
+/** The request that the API server would send for this write. */
+export function requestFor(
+  resource: Resource,
+  { object, oldObject }: { object?: KubeObject | undefined; oldObject?: KubeObject | undefined },
+  username: string,
+): AdmissionRequest {
+  const { name, namespace } = (object ?? oldObject)?.metadata ?? {};
+  const kind = { ...splitApiVersion(resource.apiVersion), kind: resource.kind };
+  const gvr = { ...splitApiVersion(resource.apiVersion), resource: resource.plural };
+  const home = resource.apiVersion === 'v1' && resource.kind === 'Namespace' ? name : undefined;
+  const [operation, options] = !object
+    ? (['DELETE', 'DeleteOptions'] as const)
+    : oldObject
+      ? (['UPDATE', 'UpdateOptions'] as const)
+      : (['CREATE', 'CreateOptions'] as const);
+  const asSent = { requestKind: kind, requestResource: gvr };
+  return {
+    uid: 'offline',
+    kind,
+    resource: gvr,
+    ...asSent,
+    name,
+    namespace: resource.namespaced ? namespace : home,
+    operation,
+    userInfo: { username, groups: ['system:authenticated'] },
+    object: object ?? null,
+    oldObject: oldObject ?? null,
+    dryRun: false,
+    options: { apiVersion: 'meta.k8s.io/v1', kind: options },
+  };
+}
