@@ -1,0 +1,159 @@
+import type { Config } from '../config/schema.js';
+import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
+import type { Resource } from '../kube/resources.js';
+import { negate, type LabelSelector, type Requirement } from '../kube/selector.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { ResourceRule } from '../rules/resources.js';
+import type { RuleSet } from '../rules/rule-set.js';
+import type { FailurePolicy, Phase, Rule } from '../rules/rule.js';
+import { Matcher } from '../scope/matcher.js';
+
+/** Long enough for a live read, and the most that a hung replica can cost an unmanaged write. */
+const OUTSIDE_TIMEOUT_SECONDS = 3;
+
+const group = { apiVersion: 'admissionregistration.k8s.io/v1', namespaced: false };
+export const CONFIGURATIONS: Record<Phase, Resource> = {
+  validate: { ...group, kind: 'ValidatingWebhookConfiguration', plural: 'validatingwebhookconfigurations' },
+  mutate: { ...group, kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
+};
+
+export type Registration = NonNullable<Config['registration']>;
+
+/** Every field that the API server would default is spelled out, so that what it stores compares equal. */
+export interface Entry {
+  name: string;
+  clientConfig: {
+    url?: string;
+    service?: { name: string; namespace: string; port: number; path: string };
+    caBundle?: string;
+  };
+  rules: ResourceRule[];
+  namespaceSelector: LabelSelector;
+  objectSelector: LabelSelector;
+  failurePolicy: FailurePolicy;
+  timeoutSeconds: number;
+  matchPolicy: 'Equivalent';
+  sideEffects: 'None';
+  admissionReviewVersions: ['v1'];
+  reinvocationPolicy?: 'IfNeeded';
+}
+
+export interface Part {
+  name: string;
+  scope: 'Namespaced' | 'Cluster';
+  requirements: Requirement[];
+  failurePolicy: FailurePolicy;
+  timeoutSeconds: number;
+}
+
+const byName = (operator: 'In' | 'NotIn', values: string[]): Requirement[] =>
+  values.length > 0 ? [{ key: NAME_LABEL, operator, values }] : [];
+
+/**
+ * Divides requests into disjoint parts. The outside ones come first: if the API server learns of a
+ * fresh label between two entries, the request then meets both rather than neither.
+ */
+export function partition(config: Config, registration: Registration): Part[] {
+  const matcher = new Matcher(config);
+  const { requirements } = matcher;
+  const { failurePolicy, clusterFailurePolicy, timeoutSeconds } = registration;
+  const strict = { scope: 'Namespaced', failurePolicy, timeoutSeconds } as const;
+  const lenient = { ...strict, failurePolicy: 'Ignore' } as const;
+  const unnamed = byName('NotIn', matcher.names('own', 'excluded', 'always'));
+  const listed = (name: string, names: string[]): Part[] =>
+    names.length > 0 ? [{ ...strict, name, requirements: byName('In', names) }] : [];
+
+  const outside = (config.scope.consistency === 'watch' ? [] : requirements).map((requirement, index) => ({
+    ...lenient,
+    name: index === 0 ? 'outside' : `outside-${index + 1}`,
+    requirements: [...requirements.slice(0, index), negate(requirement), ...unnamed],
+    timeoutSeconds: OUTSIDE_TIMEOUT_SECONDS,
+  }));
+  return [
+    ...outside,
+    { ...lenient, name: 'own', requirements: byName('In', [matcher.own]) },
+    ...(config.scope.namespaces
+      ? listed('managed', matcher.names('listed'))
+      : [{ ...strict, name: 'managed', requirements: [...requirements, ...unnamed] }]),
+    ...listed('always-managed', matcher.names('always')),
+    {
+      name: 'cluster',
+      scope: 'Cluster',
+      requirements: byName('NotIn', matcher.names('excluded')),
+      failurePolicy: clusterFailurePolicy,
+      timeoutSeconds,
+    },
+  ];
+}
+
+function resourceRules(rules: readonly Rule[], scope: Part['scope']): ResourceRule[] {
+  const distinct = new Map<string, ResourceRule>();
+  for (const rule of rules.flatMap(({ resources }) => resources)) {
+    if (![scope, '*'].includes(rule.scope ?? '*')) continue;
+    // One resource a rule, since the API server refuses a list in which a wildcard covers another item.
+    for (const resource of rule.resources) {
+      const { apiGroups, apiVersions, operations } = rule;
+      const entry = {
+        apiGroups,
+        apiVersions,
+        operations: operations.toSorted(),
+        resources: [resource],
+        scope,
+      };
+      distinct.set(JSON.stringify(entry), entry);
+    }
+  }
+  return [...distinct.values()];
+}
+
+/** The entries of one webhook configuration, less their CA bundle. */
+export function entriesFor(
+  config: Config,
+  registration: Registration,
+  rules: RuleSet,
+  phase: Phase,
+): Entry[] {
+  const { instance, namespace } = config;
+  const { url, service } = registration;
+  const lanes = rules.lanes[phase];
+  return lanes.flatMap((lane, index) => {
+    const path = lanes.length > 1 ? `/${phase}/${index}` : `/${phase}`;
+    const entries = partition(config, registration).map(
+      ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
+        name: `${name}${index > 0 ? `.lane-${index}` : ''}.${instance}.scopegate.dev`,
+        clientConfig: service
+          ? { service: { ...service, namespace, path } }
+          : { url: url?.replace(/\/+$/, '') + path },
+        rules: resourceRules(lane, scope),
+        namespaceSelector: selector(requirements),
+        // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
+        objectSelector: selector(
+          name === 'own' ? [{ key: INSTANCE_LABEL, operator: 'NotIn', values: [instance] }] : [],
+        ),
+        failurePolicy,
+        timeoutSeconds,
+        matchPolicy: 'Equivalent',
+        sideEffects: 'None',
+        admissionReviewVersions: ['v1'],
+        ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
+      }),
+    );
+    return entries.filter((entry) => entry.rules.length > 0);
+  });
+}
+
+function selector(requirements: Requirement[]): LabelSelector {
+  const stored = requirements.map(({ values, ...rest }) => (values?.length ? { ...rest, values } : rest));
+  return stored.length > 0 ? { matchExpressions: stored } : {};
+}
+
+export function emptyConfiguration(instance: string, phase: Phase): KubeObject {
+  const { apiVersion, kind } = CONFIGURATIONS[phase];
+  // Without the annotation, AKS edits the selectors and would fight every repair.
+  const annotations = { 'admissions.enforcer/disabled': 'true' };
+  return {
+    apiVersion,
+    kind,
+    metadata: { name: instance, labels: { [INSTANCE_LABEL]: instance }, annotations },
+  };
+}

@@ -1,0 +1,90 @@
+import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Config } from '../config/schema.js';
+import type { ApiServer } from '../kube/api-server.js';
+import { Cache } from '../kube/cache.js';
+import { hasStatus } from '../kube/http.js';
+import { INSTANCE_LABEL } from '../kube/names.js';
+import { keyOf, SECRETS } from '../kube/resources.js';
+import { fileError, InputError } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import { readText } from '../manifests/text.js';
+import type { Material } from './certificates.js';
+
+const FILES = ['ca.crt', 'ca.key', 'tls.crt', 'tls.key'] as const;
+
+export interface Stored {
+  material: Partial<Material>;
+  /** Does nothing if another replica has replaced it first. */
+  replace(material: Material, signal: AbortSignal): Promise<void>;
+}
+
+/** Where certificates are kept. */
+export interface Store {
+  place: string;
+  read(): Stored;
+}
+
+export function folderStore(dir: string): Store {
+  return {
+    place: dir,
+    read() {
+      const present = FILES.filter((file) => existsSync(join(dir, file)));
+      const material = Object.fromEntries(present.map((file) => [file, readText(join(dir, file))]));
+      return { material, replace: async (next) => writeFiles(dir, next) };
+    },
+  };
+}
+
+function writeFiles(dir: string, material: Material): void {
+  try {
+    mkdirSync(dir, { recursive: true });
+    for (const file of FILES) {
+      const draft = join(dir, `.${file}.${process.pid}`);
+      writeFileSync(draft, material[file] ?? '', { mode: file.endsWith('.key') ? 0o600 : 0o644 });
+      renameSync(draft, join(dir, file));
+    }
+  } catch (error) {
+    throw fileError(dir, error);
+  }
+}
+
+export function materialOf(secret: KubeObject | undefined): Partial<Material> {
+  const data = Object.entries((secret?.data ?? {}) as Record<string, string>);
+  return Object.fromEntries(data.map(([file, encoded]) => [file, Buffer.from(encoded, 'base64').toString()]));
+}
+
+/** The Secret that all replicas share. Every write is conditional, so replicas that start together agree. */
+export function secretStore(api: ApiServer, { instance, namespace }: Config, signal: AbortSignal): Store {
+  const name = { namespace, name: `${instance}-tls` };
+  const cache = new Cache();
+  api.watch(SECRETS, name, cache, signal);
+
+  async function write(known: KubeObject | undefined, material: Material, term: AbortSignal): Promise<void> {
+    const data = Object.fromEntries(
+      FILES.map((file) => [file, Buffer.from(material[file] ?? '').toString('base64')]),
+    );
+    const labels = { [INSTANCE_LABEL]: instance };
+    const metadata = { ...name, labels, resourceVersion: known?.metadata.resourceVersion };
+    try {
+      if (known) await api.merge(SECRETS, name, { metadata, data }, { signal: term });
+      else await api.create(SECRETS, { metadata, type: 'kubernetes.io/tls', data }, { signal: term });
+    } catch (error) {
+      if (!known && hasStatus(error, 404)) {
+        throw new InputError(
+          `Scopegate's namespace does not exist; run: kubectl create namespace ${namespace}`,
+        );
+      }
+      if (!hasStatus(error, 409)) throw error;
+    }
+  }
+
+  return {
+    place: `Secret ${keyOf(name)}`,
+    read() {
+      if (!cache.hasSynced) throw new Error(cache.problem ?? 'not read yet');
+      const known = cache.get(keyOf(name));
+      return { material: materialOf(known), replace: (material, term) => write(known, material, term) };
+    },
+  };
+}
