@@ -1,0 +1,58 @@
+import type { Cluster } from '../kube/cluster.js';
+import type { Gate } from '../rules/decide.js';
+import { RuleSet } from '../rules/rule-set.js';
+import type { Subscriber, Tenant, WorkContext } from './api.js';
+import { Auditor, type Report } from './audit.js';
+
+/** Audits a namespace when it enters, and what refers into it when it leaves. */
+export function auditSubscriber(gate: Gate, cluster: Cluster): Subscriber {
+  const everything = new Auditor(gate, cluster);
+  const references = new Auditor(
+    { ...gate, rules: new RuleSet(gate.rules.all.filter((rule) => rule.followsReferences)) },
+    cluster,
+  );
+  return {
+    name: 'audit',
+    concurrency: 4,
+    timeoutSeconds: 300,
+
+    async enter(tenant, context) {
+      if (tenant.resumed) return;
+      const report = await everything.run(gate.scope.cache.get(tenant.name), context);
+      await publish(report, 'PolicyViolation', tenant, context);
+    },
+
+    async leave(tenant, context) {
+      const report = await references.run(undefined, context);
+      const violations = report.violations
+        .map(({ object, findings }) => ({
+          object,
+          findings: findings.filter(({ target }) => target === tenant.name),
+        }))
+        .filter(({ findings }) => findings.length > 0);
+      await publish({ ...report, violations }, 'ReferenceOutOfScope', tenant, context);
+    },
+  };
+}
+
+async function publish(
+  { violations, unread }: Report,
+  reason: string,
+  tenant: Tenant,
+  { writer, log, signal }: WorkContext,
+): Promise<void> {
+  for (const { object, findings } of violations) {
+    signal.throwIfAborted();
+    // A rule's message can quote the object, and more people may read Events than Secrets.
+    const lines = findings.map(({ rule, message }) =>
+      object.kind === 'Secret' ? `[${rule}]` : `[${rule}] ${message}`,
+    );
+    await writer.record(object, { type: 'Warning', reason, message: [...new Set(lines)].join('; ') });
+  }
+  if (unread.length === 0) return;
+  const message = `The audit could not read ${unread.map(({ what }) => what).join(', ')}: ${unread[0]?.problem}`;
+  log.warn({ namespace: tenant.name, problem: message }, 'audit incomplete');
+  if (tenant.deleted) return;
+  const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: tenant.name, uid: tenant.uid } };
+  await writer.record(namespace, { type: 'Warning', reason: 'AuditIncomplete', message });
+}

@@ -1,0 +1,107 @@
+import type { Cluster, Unread } from '../kube/cluster.js';
+import { hasStatus } from '../kube/http.js';
+import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
+import { messageOf } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import { decide, type Gate } from '../rules/decide.js';
+import { requestFor } from '../rules/request.js';
+import { listed, namesResource } from '../rules/resources.js';
+import type { Finding, Rule } from '../rules/rule.js';
+
+export const AUDIT_USER = 'system:scopegate:audit';
+const REDISCOVER_MS = 10_000;
+
+export interface Report {
+  judged: number;
+  /** Each `object` holds only what names it. */
+  violations: { object: KubeObject; findings: Finding[] }[];
+  unread: Unread[];
+}
+
+export interface AuditOptions {
+  signal?: AbortSignal;
+  progress?(resource: string, judged: number): void;
+}
+
+interface Targets {
+  targets: { resource: Resource; lane: number }[];
+  unread: Unread[];
+}
+
+function judgesCreationOf(rule: Rule, { apiVersion, plural }: Resource): boolean {
+  const resource = { ...splitApiVersion(apiVersion), resource: plural };
+  return rule.resources.some(
+    (entry) =>
+      listed(entry.operations, 'CREATE') &&
+      listed(entry.apiVersions, resource.version) &&
+      namesResource(entry, resource),
+  );
+}
+
+/** Judges objects that already exist, each as a CREATE with no mutation. It changes nothing. */
+export class Auditor {
+  private discovered: { at: number; result: Promise<Targets> } | undefined;
+
+  constructor(
+    private readonly gate: Gate,
+    private readonly cluster: Cluster,
+  ) {}
+
+  /** As if `namespace` were managed. Left out, every managed namespace is audited. */
+  async run(namespace: KubeObject | undefined, { signal, progress }: AuditOptions = {}): Promise<Report> {
+    const { targets, unread } = await this.targets();
+    const report: Report = { judged: 0, violations: [], unread: [...unread] };
+    for (const { resource, lane } of targets) {
+      progress?.(resourceName(resource), report.judged);
+      try {
+        for await (const object of this.cluster.list(
+          resource,
+          { namespace: namespace?.metadata.name },
+          { signal },
+        )) {
+          const { name, namespace: home = '', uid, deletionTimestamp } = object.metadata;
+          if (deletionTimestamp || !(namespace || this.gate.scope.seemsManaged(home))) continue;
+          const request = requestFor(resource, { object }, AUDIT_USER);
+          const { findings } = await decide(this.gate, 'validate', request, { lane, assume: namespace });
+          if (++report.judged % 500 === 0) progress?.(resourceName(resource), report.judged);
+          const { apiVersion, kind } = resource;
+          if (findings.length > 0)
+            report.violations.push({
+              object: { apiVersion, kind, metadata: { name, namespace: home, uid } },
+              findings,
+            });
+        }
+      } catch (error) {
+        if (!hasStatus(error, 403, 404, 405, 503)) throw error;
+        report.unread.push({ what: resourceName(resource), problem: messageOf(error) });
+      }
+    }
+    return report;
+  }
+
+  private targets(): Promise<Targets> {
+    if (!this.discovered || performance.now() - this.discovered.at > REDISCOVER_MS) {
+      this.discovered = { at: performance.now(), result: this.discover() };
+      this.discovered.result.catch(() => (this.discovered = undefined));
+    }
+    return this.discovered.result;
+  }
+
+  /** Each resource is read in the first version that a lane's rules name. */
+  private async discover(): Promise<Targets> {
+    const { rules } = this.gate;
+    const groups = rules.of('validate').flatMap((rule) => rule.resources.flatMap((entry) => entry.apiGroups));
+    if (groups.length === 0) return { targets: [], unread: [] };
+    const { resources, unread } = await this.cluster.discover((group) => listed(groups, group));
+    const targets = new Map<string, Targets['targets'][number]>();
+    for (const [lane, members] of rules.lanes.validate.entries()) {
+      // Reporting on Events would make more Events.
+      for (const resource of resources.filter(({ namespaced, kind }) => namespaced && kind !== 'Event')) {
+        const key = `${lane} ${resourceName(resource)}`;
+        if (!targets.has(key) && members.some((rule) => judgesCreationOf(rule, resource)))
+          targets.set(key, { resource, lane });
+      }
+    }
+    return { targets: [...targets.values()], unread };
+  }
+}

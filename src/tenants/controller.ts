@@ -1,0 +1,110 @@
+import { keyOf, type ObjectName } from '../kube/resources.js';
+import { backoff, sleep } from '../kube/time.js';
+import { messageOf } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { Controller } from './api.js';
+import { WorkQueue } from './queue.js';
+import { DEFAULT_CONCURRENCY, type Term } from './term.js';
+import type { Watched } from './watches.js';
+
+/** Runs one controller for one term. */
+export class ControllerRunner {
+  private watched: Watched | undefined;
+  private readonly queue: WorkQueue;
+  /** The objects that the controller has been given, and may hold state about. */
+  private readonly held = new Map<string, ObjectName & { uid: string | undefined }>();
+
+  constructor(
+    private readonly controller: Controller,
+    private readonly term: Term,
+    private readonly serves: (namespace: string) => boolean,
+  ) {
+    this.queue = new WorkQueue((key) => this.reconcile(key), {
+      concurrency: controller.concurrency ?? DEFAULT_CONCURRENCY,
+      signal: term.signal,
+      onError: (object, error) => this.warn(error, object),
+    });
+  }
+
+  async start(): Promise<void> {
+    const { signal, watches } = this.term;
+    signal.addEventListener('abort', () => void this.releaseAll(), { once: true });
+    for (let failures = 1; !this.watched && !signal.aborted; failures++) {
+      try {
+        this.watched = await watches.get(this.controller.for);
+      } catch (error) {
+        if (!signal.aborted) this.warn(error);
+        await sleep(backoff(failures, 500), signal);
+      }
+    }
+    this.watched?.cache.subscribe((before, after) => this.add((after ?? before) as KubeObject), signal);
+    this.requeueAll();
+  }
+
+  requeueAll(): void {
+    for (const object of this.watched?.cache.values() ?? []) this.add(object);
+  }
+
+  namespaceChanged(namespace: string): void {
+    const { watched, controller } = this;
+    if (!watched) return;
+    for (const object of watched.in(namespace)) this.add(object);
+    if (!controller.mapNamespace) return;
+    try {
+      const served = [...watched.cache.values()].filter((object) => this.isServed(object));
+      for (const object of controller.mapNamespace(namespace, served)) this.add(object);
+    } catch (error) {
+      // Not knowing which objects are affected, it takes them all.
+      this.warn(error);
+      this.requeueAll();
+    }
+  }
+
+  private isServed({ metadata: { namespace } }: KubeObject): boolean {
+    return namespace === undefined || this.serves(namespace);
+  }
+
+  private add(object: KubeObject): void {
+    const key = keyOf(object.metadata);
+    if (this.isServed(object) || this.held.has(key)) this.queue.add(key);
+  }
+
+  private async reconcile(key: string): Promise<void> {
+    const { controller, term } = this;
+    const object = this.watched?.cache.get(key);
+    const held = this.held.get(key);
+    const gone = object?.metadata.uid !== held?.uid;
+    if (held && (gone || (object && !this.isServed(object)))) {
+      const { namespace, name } = held;
+      await term.call(controller, () =>
+        controller.release?.({ namespace, name }, gone ? 'deleted' : 'out-of-scope'),
+      );
+      this.held.delete(key);
+    }
+    if (!object || !this.isServed(object)) return;
+    const { namespace, name = '', uid } = object.metadata;
+    this.held.set(key, { namespace, name, uid });
+    const result = await term.call(controller, (context) =>
+      controller.reconcile(structuredClone(object), context),
+    );
+    if (result?.requeueAfterSeconds !== undefined)
+      this.queue.addAfter(key, result.requeueAfterSeconds * 1000);
+  }
+
+  private async releaseAll(): Promise<void> {
+    for (const [key, { namespace, name }] of this.held) {
+      try {
+        await this.controller.release?.({ namespace, name }, 'not-leader');
+      } catch (error) {
+        this.warn(error, key);
+      }
+    }
+  }
+
+  private warn(error: unknown, object?: string): void {
+    this.term.log.warn(
+      { worker: this.controller.name, object, problem: messageOf(error) },
+      'controller failed',
+    );
+  }
+}

@@ -1,0 +1,80 @@
+import { backoff } from '../kube/time.js';
+
+export interface QueueOptions {
+  concurrency: number;
+  signal: AbortSignal;
+  /** Higher is newer. The default is the order of adding. */
+  age?(key: string): number;
+  onError(key: string, error: unknown): void;
+}
+
+/**
+ * Runs one call at a time for each key, however often it is added, and retries with backoff for ever.
+ * It takes the newest and the oldest in turn, so that a backlog neither holds up a newcomer nor starves.
+ */
+export class WorkQueue {
+  private readonly waiting: { key: string; age: number }[] = [];
+  private readonly wanted = new Set<string>();
+  private readonly running = new Set<string>();
+  private readonly failures = new Map<string, number>();
+  private readonly timers = new Map<string, NodeJS.Timeout>();
+  private added = 0;
+  private taken = 0;
+
+  constructor(
+    private readonly work: (key: string) => Promise<void>,
+    private readonly options: QueueOptions,
+  ) {
+    options.signal.addEventListener('abort', () => this.timers.forEach(clearTimeout), { once: true });
+  }
+
+  add(key: string): void {
+    clearTimeout(this.timers.get(key));
+    this.timers.delete(key);
+    if (this.wanted.has(key)) return;
+    this.wanted.add(key);
+    if (!this.running.has(key)) this.insert(key);
+  }
+
+  addAfter(key: string, ms: number): void {
+    if (this.options.signal.aborted || this.wanted.has(key)) return;
+    clearTimeout(this.timers.get(key));
+    this.timers.set(
+      key,
+      setTimeout(() => this.add(key), ms),
+    );
+  }
+
+  private insert(key: string): void {
+    const age = this.options.age?.(key) ?? this.added++;
+    this.waiting.splice(this.waiting.findLastIndex((item) => item.age <= age) + 1, 0, { key, age });
+    queueMicrotask(() => this.pump());
+  }
+
+  private pump(): void {
+    while (this.running.size < this.options.concurrency && !this.options.signal.aborted) {
+      const next = this.taken % 2 === 0 ? this.waiting.shift() : this.waiting.pop();
+      if (!next) return;
+      this.taken++;
+      void this.run(next.key);
+    }
+  }
+
+  private async run(key: string): Promise<void> {
+    this.wanted.delete(key);
+    this.running.add(key);
+    try {
+      await this.work(key);
+      this.failures.delete(key);
+    } catch (error) {
+      const failures = (this.failures.get(key) ?? 0) + 1;
+      this.failures.set(key, failures);
+      if (!this.options.signal.aborted) this.options.onError(key, error);
+      this.addAfter(key, backoff(failures, 250, 30_000));
+    }
+    this.running.delete(key);
+    if (this.wanted.has(key)) this.insert(key);
+    // Work that never waits would otherwise keep admission off the event loop for a whole backlog.
+    setImmediate(() => this.pump());
+  }
+}

@@ -1,0 +1,58 @@
+import type { LicenseChecker } from '../license/checker.js';
+import { onEntitlementChange } from '../license/summary.js';
+import type { KubeObject } from '../manifests/files.js';
+import type { Scope } from '../scope/scope.js';
+import type { Controller, Subscriber } from './api.js';
+import { ControllerRunner } from './controller.js';
+import { Lifecycle } from './lifecycle.js';
+import type { TenantPhase } from './phases.js';
+import type { Term } from './term.js';
+
+export interface TenantsOptions {
+  scope: Scope;
+  checker: LicenseChecker | undefined;
+  subscribers: readonly Subscriber[];
+  controllers: readonly Controller[];
+  pod: KubeObject;
+}
+
+/** Runs the lifecycle and the controllers whenever this replica leads. */
+export class Tenants {
+  /** The namespaces that have been in scope ever since this replica started. The licence gate lets them be. */
+  private readonly founders = new Set<string>();
+
+  constructor(
+    private readonly options: TenantsOptions,
+    signal: AbortSignal,
+  ) {
+    const { scope } = options;
+    scope.cache.subscribe((before, after) => {
+      const uid = (after ?? before)?.metadata.uid ?? '';
+      if (!scope.includes(after)) this.founders.delete(uid);
+      else if (!scope.cache.hasSynced) this.founders.add(uid);
+    }, signal);
+  }
+
+  async lead(term: Term): Promise<void> {
+    const { scope, checker, subscribers, controllers, pod } = this.options;
+    // Before the first list, every tenant would seem to have left.
+    await scope.cache.synced;
+    if (term.signal.aborted) return;
+
+    const admits = async (uid: string, phase: TenantPhase): Promise<boolean> =>
+      !checker?.config.gateOnboarding || (phase !== 'Paused' && this.founders.has(uid)) || term.license.has();
+    const changed = (namespace: string): void =>
+      runners.forEach((runner) => runner.namespaceChanged(namespace));
+    const lifecycle = new Lifecycle(term, { subscribers, admits, changed, pod });
+    const runners = controllers.map(
+      (controller) => new ControllerRunner(controller, term, (name) => lifecycle.serves(name)),
+    );
+    lifecycle.start();
+    for (const runner of runners) void runner.start();
+    if (!checker) return;
+    onEntitlementChange(checker, term.signal, () => {
+      lifecycle.reconsiderPaused();
+      for (const runner of runners) runner.requeueAll();
+    });
+  }
+}

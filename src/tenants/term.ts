@@ -1,0 +1,73 @@
+import type { Logger } from 'pino';
+import type { ApiServer } from '../kube/api-server.js';
+import { recorder, type Recorder } from '../kube/events.js';
+import type { Kind, Resource } from '../kube/resources.js';
+import { withDeadline } from '../kube/time.js';
+import type { License } from '../license/license.js';
+import { InputError } from '../manifests/errors.js';
+import type { KubeObject } from '../manifests/files.js';
+import { scopedReader } from '../scope/reader.js';
+import type { Scope } from '../scope/scope.js';
+import type { WorkContext, Worker, Writer } from './api.js';
+import { Watches } from './watches.js';
+
+export const DEFAULT_CONCURRENCY = 16;
+
+export const fieldManager = (instance: string, worker: string): string => `${instance}/${worker}`;
+
+/** What the leader works with, for as long as it leads. */
+export class Term {
+  readonly watches: Watches;
+  readonly record: Recorder;
+
+  constructor(
+    readonly instance: string,
+    readonly api: ApiServer,
+    readonly scope: Scope,
+    readonly license: License,
+    readonly log: Logger,
+    readonly signal: AbortSignal,
+  ) {
+    this.watches = new Watches(api, signal);
+    this.record = recorder(api, instance, log, signal);
+  }
+
+  /** Makes one call to users' code, within its time. Its reader also sees the namespace `departed`. */
+  call<T>(worker: Worker, task: (context: WorkContext) => T | Promise<T>, departed?: string): Promise<T> {
+    const { api, scope, license } = this;
+    return withDeadline((worker.timeoutSeconds ?? 30) * 1000, this.signal, (signal) => {
+      const reader = scopedReader(api, scope, { signal, alsoVisible: departed });
+      const log = this.log.child({ worker: worker.name });
+      return task({ reader, writer: this.writer(worker.name, signal), license, log, signal });
+    });
+  }
+
+  private writer(worker: string, callSignal: AbortSignal): Writer {
+    const { api } = this;
+    const manager = fieldManager(this.instance, worker);
+    // A writer kept past its call is still cut off with the leadership.
+    const options = (): { signal: AbortSignal } => ({
+      signal: this.signal.aborted ? this.signal : callSignal,
+    });
+    const resolve = async (object: KubeObject): Promise<Resource> => {
+      const { apiVersion, kind, metadata } = object;
+      if (!apiVersion || !kind)
+        throw new InputError(`cannot write "${metadata.name}" without its apiVersion and kind`);
+      const resource = await api.resolve(object as Kind);
+      if (resource.namespaced === Boolean(metadata.namespace)) return resource;
+      throw new InputError(
+        `${kind} "${metadata.name}" ${resource.namespaced ? 'needs a' : 'is cluster-scoped, so it cannot be in a'} namespace`,
+      );
+    };
+    return {
+      apply: async (object) => api.apply(await resolve(object), object, manager, options()),
+      delete: async (object) => api.delete(await resolve(object), object, options()),
+      record: this.record,
+      async setStatus(object, status) {
+        const { name, namespace, uid } = object.metadata;
+        const body = { metadata: { name, namespace, uid }, status };
+        await api.apply(await resolve(object), body, manager, { ...options(), subresource: 'status' });
+      },
+    };
+  }
+}
