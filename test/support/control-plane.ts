@@ -38,6 +38,7 @@ export class ControlPlane {
   /** With `auditLog`, the API server records every request of a user who is not itself. */
   static async start({ auditLog = false } = {}): Promise<ControlPlane> {
     const plane = new ControlPlane();
+    process.once('exit', () => rmSync(plane.dir, { recursive: true, force: true, maxRetries: 5 }));
     try {
       await plane.boot(auditLog);
     } catch (error) {

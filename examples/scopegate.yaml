@@ -1,0 +1,10 @@
+# yaml-language-server: $schema=../config.schema.json
+scope:
+  namespaceSelector:
+    matchLabels:
+      scopegate.dev/managed: 'true'
+policies: [./policies]
+tenants:
+  templates: [./tenant]
+tls:
+  dir: ../certs

@@ -1,0 +1,60 @@
+// `npm run sandbox`: a real control plane on loopback, with three replicas of the example behind a Service.
+import { join } from 'node:path';
+import { loadConfig } from '../src/config/load.js';
+import { Balancer } from '../test/support/balancer.js';
+import { ControlPlane } from '../test/support/control-plane.js';
+import { eventually } from '../test/support/eventually.js';
+import { Replica } from '../test/support/replica.js';
+import { CONTROL_PLANE, hasTool, requireTools, ROOT, tool } from '../test/support/tools.js';
+
+// Exiting kills every process started here and removes the control plane's folder.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(0));
+
+requireTools(CONTROL_PLANE);
+console.log('Starting etcd and kube-apiserver...');
+const plane = await ControlPlane.start();
+if (hasTool('kube-controller-manager')) plane.startControllerManager();
+await plane.createNamespace('scopegate-system');
+
+console.log('Starting three replicas of Scopegate...');
+const balancer = await Balancer.start(plane);
+const example = loadConfig(join(ROOT, 'examples/scopegate.yaml'));
+const config = plane.write(
+  'scopegate.yaml',
+  JSON.stringify({ ...example, registration: balancer.registration }),
+);
+const kubeconfig = plane.kubeconfigFor(plane.tokens.scopegate);
+const replicas = await Promise.all(
+  [1, 2, 3].map(async () => balancer.add(await Replica.spawn({ config, kubeconfig }))),
+);
+
+async function show(command: string): Promise<void> {
+  const { stdout, stderr } = await plane.kubectl(command.split(' '));
+  console.log(`\n$ kubectl ${command}\n${(stderr + stdout).trimEnd()}`);
+}
+
+const registered = [
+  'apply',
+  '--dry-run=server',
+  '-n',
+  'scopegate-system',
+  '-f',
+  'examples/manifests/bad-pod.yaml',
+];
+await eventually(async () => (await plane.kubectl(registered)).stderr.includes('denied the request'));
+await show('create namespace shop');
+await show('label namespace shop scopegate.dev/managed=true team=retail');
+await show('apply -n shop -f examples/manifests/bad-pod.yaml');
+await show('apply -n shop -f examples/manifests/warned-pod.yaml');
+await show('create namespace playground');
+await show('apply -n playground -f examples/manifests/bad-pod.yaml');
+await show('wait namespace/shop --for=condition=scopegate.dev/Ready');
+
+console.log(`
+The sandbox is running. It has no kubelet, so Pods are stored but never start. In another terminal:
+
+  export KUBECONFIG=${plane.kubeconfig}
+  export PATH="${join(tool('kubectl'), '..')}:$PATH"
+  npx scopegate status ${replicas.map(({ opsUrl }) => opsUrl).join(' ')}
+
+Ctrl-C stops it all.`);

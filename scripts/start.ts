@@ -1,0 +1,28 @@
+// `npm start`: serves the example from its cluster folder. It needs no cluster and reads no kubeconfig.
+import { parseArgs } from 'node:util';
+import { serve } from '../src/app.js';
+import { messageOf } from '../src/manifests/errors.js';
+
+const { values } = parseArgs({ options: { port: { type: 'string' }, 'ops-port': { type: 'string' } } });
+const server = await serve({
+  config: 'examples/scopegate.yaml',
+  clusterDir: 'examples/cluster',
+  host: '127.0.0.1',
+  port: Number(values.port ?? 9443),
+  opsPort: Number(values['ops-port'] ?? 8081),
+}).catch((error: unknown) => {
+  console.error(`error: ${messageOf(error)}`);
+  process.exit(2);
+});
+for (const signal of ['SIGINT', 'SIGTERM'])
+  process.once(signal, () => void server.close({ drainSeconds: 0 }));
+await server.ready;
+
+const at = (path: string): string => `'${`${process.cwd()}/${path}`.replaceAll("'", `'\\''`)}'`;
+console.log(`
+Paste this in another terminal to have a privileged Pod refused in the namespace "shop":
+
+curl -sS --cacert ${at('certs/ca.crt')} -H 'Content-Type: application/json' -d @${at('examples/review.json')} https://127.0.0.1:${server.port}/validate
+
+Then take shop's label out of examples/cluster/namespaces.yaml and paste it again. Ctrl-C stops the server.
+`);

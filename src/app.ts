@@ -1,0 +1,242 @@
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import type { AddressInfo } from 'node:net';
+import { hostname } from 'node:os';
+import type { Logger } from 'pino';
+import { AdmissionServer } from './admission/server.js';
+import { configFrom, loadConfig } from './config/load.js';
+import type { Config, ConfigInput } from './config/schema.js';
+import { buildGate, loadInstallation, type Extensions, type Installation } from './installation.js';
+import { ApiServer } from './kube/api-server.js';
+import type { Cluster } from './kube/cluster.js';
+import { inPod, loadCredentials } from './kube/credentials.js';
+import { recorder } from './kube/events.js';
+import { folderCluster } from './kube/folder.js';
+import { Http } from './kube/http.js';
+import { Election } from './kube/lease.js';
+import { guessResource } from './kube/resources.js';
+import { sleep } from './kube/time.js';
+import type { LicenseChecker } from './license/checker.js';
+import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
+import { InputError } from './manifests/errors.js';
+import { readText } from './manifests/text.js';
+import { createLog } from './ops/log.js';
+import { Metrics } from './ops/metrics.js';
+import { leaderNote, NOTE_ANNOTATION, whyNotReady, type Replica } from './ops/replica.js';
+import { opsServer } from './ops/server.js';
+import { pemBlocks } from './registration/certificates.js';
+import { entriesFor } from './registration/entries.js';
+import { Identity } from './registration/identity.js';
+import { Registrar } from './registration/registrar.js';
+import { folderStore, secretStore } from './registration/stores.js';
+import type { Gate } from './rules/decide.js';
+import { auditSubscriber } from './tenants/audit-subscriber.js';
+import { provisioning } from './tenants/provisioning.js';
+import { Tenants } from './tenants/tenants.js';
+import { Term } from './tenants/term.js';
+
+export interface ServeOptions extends Extensions {
+  /** The path of a configuration file, or its content. */
+  config: string | ConfigInput;
+  /** With neither this nor `clusterDir`, the pod's credentials are used. */
+  kubeconfig?: string;
+  clusterDir?: string;
+  /** Default: every address in a pod, and 127.0.0.1 elsewhere. */
+  host?: string;
+  /** Default: 9443. */
+  port?: number;
+  /** Default: 8081. */
+  opsPort?: number;
+  log?: Logger;
+}
+
+export interface Scopegate {
+  port: number;
+  opsPort: number;
+  /** Resolves when `/readyz` first succeeds, or when the server is closed before that. */
+  ready: Promise<void>;
+  /** Turns unready, hands over the leadership, drains and stops. */
+  close(options?: { drainSeconds?: number }): Promise<void>;
+}
+
+/** Starts a replica, and resolves once it listens. */
+export async function serve(options: ServeOptions): Promise<Scopegate> {
+  const running = new AbortController();
+  setMaxListeners(0, running.signal);
+  try {
+    return await start(options, running);
+  } catch (error) {
+    running.abort();
+    throw error;
+  }
+}
+
+async function start(options: ServeOptions, running: AbortController): Promise<Scopegate> {
+  const { signal } = running;
+  const log = options.log ?? createLog();
+  const config = typeof options.config === 'string' ? loadConfig(options.config) : configFrom(options.config);
+  const installation = await loadInstallation(config, options);
+  for (const notice of installation.notices) log.warn(notice);
+  const cluster = await openCluster(options, log, signal);
+  const api = cluster instanceof ApiServer ? cluster : undefined;
+  const { gate, checker, start: startWatches } = buildGate(installation, cluster, log);
+
+  const metrics = new Metrics();
+  const admission = new AdmissionServer({
+    gate,
+    log,
+    maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,
+    clientCA: readClientCa(config),
+    observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
+  });
+
+  // A folder has no other replica to defer to.
+  let lastTerm = api ? undefined : signal;
+  const term = (): AbortSignal | undefined => (lastTerm?.aborted ? undefined : lastTerm);
+  const name = `${process.env.POD_NAME ?? hostname()}_${randomBytes(4).toString('hex')}`;
+  const lead = api && leaderWork(installation, api, gate, checker, log, signal);
+  const election =
+    api &&
+    new Election(
+      api,
+      {
+        name: config.instance,
+        namespace: config.namespace,
+        identity: name,
+        leaseSeconds: config.server.leaseSeconds,
+        lead: (begun) => lead?.((lastTerm = begun)),
+        annotations: () => ({ [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)) }),
+      },
+      log,
+    );
+
+  const { instance, registration } = config;
+  const registrars = (['mutate', 'validate'] as const).flatMap((phase) => {
+    if (!api || !registration) return [];
+    const entries = entriesFor(config, registration, installation.rules, phase);
+    const noticeMs = 2000 * config.server.leaseSeconds;
+    return new Registrar({ api, instance, phase, entries, noticeMs, log, term, cas: () => identity.cas });
+  });
+  const shared = api && config.tls.mode === 'managed';
+  const identity: Identity = new Identity({
+    config,
+    log,
+    term,
+    store: shared ? secretStore(api, config, signal) : folderStore(config.tls.dir),
+    trusts: (cas) => registrars.map((registrar) => registrar.trusts(cas)).every(Boolean),
+    serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
+  });
+
+  const { scope } = gate;
+  const parts = { scope, checker, identity, registrars, election, intake: admission.intake };
+  const replica: Replica = { ...parts, name, config, configDigest: installation.digest, stopping: false };
+  metrics.expose(replica);
+  const ops = opsServer(replica, metrics);
+  signal.addEventListener('abort', () => void Promise.all([ops.close(), admission.close(0)]), { once: true });
+
+  // Bad certificate files are the user's mistake, and should stop the start. The second pass serves a new one.
+  if (!shared) await identity.refresh(signal).then(() => identity.refresh(signal));
+  startWatches(signal);
+  const host = options.host ?? defaultHost();
+  const port = await listening(admission.listen(host, options.port ?? 9443), '--port');
+  await listening(ops.listen({ host, port: options.opsPort ?? 8081 }), '--ops-port');
+  const opsPort = (ops.server.address() as AddressInfo).port;
+  log.info(
+    { host, port, opsPort, rules: installation.rules.all.length, consistency: scope.mode },
+    'listening',
+  );
+
+  const campaigning = new AbortController();
+  const campaign = election?.run(campaigning.signal);
+  void identity.run(signal);
+  for (const registrar of registrars) void registrar.run(signal);
+  if (api) void warnOfWrongPlurals(installation, api, log);
+
+  let closing: Promise<void> | undefined;
+  async function close(drainSeconds: number): Promise<void> {
+    replica.stopping = true;
+    campaigning.abort();
+    await Promise.all([campaign, admission.close(drainSeconds * 1000)]);
+    await ops.close();
+    running.abort();
+    log.info('stopped');
+  }
+  return {
+    port,
+    opsPort,
+    ready: (async () => {
+      while (whyNotReady(replica) && !signal.aborted) await sleep(25, signal);
+      if (!signal.aborted) log.info({ managed: scope.managedNames().length }, 'ready');
+    })(),
+    close: ({ drainSeconds = config.server.drainSeconds } = {}) => (closing ??= close(drainSeconds)),
+  };
+}
+
+async function openCluster(
+  { kubeconfig, clusterDir }: ServeOptions,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<Cluster> {
+  if (kubeconfig && clusterDir) throw new InputError('a kubeconfig and a cluster folder exclude each other');
+  if (clusterDir) return folderCluster(clusterDir, log, signal);
+  const api = new ApiServer(new Http(await loadCredentials(kubeconfig ? [kubeconfig] : [])), log);
+  signal.addEventListener('abort', () => api.close(), { once: true });
+  return api;
+}
+
+/** What this replica does each time it becomes the leader. */
+function leaderWork(
+  { config, templates, controllers, ...installation }: Installation,
+  api: ApiServer,
+  gate: Gate,
+  checker: LicenseChecker | undefined,
+  log: Logger,
+  signal: AbortSignal,
+): (term: AbortSignal) => void {
+  const { instance, namespace, tenants: settings } = config;
+  const metadata = { namespace, name: process.env.POD_NAME ?? hostname(), uid: process.env.POD_UID };
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata };
+  const subscribers = [
+    ...(templates.length > 0 ? [provisioning(instance, templates, settings.onRemoval)] : []),
+    ...(settings.audit ? [auditSubscriber(gate, api)] : []),
+    ...installation.subscribers,
+  ];
+  const tenants = settings.enabled
+    ? new Tenants({ scope: gate.scope, checker, subscribers, controllers, pod }, signal)
+    : undefined;
+  return (term) => {
+    void tenants?.lead(new Term(instance, api, gate.scope, gate.license, log, term));
+    if (checker)
+      reportLicenseProblems(checker, pod, recorder(api, instance, log, term, NOTICE_INTERVAL_MS), term);
+  };
+}
+
+/** A rule registered under a resource that does not exist is never called, and nothing else would say so. */
+async function warnOfWrongPlurals({ rules }: Installation, api: ApiServer, log: Logger): Promise<void> {
+  for (const { name, kind } of rules.all) {
+    const plural = kind && (await api.resolve(kind).catch(() => undefined))?.plural;
+    if (kind && plural && plural !== guessResource(kind).plural) {
+      log.error({ rule: name, plural }, 'this rule will never be called until its for.plural is set');
+    }
+  }
+}
+
+function readClientCa({ tls: { clientCA } }: Config): string | undefined {
+  const pem = clientCA && pemBlocks(readText(clientCA)).join('');
+  if (pem === '') throw new InputError(`${clientCA}: holds no PEM certificate`);
+  return pem;
+}
+
+function defaultHost(): string {
+  if (!inPod()) return '127.0.0.1';
+  return process.env.KUBERNETES_SERVICE_HOST?.includes(':') ? '::' : '0.0.0.0';
+}
+
+async function listening<T>(listen: Promise<T>, flag: string): Promise<T> {
+  try {
+    return await listen;
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    throw new InputError(code === 'EADDRINUSE' ? `${message}; choose another with ${flag}` : message);
+  }
+}

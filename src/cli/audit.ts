@@ -1,0 +1,83 @@
+import type { Command } from 'commander';
+import { buildGate } from '../installation.js';
+import { NAMESPACES } from '../kube/resources.js';
+import { InputError } from '../manifests/errors.js';
+import type { Namespace } from '../scope/namespace.js';
+import { Auditor } from '../tenants/audit.js';
+import {
+  clusterDirOption,
+  configOption,
+  connect,
+  examples,
+  load,
+  namespaceName,
+  quiet,
+  withKubeconfig,
+  type ClusterOptions,
+} from './options.js';
+import { count, note, outputOption, print, table, type OutputOptions } from './output.js';
+
+export function addAudit(program: Command): void {
+  withKubeconfig(program.command('audit').addOption(configOption().makeOptionMandatory()))
+    .description('list existing objects that the rules would refuse; exit 1 if there are any')
+    .argument('[namespace]', 'even one that is not managed yet; default: every managed one', namespaceName)
+    .addOption(clusterDirOption())
+    .addOption(outputOption('table'))
+    .addHelpText(
+      'after',
+      examples(
+        'scopegate audit --config scopegate.yaml',
+        'scopegate audit shop --config scopegate.yaml -o json',
+      ),
+    )
+    .action(run);
+}
+
+async function run(
+  name: string | undefined,
+  options: ClusterOptions & OutputOptions & { config: string },
+): Promise<void> {
+  const installation = await load(options.config);
+  const cluster = await connect(options);
+  const { gate } = buildGate(installation, cluster, quiet);
+  const namespace =
+    name === undefined ? undefined : ((await cluster.get(NAMESPACES, { name })) as Namespace | undefined);
+  if (name !== undefined && !namespace) throw new InputError(`namespace "${name}" does not exist`);
+  if (!namespace) await gate.scope.listOnce();
+  const preview = namespace !== undefined && !gate.scope.includes(namespace);
+  if (preview)
+    note(`namespace "${name}" is not managed; this is a preview of what would be found if it were`);
+
+  const progress = (resource: string, judged: number): void => {
+    const text = `reading ${resource} (${judged} judged so far)`;
+    process.stderr.write(process.stderr.isTTY ? `\r\x1b[K${text}` : `${text}\n`);
+  };
+  const report = await new Auditor(gate, cluster).run(namespace, { progress });
+  if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
+
+  const violations = report.violations.flatMap(({ object: { kind = '', metadata }, findings }) =>
+    findings.map(({ rule, action, message }) => ({
+      namespace: metadata.namespace ?? '',
+      kind,
+      name: metadata.name ?? '',
+      rule,
+      action,
+      message,
+    })),
+  );
+  const { judged, unread } = report;
+  print(options, { judged, preview, violations, unread }, () => {
+    const rows = violations.map((it) => [
+      it.namespace,
+      `${it.kind}/${it.name}`,
+      it.rule,
+      it.action,
+      it.message,
+    ]);
+    const listing =
+      rows.length > 0 ? `${table([['NAMESPACE', 'OBJECT', 'RULE', 'ACTION', 'MESSAGE'], ...rows])}\n\n` : '';
+    return `${listing}${count(judged, 'object')} judged, ${count(violations.length, 'violation')}`;
+  });
+  for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
+  process.exitCode = violations.some(({ action }) => action === 'Deny') ? 1 : unread.length > 0 ? 2 : 0;
+}

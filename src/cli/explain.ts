@@ -1,0 +1,122 @@
+import type { Command } from 'commander';
+import { NAME_LABEL } from '../kube/names.js';
+import { NAMESPACES } from '../kube/resources.js';
+import { meets, meetsAll, negate, selectorText, type Labels, type Requirement } from '../kube/selector.js';
+import { InputError } from '../manifests/errors.js';
+import { getOwn } from '../manifests/json.js';
+import type { Rule } from '../rules/rule.js';
+import { Matcher, type NameReason } from '../scope/matcher.js';
+import type { Namespace } from '../scope/namespace.js';
+import { conditionOf } from '../tenants/phases.js';
+import {
+  clusterDirOption,
+  configOption,
+  connect,
+  examples,
+  load,
+  namespaceName,
+  withKubeconfig,
+  type ClusterOptions,
+} from './options.js';
+import { fields, outputOption, print, table, type OutputOptions } from './output.js';
+
+const BY_NAME: Record<NameReason, [because: string, change: string]> = {
+  own: ["it is Scopegate's own namespace", 'nothing can: it is always managed'],
+  excluded: ['it is in scope.exclude', 'take it out of scope.exclude in the configuration'],
+  always: ['it is in scope.alwaysManaged', 'take it out of scope.alwaysManaged in the configuration'],
+  listed: ['it is in scope.namespaces', 'take it out of scope.namespaces in the configuration'],
+  unlisted: ['it is not in scope.namespaces', 'add it to scope.namespaces in the configuration'],
+  everything: [
+    'there is no selector or list, so every namespace is managed',
+    'add it to scope.exclude in the configuration',
+  ],
+};
+
+export function addExplain(program: Command): void {
+  withKubeconfig(program.command('explain').addOption(configOption().makeOptionMandatory()))
+    .description('say why a namespace is or is not managed')
+    .argument('<namespace>', 'its name', namespaceName)
+    .addOption(clusterDirOption())
+    .addOption(outputOption())
+    .addHelpText('after', examples('scopegate explain shop --config scopegate.yaml'))
+    .action(run);
+}
+
+async function run(
+  name: string,
+  options: ClusterOptions & OutputOptions & { config: string },
+): Promise<void> {
+  const { config, rules } = await load(options.config);
+  const cluster = await connect(options);
+  const namespace = (await cluster.get(NAMESPACES, { name })) as Namespace | undefined;
+  if (!namespace) throw new InputError(`namespace "${name}" does not exist, so it is not managed`);
+  const matcher = new Matcher(config);
+  const { labels = {} } = namespace.metadata;
+  const managed = matcher.matches(name, labels);
+  const reason = matcher.reason(name);
+  const [because, change] = reason ? BY_NAME[reason] : byLabels(name, matcher.requirements, labels);
+  const applying = managed ? rules.all.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
+  const condition = conditionOf(namespace, config.instance);
+  const tenant = condition && { phase: condition.reason, message: condition.message };
+
+  print(options, { namespace: name, managed, because, change, tenant: tenant ?? null, rules: applying }, () =>
+    fields({
+      Namespace: name,
+      Managed: managed ? 'yes' : 'no',
+      Because: because,
+      'To change': change,
+      Tenant: tenant ? `${tenant.phase} (${tenant.message})` : 'no phase recorded',
+      Rules:
+        applying.length > 0
+          ? table(applying.map((rule) => [rule.name, rule.phase, rule.resources.join(', ')])).split('\n')
+          : 'none',
+    }),
+  );
+}
+
+function appliesIn({ resources, namespaceSelector = [] }: Rule, labels: Labels): boolean {
+  return resources.some(({ scope }) => scope !== 'Cluster') && meetsAll(namespaceSelector, labels);
+}
+
+function summarize({ name, phase, resources }: Rule): { name: string; phase: string; resources: string[] } {
+  return { name, phase, resources: [...new Set(resources.flatMap((entry) => entry.resources))] };
+}
+
+export function byLabels(
+  name: string,
+  requirements: readonly Requirement[],
+  labels: Labels,
+): [because: string, change: string] {
+  const unmet = requirements.filter((requirement) => !meets(requirement, labels));
+  const actual = ({ key }: Requirement): string =>
+    getOwn(labels, key) === undefined ? `it has no label ${key}` : `it has ${key}=${labels[key]}`;
+  const because =
+    unmet.length === 0
+      ? `its labels match ${selectorText(requirements)}`
+      : unmet
+          .map(
+            (requirement) => `the selector needs ${selectorText([requirement])}, and ${actual(requirement)}`,
+          )
+          .join('; ');
+
+  // To enter, every requirement must hold. To leave, it is enough to break one.
+  const breakable = requirements.filter(({ key }) => key !== NAME_LABEL).slice(0, 1);
+  const goal = unmet.length > 0 ? requirements : breakable.map(negate);
+  const keys = [...new Set((unmet.length > 0 ? unmet : goal).map(({ key }) => key))];
+  const edits = keys.map((key) => {
+    const about = goal.filter((requirement) => requirement.key === key);
+    if (key === NAME_LABEL) return undefined;
+    if (meetsAll(about, {})) return `${key}-`;
+    const value = [...about.flatMap(({ values = [] }) => values), 'true', 'yes'].find((it) =>
+      meetsAll(about, { [key]: it }),
+    );
+    return value === undefined ? undefined : `${key}=${value}`;
+  });
+  const possible = edits.length > 0 && !edits.includes(undefined);
+  return [
+    because,
+    possible
+      ? `kubectl label namespace ${name} ${edits.join(' ')} --overwrite`
+      : 'no label can; change scope.namespaceSelector',
+  ];
+}

@@ -1,0 +1,213 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { stringify } from 'yaml';
+import { labelValue } from '../kube/names.js';
+import { foldStringData } from '../kube/static-cluster.js';
+import { LICENSE_LABEL } from '../license/checker.js';
+import { standing } from '../license/entitlement.js';
+import { generateKeys, parsePrivateKey, readPublicKeys, type Algorithm } from '../license/keys.js';
+import {
+  extractToken,
+  MAX_TOKEN_BYTES,
+  readClaims,
+  signToken,
+  verifyToken,
+  type Claims,
+} from '../license/token.js';
+import { fileError, InputError } from '../manifests/errors.js';
+import { parseManifests } from '../manifests/files.js';
+import { readStdin, readText } from '../manifests/text.js';
+import { examples, namespaceName } from './options.js';
+import { fields, outputOption, print, type OutputOptions } from './output.js';
+
+const DAY_SECONDS = 86_400;
+
+interface IssueOptions {
+  key: string;
+  product: string;
+  customer: string;
+  issuer?: string;
+  tier: Claims['tier'];
+  features: string[];
+  expires?: number;
+  days?: number;
+  notBefore?: number;
+  secret?: string;
+  namespace?: string;
+}
+
+const list = (text: string, all: string[]): string[] => [
+  ...all,
+  ...text
+    .split(',')
+    .map((it) => it.trim())
+    .filter(Boolean),
+];
+
+function instant(text: string): number {
+  const day = /^(\d{4}-\d\d-\d\d)(?:T[\d:.]+(?:Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
+  // Date would read 30 February as a day in March.
+  if (!day || !(Date.parse(text) >= 0) || !new Date(day).toISOString().startsWith(day)) {
+    throw new InvalidArgumentError('Write a date as 2030-01-31, or a time as 2030-01-31T12:00:00Z.');
+  }
+  return Math.floor(Date.parse(text) / 1000);
+}
+
+function days(text: string): number {
+  if (!(Number(text) > 0 && Number(text) <= 365_000))
+    throw new InvalidArgumentError('It must be a positive number of days.');
+  return Number(text);
+}
+
+export function addLicense(program: Command): void {
+  const license = program
+    .command('license')
+    .description("the vendor's side: make keys, issue and inspect licences");
+  license
+    .command('keygen')
+    .description('make a signing key pair')
+    .option('--out <prefix>', 'writes <prefix>.key (private) and <prefix>.pem (public)', 'vendor')
+    .addOption(new Option('--algorithm <name>').choices(['EdDSA', 'ES256']).default('EdDSA'))
+    .addHelpText('after', examples('scopegate license keygen --out vendor'))
+    .action(keygen);
+  license
+    .command('issue')
+    .description('sign a licence, and print the token or a Secret manifest')
+    .requiredOption('--key <file>', 'the private key')
+    .requiredOption('--product <name>', 'what it is for (aud)')
+    .requiredOption('--customer <name>', 'who it is for (sub)')
+    .option('--issuer <name>', 'who signs it (iss); default: the product')
+    .addOption(new Option('--tier <tier>').choices(['enterprise', 'trial']).default('enterprise'))
+    .option('--features <list>', 'separated by commas; * is all', list, [])
+    .addOption(
+      new Option('--expires <date>', 'when it ends; a date means 00:00 UTC')
+        .argParser(instant)
+        .conflicts('days'),
+    )
+    .option('--days <number>', 'how long it lasts', days)
+    .option('--not-before <date>', 'when it starts; default: now', instant)
+    .option('--secret <name>', 'print a Secret of this name instead of the token')
+    .option('-n, --namespace <name>', "the Secret's namespace", namespaceName)
+    .addHelpText(
+      'after',
+      examples(
+        'scopegate license issue --key vendor.key --product acme-db --customer shop --features autoscaling --days 365 --secret acme-license',
+      ),
+    )
+    .action(issue);
+  license
+    .command('inspect')
+    .description('show a licence, and verify it if given a key; exit 1 if it is not valid')
+    .argument('<file>', 'a token or a Secret manifest, or - for standard input')
+    .option('--key <file>', 'a public key; may be repeated', (file, all: string[]) => [...all, file], [])
+    .option('--product <name>', 'the product it must be for')
+    .addOption(outputOption())
+    .addHelpText(
+      'after',
+      examples('kubectl get secret acme-license -o yaml | scopegate license inspect --key vendor.pem -'),
+    )
+    .action(inspect);
+}
+
+function keygen({ out, algorithm }: { out: string; algorithm: Algorithm }): void {
+  const { privateKey, publicKey } = generateKeys(algorithm);
+  const files = [[`${out}.key`, privateKey, 0o600] as const, [`${out}.pem`, publicKey, 0o644] as const];
+  const existing = files.find(([file]) => existsSync(file));
+  if (existing)
+    throw new InputError(
+      `${existing[0]} exists already, and a key is never overwritten; choose another --out`,
+    );
+  for (const [file, pem, mode] of files) {
+    try {
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, pem, { mode, flag: 'wx' });
+    } catch (error) {
+      throw fileError(file, error);
+    }
+  }
+  console.log(
+    fields({
+      'Private key': `${out}.key (keep it secret)`,
+      'Public key': `${out}.pem (for license.publicKeys)`,
+    }),
+  );
+}
+
+async function issue(options: IssueOptions): Promise<void> {
+  const { product, customer, tier, features, secret, namespace } = options;
+  if (!labelValue.min(1).safeParse(product).success)
+    throw new InputError('--product must be a valid label value, such as acme-db');
+  const now = Math.floor(Date.now() / 1000);
+  const exp =
+    options.expires ?? (options.days && Math.round((options.notBefore ?? now) + options.days * DAY_SECONDS));
+  if (exp === undefined) throw new InputError('say when the licence ends, with --expires or --days');
+  // Backdated, so that it works at once on a cluster whose clock is behind.
+  const nbf = options.notBefore ?? Math.min(now, exp) - 300;
+  if (exp <= nbf) throw new InputError('the licence would end before it starts');
+  const claims = {
+    iss: options.issuer ?? product,
+    sub: customer,
+    aud: product,
+    jti: randomUUID(),
+    nbf,
+    exp,
+    tier,
+    features,
+  };
+  const token = await signToken(claims, parsePrivateKey(readText(options.key), options.key));
+  if (token.length >= MAX_TOKEN_BYTES)
+    throw new InputError('the token would be larger than the limit of 16 KiB');
+  if (!secret) return console.log(token);
+  const metadata = { name: secret, namespace, labels: { [LICENSE_LABEL]: product } };
+  const manifest = { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { license: token } };
+  process.stdout.write(stringify(manifest, { version: '1.1', lineWidth: 0 }));
+}
+
+function tokenBytes(text: string, file: string): Buffer {
+  if (!/\bkind"?\s*:/.test(text)) return Buffer.from(text);
+  const secrets = parseManifests(text, file).map(
+    ({ object }) => foldStringData(object).data as { license?: unknown } | undefined,
+  );
+  const [encoded, extra] = secrets.flatMap((data) =>
+    typeof data?.license === 'string' ? [data.license] : [],
+  );
+  if (encoded === undefined || extra)
+    throw new InputError(`${file}: expected one Secret with a key named "license"`);
+  return Buffer.from(encoded, 'base64');
+}
+
+async function inspect(
+  file: string,
+  options: OutputOptions & { key: string[]; product?: string },
+): Promise<void> {
+  const name = file === '-' ? '<stdin>' : file;
+  const bytes = tokenBytes(file === '-' ? await readStdin() : readText(file), name);
+  const token = extractToken(bytes);
+  const read = typeof token === 'string' ? readClaims(token) : token;
+  if ('defect' in read) throw new InputError(`${name}: ${read.detail}`);
+  const { claims } = read;
+  const checked =
+    options.key.length > 0
+      ? await verifyToken(bytes, readPublicKeys(options.key), options.product)
+      : undefined;
+  const problem = checked && 'defect' in checked ? checked.detail : undefined;
+  const state = standing(claims, { now: Date.now(), graceDays: 0 });
+  const time = (seconds?: number): string | undefined =>
+    seconds === undefined ? undefined : new Date(seconds * 1000).toISOString();
+  print(options, { claims, state, verified: checked !== undefined && !problem, problem }, () =>
+    fields({
+      Product: [claims.aud].flat().join(', '),
+      Customer: claims.sub,
+      Issuer: claims.iss,
+      ID: claims.jti,
+      Tier: claims.tier,
+      Features: claims.features.join(', ') || 'none',
+      Starts: time(claims.nbf),
+      Ends: `${time(claims.exp)}${state === 'valid' ? '' : ` (${state})`}`,
+      Verified: problem ? `no: ${problem}` : checked ? 'yes' : 'not checked; pass --key',
+    }),
+  );
+  process.exitCode = problem || state !== 'valid' ? 1 : 0;
+}

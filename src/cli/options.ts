@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { pino } from 'pino';
+import { loadConfig } from '../config/load.js';
+import { loadInstallation, type Installation } from '../installation.js';
+import { ApiServer } from '../kube/api-server.js';
+import type { Cluster } from '../kube/cluster.js';
+import { inPod, loadCredentials } from '../kube/credentials.js';
+import { Http } from '../kube/http.js';
+import { isDnsLabel } from '../kube/names.js';
+import { StaticCluster } from '../kube/static-cluster.js';
+import { InputError } from '../manifests/errors.js';
+import { readManifests } from '../manifests/files.js';
+
+export const quiet = pino({ level: 'silent' });
+
+export interface ClusterOptions {
+  kubeconfig?: string;
+  context?: string;
+  clusterDir?: string;
+}
+
+export const configOption = (): Option =>
+  new Option('-c, --config <file>', 'the configuration file').env('SCOPEGATE_CONFIG');
+
+export const clusterDirOption = (): Option =>
+  new Option('--cluster-dir <folder>', 'a folder of manifests that stands in for the cluster').conflicts(
+    'kubeconfig',
+  );
+
+export const withKubeconfig = (command: Command): Command =>
+  command
+    .option('--kubeconfig <file>', "default: $KUBECONFIG, the pod's credentials, or ~/.kube/config")
+    .option('--context <name>', 'the kubeconfig context to use');
+
+export const examples = (...lines: string[]): string =>
+  `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+
+export function namespaceName(text: string): string {
+  if (!isDnsLabel(text)) throw new InvalidArgumentError('It is not a valid namespace name.');
+  return text;
+}
+
+export const load = (file: string): Promise<Installation> => loadInstallation(loadConfig(file));
+
+/** Commands that only read find their cluster as kubectl does. `serve` never does. */
+export async function connect({ kubeconfig, context, clusterDir }: ClusterOptions): Promise<Cluster> {
+  if (clusterDir) return new StaticCluster(readManifests([clusterDir]).map(({ object }) => object));
+  const ambient =
+    process.env.KUBECONFIG?.split(delimiter) ?? (inPod() ? [] : [join(homedir(), '.kube', 'config')]);
+  const files = kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file));
+  if (files.length === 0 && !inPod())
+    throw new InputError('found no kubeconfig; pass --kubeconfig or set KUBECONFIG');
+  return new ApiServer(new Http(await loadCredentials(files, context)), quiet);
+}

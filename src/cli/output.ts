@@ -1,0 +1,53 @@
+import { Option } from 'commander';
+
+const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90 };
+
+export function paint(
+  colour: keyof typeof COLOURS,
+  text: string,
+  stream: NodeJS.WriteStream = process.stdout,
+): string {
+  return stream.isTTY && !process.env.NO_COLOR ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text;
+}
+
+/** Text from objects and tokens must not pass for a line, or a terminal command, of its own. */
+export const plain = (text: string): string => text.replace(/\p{Cc}+/gu, ' ');
+
+export interface OutputOptions {
+  output?: string;
+}
+
+export const outputOption = (usual = 'text'): Option =>
+  new Option('-o, --output <format>', 'output format').choices([usual, 'json']).default(usual);
+
+export function print({ output }: OutputOptions, value: unknown, text: () => string): void {
+  console.log(output === 'json' ? JSON.stringify(value, null, 2) : text());
+}
+
+export function note(text: string): void {
+  console.error(`${paint('grey', 'note:', process.stderr)} ${plain(text)}`);
+}
+
+export function table(rows: readonly (readonly string[])[], gap = 3): string {
+  const widths: number[] = [];
+  for (const row of rows)
+    row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => plain(cell).padEnd((widths[column] ?? 0) + gap))
+        .join('')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+/** `Label: value` lines, as in `kubectl describe`. A field with no lines is left out. */
+export function fields(entries: Record<string, string | undefined | readonly string[]>): string {
+  const rows = Object.entries(entries).flatMap(([label, lines]) =>
+    [lines ?? []].flat().map((line, index) => [index === 0 ? `${label}:` : '', line]),
+  );
+  return table(rows, 2);
+}
+
+export const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;

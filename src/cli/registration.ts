@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import { stringify } from 'yaml';
+import { InputError } from '../manifests/errors.js';
+import { readText } from '../manifests/text.js';
+import { withCas } from '../registration/bundle.js';
+import { pemBlocks } from '../registration/certificates.js';
+import { emptyConfiguration, entriesFor } from '../registration/entries.js';
+import { configOption, examples, load } from './options.js';
+import { note, outputOption, print, type OutputOptions } from './output.js';
+
+export function addRegistration(program: Command): void {
+  program
+    .command('registration')
+    .description('print the webhook configurations, for keeping in git')
+    .addOption(configOption().makeOptionMandatory())
+    .option('--ca-file <file>', 'the CA bundle to put in every entry')
+    .addOption(outputOption('yaml'))
+    .addHelpText(
+      'after',
+      examples('scopegate registration --config scopegate.yaml --ca-file ca.crt > webhooks.yaml'),
+    )
+    .action(run);
+}
+
+async function run(options: OutputOptions & { config: string; caFile?: string }): Promise<void> {
+  const { config, rules } = await load(options.config);
+  const cas = options.caFile ? pemBlocks(readText(options.caFile)) : undefined;
+  if (cas?.length === 0) throw new InputError(`${options.caFile}: holds no PEM certificate`);
+  // Teams that keep these in git leave `registration` out, so that the server writes nothing.
+  const registration = config.registration ?? {
+    service: { name: config.instance, port: 443 },
+    failurePolicy: 'Fail',
+    clusterFailurePolicy: 'Ignore',
+    timeoutSeconds: 10,
+  };
+  const items = (['validate', 'mutate'] as const).flatMap((phase) => {
+    const webhooks = entriesFor(config, registration, rules, phase).map((entry) =>
+      cas ? withCas(entry, cas) : entry,
+    );
+    return webhooks.length > 0 || phase === 'validate'
+      ? { ...emptyConfiguration(config.instance, phase), webhooks }
+      : [];
+  });
+  print(options, { apiVersion: 'v1', kind: 'List', items }, () =>
+    items
+      .map((item) => stringify(item, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }))
+      .join('---\n')
+      .trimEnd(),
+  );
+  if (!cas) note('the entries have no caBundle; pass --ca-file, or have one injected');
+}

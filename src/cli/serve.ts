@@ -1,0 +1,54 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { createLog, LOG_LEVELS } from '../ops/log.js';
+import { clusterDirOption, configOption, examples } from './options.js';
+
+interface Options {
+  config: string;
+  kubeconfig?: string;
+  clusterDir?: string;
+  host?: string;
+  port: number;
+  opsPort: number;
+  logLevel: string;
+}
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError('A port is a number from 0 to 65535.');
+  return Number(text);
+}
+
+export function addServe(program: Command): void {
+  program
+    .command('serve')
+    .description('serve admission reviews')
+    .addOption(configOption().makeOptionMandatory())
+    .option('--kubeconfig <file>', "default: the pod's credentials, never the ambient kubeconfig")
+    .addOption(clusterDirOption())
+    .option('--host <address>', 'default: every address in a pod, and 127.0.0.1 elsewhere')
+    .option('--port <number>', 'HTTPS: /validate and /mutate', port, 9443)
+    .option('--ops-port <number>', 'HTTP: /livez, /readyz, /metrics and /debug/scope', port, 8081)
+    .addOption(new Option('--log-level <level>').choices(LOG_LEVELS).default('info'))
+    .addHelpText(
+      'after',
+      examples(
+        'scopegate serve --config scopegate.yaml --cluster-dir ./cluster',
+        'scopegate serve --config scopegate.yaml --kubeconfig ./kubeconfig --port 8443',
+      ),
+    )
+    .action(run);
+}
+
+async function run({ logLevel, ...options }: Options): Promise<void> {
+  const log = createLog(logLevel);
+  const { serve } = await import('../app.js');
+  const server = await serve({ ...options, log });
+  // A promise that users' code forgot to await must not take admission down.
+  process.on('unhandledRejection', (error) => log.error({ err: error }, 'unhandled rejection'));
+  const signal = await new Promise<NodeJS.Signals>((resolve) =>
+    process.on('SIGTERM', resolve).once('SIGINT', resolve),
+  );
+  log.info({ signal }, 'shutting down');
+  // Ctrl-C means that a person is waiting, and that no endpoints need to catch up.
+  await server.close(signal === 'SIGINT' ? { drainSeconds: 0 } : {});
+}

@@ -1,0 +1,116 @@
+import type { Command } from 'commander';
+import { configFrom } from '../config/load.js';
+import { buildGate, type Installation } from '../installation.js';
+import type { Cluster } from '../kube/cluster.js';
+import { summarize, type LicenseSummary } from '../license/summary.js';
+import { readReplicas, readStatus, type Status } from '../ops/status.js';
+import {
+  configOption,
+  connect,
+  examples,
+  load,
+  namespaceName,
+  quiet,
+  withKubeconfig,
+  type ClusterOptions,
+} from './options.js';
+import { count, fields, outputOption, print, type OutputOptions } from './output.js';
+
+interface Options extends ClusterOptions, OutputOptions {
+  config?: string;
+  namespace?: string;
+  instance?: string;
+  opsUrl: string[];
+}
+
+export function addStatus(program: Command): void {
+  withKubeconfig(program.command('status').addOption(configOption()))
+    .description("show the installation's health; exit 1 if something is wrong")
+    .argument('[ops-url...]', "replicas' ops URLs, to compare their digests")
+    .option(
+      '-n, --namespace <name>',
+      "Scopegate's namespace, without --config (default: scopegate-system)",
+      namespaceName,
+    )
+    .option('--instance <name>', 'its instance name, without --config (default: scopegate)', namespaceName)
+    .option(
+      '--ops-url <url>',
+      'the same as an argument; may be repeated',
+      (url, all: string[]) => [...all, ...url.split(',')],
+      [],
+    )
+    .addOption(outputOption())
+    .addHelpText(
+      'after',
+      examples('scopegate status', 'scopegate status http://127.0.0.1:8081 http://127.0.0.1:8082'),
+    )
+    .action(run);
+}
+
+async function run(urls: string[], options: Options): Promise<void> {
+  const installation = options.config ? await load(options.config) : undefined;
+  const config =
+    installation?.config ?? configFrom({ namespace: options.namespace, instance: options.instance });
+  const cluster = await connect(options);
+  const status = await readStatus(cluster, config, installation !== undefined);
+  // The leader's note is as old as its last renewal, so the Secrets are read when the keys are at hand.
+  if (installation)
+    status.license = (await readLicense(installation, cluster).catch(() => undefined)) ?? status.license;
+  if (status.license?.licensed === false) status.problems.push(`no valid licence: ${status.license.note}`);
+  if (urls.length + options.opsUrl.length > 0) await readReplicas([...urls, ...options.opsUrl], status);
+  print(options, status, () => describe(status));
+  process.exitCode = status.problems.length > 0 ? 1 : 0;
+}
+
+async function readLicense(
+  installation: Installation,
+  cluster: Cluster,
+): Promise<LicenseSummary | undefined> {
+  const { checker } = buildGate(installation, cluster, quiet);
+  return checker && summarize(await checker.readLive(), checker.clock);
+}
+
+function describe({
+  instance,
+  namespace,
+  leader,
+  registration,
+  namespaces,
+  license,
+  certificateExpires,
+  replicas,
+  digestsAgree,
+  problems,
+}: Status): string {
+  const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
+  return fields({
+    Instance: `${instance} in ${namespace}`,
+    Leader: leader ? `${leader.identity} (renewed ${leader.renewedSecondsAgo} s ago)` : 'none',
+    Registration: registration.map(
+      ({ kind, entries }) => `${kind}: ${entries ? entries.join(', ') || 'no entries' : 'absent'}`,
+    ),
+    Namespaces: `${namespaces.managed} managed${phases.length > 0 ? `; tenants: ${phases.map(([phase, n]) => `${n} ${phase}`).join(', ')}` : ''}`,
+    Licence: license
+      ? [
+          license.licensed
+            ? `valid until ${license.expires}; features: ${license.features.join(', ') || 'none'}`
+            : `${license.note}`,
+          ...(license.licensed && license.note ? [license.note] : []),
+          ...license.secrets.map(
+            (it) => `Secret ${it.secret}: ${it.problem ?? `${it.state}, ${it.tier}, for ${it.customer}`}`,
+          ),
+        ]
+      : 'not configured',
+    Certificate: certificateExpires ? `expires ${certificateExpires}` : 'unknown',
+    Replicas: replicas?.map(({ url, report, problem }) =>
+      report
+        ? `${url}: ${report.ready ? 'ready' : 'not ready'}, watch ${report.watch.stale ? 'stale' : 'fresh'}, scope ${report.digests.scope}, config ${report.digests.config}`
+        : `${url}: ${problem}`,
+    ),
+    Digests:
+      digestsAgree === undefined
+        ? undefined
+        : `${digestsAgree ? 'agree' : 'differ'} on ${count(replicas?.filter(({ report }) => report).length ?? 0, 'replica')}`,
+    Problems: problems.length > 0 ? problems : 'none',
+  });
+}

@@ -1,0 +1,118 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Logger } from 'pino';
+import type { Config } from './config/schema.js';
+import type { Cluster } from './kube/cluster.js';
+import { LicenseChecker } from './license/checker.js';
+import { readPublicKeys, type Key } from './license/keys.js';
+import { licenseFrom, NO_LICENSE } from './license/license.js';
+import { InputError, messageOf } from './manifests/errors.js';
+import { readManifests } from './manifests/files.js';
+import { isObject } from './manifests/json.js';
+import { digestOf } from './ops/replica.js';
+import type { Gate } from './rules/decide.js';
+import { compilePolicies } from './rules/policy-files.js';
+import { RuleSet } from './rules/rule-set.js';
+import type { Rule } from './rules/rule.js';
+import { scopedReader } from './scope/reader.js';
+import { Scope } from './scope/scope.js';
+import type { Controller, Subscriber } from './tenants/api.js';
+import { compileTemplates, type Template } from './tenants/templates.js';
+
+/** What code adds to Scopegate. */
+export interface Extensions {
+  rules?: readonly Rule[];
+  subscribers?: readonly Subscriber[];
+  controllers?: readonly Controller[];
+}
+
+/** A configuration with every file that it names read and checked. */
+export interface Installation {
+  config: Config;
+  rules: RuleSet;
+  subscribers: Subscriber[];
+  controllers: Controller[];
+  templates: Template[];
+  keys: Key[];
+  notices: string[];
+  /** Equal on replicas that give the same verdicts, wherever their files are. */
+  digest: string;
+}
+
+export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
+  const policies = readManifests(config.policies);
+  const { rules, notices } = compilePolicies(policies, { licensing: config.license !== undefined });
+  const templates = compileTemplates(readManifests(config.tenants.templates));
+  const keys = readPublicKeys(config.license?.publicKeys ?? []);
+  const code = [given];
+  for (const file of config.modules) code.push(await loadModule(file));
+  rules.push(...code.flatMap((part) => part.rules ?? []));
+  const subscribers = code.flatMap((part) => part.subscribers ?? []);
+  const controllers = code.flatMap((part) => part.controllers ?? []);
+
+  const workers = [...subscribers, ...controllers].map(({ name }) => name);
+  const taken = ['tenants', 'provisioning', 'audit', ...workers].find(
+    (name, index, all) => all.indexOf(name) < index,
+  );
+  if (taken) throw new InputError(`the name "${taken}" is taken by another subscriber or controller`);
+  if (workers.length > 0 && !config.tenants.enabled) {
+    throw new InputError(`"${workers[0]}" would never run, since tenants.enabled is false`);
+  }
+  if (rules.length === 0) notices.push('no rules are loaded, so every request is admitted');
+
+  const { instance, namespace, scope, license, tenants, registration } = config;
+  const digest = digestOf([
+    { instance, namespace, scope, registration, tenants: { ...tenants, templates } },
+    license && { ...license, publicKeys: keys.map(({ key }) => key.export({ format: 'jwk' })) },
+    policies.map(({ object }) => object),
+    config.modules.map((file) => readFileSync(file, 'utf8')),
+    rules.map(({ name }) => name),
+  ]);
+  return { config, rules: new RuleSet(rules), subscribers, controllers, templates, keys, notices, digest };
+}
+
+/** Takes whatever a module exports, alone or in lists, that is a rule, a subscriber or a controller. */
+async function loadModule(file: string): Promise<Extensions> {
+  let exported: Record<string, unknown>;
+  try {
+    exported = (await import(pathToFileURL(resolve(file)).href)) as Record<string, unknown>;
+  } catch (error) {
+    const hint = file.endsWith('.ts') ? '; compile it to JavaScript first' : '';
+    throw new InputError(`${file}: cannot be loaded: ${messageOf(error)}${hint}`);
+  }
+  const values = [...new Set(Object.values(exported).flat())].filter(isObject);
+  const having = <T>(...methods: string[]): T[] =>
+    values.filter((value) => methods.some((method) => typeof value[method] === 'function')) as T[];
+  const found = {
+    rules: having<Rule>('evaluate'),
+    subscribers: having<Subscriber>('enter', 'leave'),
+    controllers: having<Controller>('reconcile'),
+  };
+  if (Object.values(found).flat().length === 0)
+    throw new InputError(`${file}: exports no rule, subscriber or controller`);
+  return found;
+}
+
+/** The parts that judge requests against `cluster`. Nothing is read until `start`. */
+export function buildGate(
+  { config, rules, keys }: Installation,
+  cluster: Cluster,
+  log: Logger,
+): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
+  const scope = new Scope(
+    config,
+    cluster,
+    rules.all.some((rule) => rule.readsNamespace),
+  );
+  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
+  const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
+  return {
+    gate: { instance: config.instance, rules, scope, reader: scopedReader(cluster, scope), license },
+    checker,
+    start(signal) {
+      scope.start(signal);
+      checker?.start(signal);
+    },
+  };
+}

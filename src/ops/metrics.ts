@@ -1,0 +1,135 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { summarize } from '../license/summary.js';
+import type { Decision } from '../rules/decide.js';
+import type { Phase } from '../rules/rule.js';
+import { countPhases } from '../tenants/phases.js';
+import { whyNotReady, type Replica } from './replica.js';
+
+const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+const OUTCOMES = [
+  'allowed',
+  'patched',
+  'denied',
+  'unmanaged',
+  'no-rules',
+  'exempt',
+  'invalid',
+  'unavailable',
+  'error',
+];
+
+/** One value, or one for each value of the metric's label. Undefined leaves the series out. */
+type Reading = number | boolean | undefined | Record<string, number>;
+
+function outcomeOf(result: Decision | number): string {
+  if (typeof result === 'number') return result < 500 ? 'invalid' : result === 503 ? 'unavailable' : 'error';
+  return result.skipped ?? (!result.allowed ? 'denied' : result.patch.length > 0 ? 'patched' : 'allowed');
+}
+
+/** No label holds a namespace's name, so no series grows with the cluster. */
+export class Metrics {
+  readonly registry = new Registry();
+  private readonly reviews = this.counter('reviews_total', 'Reviews, by webhook and outcome.', [
+    'webhook',
+    'outcome',
+  ]);
+  private readonly violations = this.counter('violations_total', 'Violations, by rule and action.', [
+    'rule',
+    'action',
+  ]);
+  private readonly failures = this.counter('rule_failures_total', 'Rules that threw or overran.', ['rule']);
+  private readonly duration = new Histogram({
+    name: 'scopegate_review_duration_seconds',
+    help: 'From the first byte of a review to its answer.',
+    labelNames: ['webhook'],
+    buckets: BUCKETS,
+    registers: [this.registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+    // A series that starts at zero lets rate() see its first increase.
+    for (const webhook of ['validate', 'mutate'])
+      for (const outcome of OUTCOMES) this.reviews.inc({ webhook, outcome }, 0);
+  }
+
+  observe(webhook: Phase, result: Decision | number, seconds: number): void {
+    this.reviews.inc({ webhook, outcome: outcomeOf(result) });
+    this.duration.observe({ webhook }, seconds);
+    if (typeof result === 'number') return;
+    for (const { rule, action } of result.findings) this.violations.inc({ rule, action });
+    for (const { rule } of result.failures) this.failures.inc({ rule });
+  }
+
+  /** Everything else is read from the replica's own state at each scrape. */
+  expose(replica: Replica): void {
+    const { scope, checker, identity, registrars, config } = replica;
+    const { counts, cache, matcher } = scope;
+    const license = (): ReturnType<typeof summarize> | undefined =>
+      checker && summarize(checker.installed(), checker.clock);
+    const seconds = (ms: number | undefined): number | undefined => (ms ? ms / 1000 : undefined);
+    const tenants = (): Reading =>
+      config.tenants.enabled
+        ? countPhases(
+            cache.values(),
+            (it) => scope.includes(it) && it.metadata.name !== matcher.own,
+            config.instance,
+          )
+        : undefined;
+
+    this.read('live_reads_total', 'Namespaces read from the API server.', () => counts.reads);
+    this.read('live_read_failures_total', 'Live reads that failed.', () => counts.failedReads);
+    this.read(
+      'live_read_fallbacks_total',
+      'Checks whose live read failed: enforced from the cache, or left unanswered.',
+      () => ({ enforced: counts.enforcedFromCache, unanswered: counts.unanswered }),
+      'result',
+    );
+    this.read(
+      'watch_age_seconds',
+      'Time since the namespace watch was last heard from.',
+      () => cache.ageMs / 1000,
+    );
+    this.read('watch_stale', '1 while the namespace watch cannot be trusted.', () => cache.stale);
+    this.read('managed_namespaces', 'Namespaces in scope.', () => scope.managedNames().length);
+    this.read('tenants', 'Tenants, by phase.', tenants, 'phase');
+    this.read('leader', '1 on the replica that holds the Lease.', () => replica.election?.leading ?? false);
+    this.read('ready', '1 while /readyz succeeds.', () => whyNotReady(replica) === undefined);
+    this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => replica.intake.inFlight);
+    this.read('registration_writes_total', 'Writes to the webhook configurations.', () =>
+      registrars.reduce((sum, { writes }) => sum + writes, 0),
+    );
+    this.read('registration_missing', '1 while a needed webhook configuration does not exist.', () =>
+      registrars.some((registrar) => registrar.needed && registrar.absent),
+    );
+    this.read('license_valid', '1 while a valid licence is in scope.', () => license()?.licensed);
+    this.read('license_expiry_timestamp_seconds', 'When the licence ends.', () =>
+      seconds(Date.parse(license()?.expires ?? '')),
+    );
+    this.read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
+      seconds(identity.expiry),
+    );
+  }
+
+  private counter(name: string, help: string, labelNames: string[]): Counter {
+    return new Counter({ name: `scopegate_${name}`, help, labelNames, registers: [this.registry] });
+  }
+
+  private read(name: string, help: string, reading: () => Reading, label = ''): void {
+    const collect = (): void => {
+      const value = reading();
+      metric.reset();
+      if (value === undefined) metric.remove({});
+      else if (typeof value !== 'object') metric.inc(Number(value));
+      else for (const [key, count] of Object.entries(value)) metric.inc({ [label]: key }, count);
+    };
+    const options = {
+      name: `scopegate_${name}`,
+      help,
+      labelNames: label ? [label] : [],
+      registers: [this.registry],
+      collect,
+    };
+    const metric: Counter | Gauge = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+  }
+}

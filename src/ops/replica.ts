@@ -1,0 +1,89 @@
+import { createHash } from 'node:crypto';
+import type { Config } from '../config/schema.js';
+import type { Election } from '../kube/lease.js';
+import { selectorText } from '../kube/selector.js';
+import type { LicenseChecker } from '../license/checker.js';
+import { summarize, type LicenseSummary } from '../license/summary.js';
+import type { Identity } from '../registration/identity.js';
+import type { Registrar } from '../registration/registrar.js';
+import type { Scope } from '../scope/scope.js';
+
+/** The leader keeps a LeaderNote here on its Lease, for those who have a kubeconfig and nothing else. */
+export const NOTE_ANNOTATION = 'scopegate.dev/status';
+
+/** The parts of a running replica, as far as operations read them. */
+export interface Replica {
+  name: string;
+  config: Config;
+  configDigest: string;
+  scope: Scope;
+  checker: LicenseChecker | undefined;
+  identity: Identity;
+  registrars: readonly Registrar[];
+  election: Election | undefined;
+  intake: { inFlight: number };
+  stopping: boolean;
+}
+
+export interface LeaderNote {
+  license?: LicenseSummary | undefined;
+  certificateExpires?: string | undefined;
+}
+
+/** What `/debug/scope` answers. */
+export interface ScopeReport extends LeaderNote {
+  replica: string;
+  leader: boolean;
+  ready: boolean;
+  mode: string;
+  selector: string | null;
+  watch: { ageSeconds: number; stale: boolean; problem?: string | undefined };
+  digests: { scope: string; config: string };
+  managed: string[];
+}
+
+export const digestOf = (value: unknown): string =>
+  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+
+/** A stale watch is not among these: it would make every replica unready at once. */
+export function whyNotReady({ stopping, scope, identity, registrars }: Replica): string | undefined {
+  if (stopping) return 'shutting down';
+  if (!scope.cache.hasSynced)
+    return `waiting for the first list of namespaces${scope.cache.problem ? `: ${scope.cache.problem}` : ''}`;
+  if (identity.accepted) return undefined;
+  if (identity.problem) return `no certificate: ${identity.problem}`;
+  const problem = registrars.find(({ cache }) => cache.problem)?.cache.problem;
+  return `waiting for the registration to trust this replica's certificate${problem ? `: ${problem}` : ''}`;
+}
+
+export function leaderNote({ checker, identity }: Replica, maxSecrets = Infinity): LeaderNote {
+  const license = checker && summarize(checker.installed(), checker.clock);
+  const { expiry } = identity;
+  return {
+    license: license && { ...license, secrets: license.secrets.slice(0, maxSecrets) },
+    certificateExpires: expiry === undefined ? undefined : new Date(expiry).toISOString(),
+  };
+}
+
+export function scopeReport(replica: Replica): ScopeReport {
+  const { scope } = replica;
+  const managed = scope.managedNames().sort();
+  return {
+    replica: replica.name,
+    leader: replica.election?.leading ?? false,
+    ready: whyNotReady(replica) === undefined,
+    mode: scope.mode,
+    selector: selectorText(scope.matcher.requirements) || null,
+    watch: {
+      ageSeconds: Math.round(scope.cache.ageMs) / 1000,
+      stale: scope.cache.stale,
+      problem: scope.cache.problem,
+    },
+    digests: {
+      scope: digestOf(managed.map((name) => [name, scope.cache.get(name)?.metadata.uid])),
+      config: replica.configDigest,
+    },
+    ...leaderNote(replica),
+    managed,
+  };
+}

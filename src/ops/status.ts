@@ -1,0 +1,122 @@
+import type { Config } from '../config/schema.js';
+import type { Cluster } from '../kube/cluster.js';
+import { LEASES, type LeaseSpec } from '../kube/lease.js';
+import { NAMESPACES, SECRETS } from '../kube/resources.js';
+import { meetsAll, requirementsOf } from '../kube/selector.js';
+import { messageOf } from '../manifests/errors.js';
+import { expiryOf } from '../registration/certificates.js';
+import { CONFIGURATIONS, type Entry } from '../registration/entries.js';
+import { entriesIn } from '../registration/registrar.js';
+import { materialOf } from '../registration/stores.js';
+import { Matcher } from '../scope/matcher.js';
+import { trimNamespace, type Namespace } from '../scope/namespace.js';
+import { countPhases, type TenantPhase } from '../tenants/phases.js';
+import { NOTE_ANNOTATION, type LeaderNote, type ScopeReport } from './replica.js';
+
+export interface Status extends LeaderNote {
+  instance: string;
+  namespace: string;
+  leader: { identity: string; renewedSecondsAgo: number } | null;
+  /** `entries` is null for a configuration that does not exist. */
+  registration: { kind: string; entries: string[] | null }[];
+  namespaces: { managed: number; phases: Record<TenantPhase, number> };
+  replicas?: { url: string; report?: Omit<ScopeReport, 'managed'>; problem?: string }[];
+  digestsAgree?: boolean;
+  problems: string[];
+}
+
+/** The installation as the cluster shows it. Without its real configuration, the scope is read off the entries. */
+export async function readStatus(cluster: Cluster, config: Config, configured: boolean): Promise<Status> {
+  const { instance, namespace } = config;
+  const problems: string[] = [];
+
+  const lease = await cluster.get(LEASES, { namespace, name: instance });
+  const { holderIdentity, renewTime = '', leaseDurationSeconds = 0 } = (lease?.spec ?? {}) as LeaseSpec;
+  const renewedSecondsAgo = Math.max(Math.round((Date.now() - Date.parse(renewTime)) / 1000), 0);
+  if (!lease)
+    problems.push(
+      `no Lease ${namespace}/${instance}: no replica has run, or it is installed under another name`,
+    );
+  else if (!holderIdentity) problems.push('nobody holds the Lease; is any replica running?');
+  else if (renewedSecondsAgo > leaseDurationSeconds)
+    problems.push('the Lease has run out; is any replica running?');
+
+  const resources = Object.values(CONFIGURATIONS);
+  const found = await Promise.all(resources.map((resource) => cluster.get(resource, { name: instance })));
+  const entries = found.flatMap(entriesIn);
+  if (entries.length === 0) problems.push('no webhook is registered, so nothing is enforced');
+  else if (!found[0]) problems.push(`there is no ${resources[0]?.kind}, so nothing is validated`);
+
+  const matcher = new Matcher(config);
+  const managed = ({ metadata: { name, labels } }: Namespace): boolean =>
+    configured
+      ? matcher.matches(name, labels)
+      : name === namespace || entries.some((entry) => manages(entry, labels));
+  const all: Namespace[] = [];
+  for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, false));
+  const phases = countPhases(
+    all,
+    (it) => config.tenants.enabled && it.metadata.name !== namespace && managed(it),
+    instance,
+  );
+  if (phases.Failed > 0)
+    problems.push(`tenants in phase Failed: ${phases.Failed}; "scopegate explain" gives the cause`);
+
+  const note = JSON.parse(lease?.metadata.annotations?.[NOTE_ANNOTATION] ?? '{}') as LeaderNote;
+  const certificateExpires =
+    note.certificateExpires ?? (await storedExpiry(cluster, config).catch(() => undefined));
+  if (Date.parse(certificateExpires ?? '') < Date.now()) problems.push('the certificate has expired');
+  return {
+    instance,
+    namespace,
+    leader: holderIdentity ? { identity: holderIdentity, renewedSecondsAgo } : null,
+    registration: resources.map(({ kind }, index) => ({
+      kind,
+      entries: found[index]
+        ? entriesIn(found[index]).map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
+        : null,
+    })),
+    namespaces: { managed: all.filter(managed).length, phases },
+    license: note.license,
+    certificateExpires,
+    problems,
+  };
+}
+
+const manages = (entry: Entry, labels: Record<string, string> | undefined): boolean =>
+  /^(?:always-)?managed\./.test(entry.name) && meetsAll(requirementsOf(entry.namespaceSelector), labels);
+
+async function storedExpiry(cluster: Cluster, { instance, namespace }: Config): Promise<string> {
+  const secret = await cluster.get(SECRETS, { namespace, name: `${instance}-tls` });
+  return new Date(expiryOf(materialOf(secret)['tls.crt'] ?? '')).toISOString();
+}
+
+/** Adds to `status` what the replicas say of themselves. */
+export async function readReplicas(urls: readonly string[], status: Status): Promise<void> {
+  status.replicas = await Promise.all(urls.map(readReplica));
+  const digests = new Set<string>();
+  for (const { url, report, problem } of status.replicas) {
+    if (report) digests.add(JSON.stringify(report.digests));
+    if (problem) status.problems.push(`${url} did not report: ${problem}`);
+    if (report?.ready === false) status.problems.push(`${url} is not ready`);
+    if (report?.watch.stale)
+      status.problems.push(`${url} has a stale watch: ${report.watch.problem ?? 'not heard from'}`);
+  }
+  if (digests.size > 0) status.digestsAgree = digests.size === 1;
+  if (digests.size > 1)
+    status.problems.push("the replicas' digests differ: a rollout is under way, or a watch lags");
+}
+
+async function readReplica(url: string): Promise<NonNullable<Status['replicas']>[number]> {
+  try {
+    const base = url.includes('://') ? url : `http://${url}`;
+    const response = await fetch(`${base.replace(/(?:\/debug\/scope)?\/*$/, '')}/debug/scope`, {
+      signal: AbortSignal.timeout(5000),
+    });
+    if (!response.ok) return { url, problem: `HTTP ${response.status}` };
+    const { managed: _, ...report } = (await response.json()) as ScopeReport;
+    return report.digests ? { url, report } : { url, problem: 'not a Scopegate ops port' };
+  } catch (error) {
+    return { url, problem: messageOf((error as Error).cause ?? error) };
+  }
+}
