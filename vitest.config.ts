@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { CONTROL_PLANE, howToGet, installTools } from './test/support/tools.js';
 
@@ -9,8 +12,12 @@ if (missing.length > 0) {
   process.on('exit', () => console.error(banner));
 }
 
+const scratch = mkdtempSync(join(tmpdir(), 'scopegate-test-'));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
+
 export default defineConfig({
   test: {
+    env: { TMPDIR: scratch },
     include: ['test/**/*.test.ts'],
     exclude: missing.length > 0 ? ['test/cluster/**'] : [],
     // Cluster tests spend most of their time waiting on other processes.

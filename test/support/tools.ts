@@ -41,9 +41,10 @@ export function installTools(names: Tool[]): Tool[] {
   const missing = names.filter((name) => !hasTool(name));
   const installer = ['micromamba', 'mamba', 'conda'].map(find).find(Boolean);
   if (missing.length === 0 || !installer) return missing;
-  console.error(`Installing ${missing.join(', ')} from conda-forge into ${PREFIX}`);
+  console.error(`Installing ${names.join(', ')} from conda-forge into ${PREFIX}`);
   const verb = existsSync(join(PREFIX, 'conda-meta')) ? 'install' : 'create';
-  const packages = new Set(missing.map((name) => PACKAGES[name]));
+  // All of them, so that the client's version matches the server's.
+  const packages = new Set(names.map((name) => PACKAGES[name]));
   spawnSync(installer, [verb, '-y', '-p', PREFIX, '--override-channels', '-c', 'conda-forge', ...packages], {
     stdio: ['ignore', 2, 2],
   });
