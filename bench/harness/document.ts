@@ -1,0 +1,38 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism, cpus, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { format, resolveConfig } from 'prettier';
+import { ROOT } from '../../test/support/tools.js';
+import { svg } from './chart.js';
+import { targetTable } from './figures.js';
+import type { Findings } from './scenario.js';
+
+const PAGE = join(ROOT, 'docs/performance.md');
+
+export const machine = (): string =>
+  `${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GiB, ` +
+  `Linux ${process.arch}, Node ${process.versions.node}`;
+
+export const tidy = async (markdown: string): Promise<string> =>
+  format(markdown, { ...(await resolveConfig(PAGE)), parser: 'markdown' });
+
+export const markdownOf = ({ blocks, targets }: Findings): string =>
+  [...blocks, targetTable(targets)].join('\n\n');
+
+/** Replaces what stands between the scenario's markers, and its chart. */
+export async function writeSection(name: string, findings: Findings): Promise<void> {
+  const page = readFileSync(PAGE, 'utf8');
+  const [open, close] = [`<!-- figures:${name} -->`, `<!-- /figures:${name} -->`];
+  const [from, to] = [page.indexOf(open), page.indexOf(close)];
+  if (from < 0 || to < from) throw new Error(`${PAGE}: needs the line ${open} and, after it, ${close}`);
+  const { chart } = findings;
+  const image = `performance-${name}.svg`;
+  if (chart) writeFileSync(join(ROOT, 'docs', image), svg(chart));
+  const section = [
+    open,
+    ...(chart ? [`![${chart.title}](${image})`] : []),
+    markdownOf(findings),
+    `Measured by \`npm run bench -- ${name}\` on ${machine()}.`,
+  ];
+  writeFileSync(PAGE, await tidy(`${page.slice(0, from)}${section.join('\n\n')}\n\n${page.slice(to)}`));
+}

@@ -1,0 +1,12 @@
+import type { Chart } from './chart.js';
+import type { Target } from './figures.js';
+import type { Rig } from './rig.js';
+
+export interface Findings {
+  /** Markdown: tables, and the sentences that go with them. */
+  blocks: string[];
+  targets: Target[];
+  chart?: Chart;
+}
+
+export type Scenario = (rig: Rig) => Promise<Findings>;
