@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { AddressInfo } from 'node:net';
-import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
 import { configFrom, loadConfig } from './config/load.js';
@@ -10,14 +9,12 @@ import { buildGate, loadInstallation, type Extensions, type Installation } from 
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
 import { inPod, loadCredentials } from './kube/credentials.js';
-import { recorder } from './kube/events.js';
 import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { Election } from './kube/lease.js';
 import { guessResource } from './kube/resources.js';
 import { sleep } from './kube/time.js';
-import type { LicenseChecker } from './license/checker.js';
-import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
+import { leaderWork, podName } from './leader.js';
 import { InputError } from './manifests/errors.js';
 import { readText } from './manifests/text.js';
 import { createLog } from './ops/log.js';
@@ -29,11 +26,6 @@ import { entriesFor } from './registration/entries.js';
 import { Identity } from './registration/identity.js';
 import { Registrar } from './registration/registrar.js';
 import { folderStore, secretStore } from './registration/stores.js';
-import type { Gate } from './rules/decide.js';
-import { auditSubscriber } from './tenants/audit-subscriber.js';
-import { provisioning } from './tenants/provisioning.js';
-import { Tenants } from './tenants/tenants.js';
-import { Term } from './tenants/term.js';
 
 export interface ServeOptions extends Extensions {
   /** The path of a configuration file, or its content. */
@@ -93,7 +85,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   // A folder has no other replica to defer to.
   let lastTerm = api ? undefined : signal;
   const term = (): AbortSignal | undefined => (lastTerm?.aborted ? undefined : lastTerm);
-  const name = `${process.env.POD_NAME ?? hostname()}_${randomBytes(4).toString('hex')}`;
+  const name = `${podName()}_${randomBytes(4).toString('hex')}`;
   const lead = api && leaderWork(installation, api, gate, checker, log, signal);
   const election =
     api &&
@@ -182,33 +174,6 @@ async function openCluster(
   const api = new ApiServer(new Http(await loadCredentials(kubeconfig ? [kubeconfig] : [])), log);
   signal.addEventListener('abort', () => api.close(), { once: true });
   return api;
-}
-
-/** What this replica does each time it becomes the leader. */
-function leaderWork(
-  { config, templates, controllers, ...installation }: Installation,
-  api: ApiServer,
-  gate: Gate,
-  checker: LicenseChecker | undefined,
-  log: Logger,
-  signal: AbortSignal,
-): (term: AbortSignal) => void {
-  const { instance, namespace, tenants: settings } = config;
-  const metadata = { namespace, name: process.env.POD_NAME ?? hostname(), uid: process.env.POD_UID };
-  const pod = { apiVersion: 'v1', kind: 'Pod', metadata };
-  const subscribers = [
-    ...(templates.length > 0 ? [provisioning(instance, templates, settings.onRemoval)] : []),
-    ...(settings.audit ? [auditSubscriber(gate, api)] : []),
-    ...installation.subscribers,
-  ];
-  const tenants = settings.enabled
-    ? new Tenants({ scope: gate.scope, checker, subscribers, controllers, pod }, signal)
-    : undefined;
-  return (term) => {
-    void tenants?.lead(new Term(instance, api, gate.scope, gate.license, log, term));
-    if (checker)
-      reportLicenseProblems(checker, pod, recorder(api, instance, log, term, NOTICE_INTERVAL_MS), term);
-  };
 }
 
 /** A rule registered under a resource that does not exist is never called, and nothing else would say so. */

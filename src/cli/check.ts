@@ -61,7 +61,9 @@ async function run(files: string[], options: Options): Promise<void> {
   const given = readManifests(options.clusterDir ? [options.clusterDir] : []);
   const objects = [...given, ...manifests].map(({ object }) => object);
   const cluster = new StaticCluster(objects);
-  for (const { object } of manifests) {
+  for (const { object, source } of manifests) {
+    const { name, generateName } = object.metadata;
+    if (!name && !generateName) throw source.error(['metadata', 'name'], 'is required');
     if ((await cluster.resolve(object)).namespaced) object.metadata.namespace ||= options.namespace;
   }
   cluster.load(objects);
@@ -162,5 +164,7 @@ function describe({ file, line, kind, namespace, name, findings, mutations, skip
 
 function summary(results: Result[]): string {
   const denied = results.filter(({ allowed }) => !allowed).length;
-  return `${count(results.length, 'object')}: ${results.length - denied} admitted, ${denied} denied`;
+  const unmatched = results.filter(({ skipped }) => skipped === 'no-rules').length;
+  const admitted = `${results.length - denied} admitted${unmatched > 0 ? ` (${unmatched} that no rule matches)` : ''}`;
+  return `${count(results.length, 'object')}: ${admitted}, ${denied} denied`;
 }

@@ -38,8 +38,8 @@ export interface Manifest {
 
 const strings = z.record(z.string(), z.string()).optional();
 const header = z.object({
-  apiVersion: z.string().min(1),
-  kind: z.string().min(1),
+  apiVersion: z.string().regex(/^(?:[-a-z0-9.]+\/)?[-a-z0-9]+$/, 'must look like v1 or apps/v1'),
+  kind: z.string().regex(/^[A-Z][-A-Za-z0-9]*$/, 'must look like Pod or ConfigMap'),
   metadata: z
     .object({
       name: z.string().optional(),

@@ -68,6 +68,7 @@ describe('bad input names its place', () => {
       'f.yaml:5:5: metadata.labels["a/b"]: must be text, but YAML reads it as the boolean true; put quotes',
     ],
     ['name: {{ .Values.name }}', 'f.yaml:1:8: a key must be text; is this an unrendered template?'],
+    ['apiVersion: v1\nkind: Pod.', 'f.yaml:2:1: kind: must look like Pod'],
     ['- a', 'f.yaml:1:1: expected a Kubernetes object'],
     ['a: &a [*a]', 'nested deeper than the limit'],
     [`a0: &a0 x\n${bomb}`, 'aliases expand past the limit of 100,000 values'],
