@@ -45,9 +45,9 @@ export interface Tenant {
   name: string;
   /** A namespace that is deleted and created again is another tenant. */
   uid: string;
-  /** The namespace was Active already: this call follows a change of leader, or of a watched object. */
+  /** It was onboarded already: this call follows a change of leader, or of a watched object. */
   resumed: boolean;
-  /** The namespace no longer exists. */
+  /** The namespace is gone, or is being deleted. */
   deleted: boolean;
 }
 
@@ -74,10 +74,17 @@ export interface Controller<T = unknown> extends Worker {
   mapNamespace?(namespace: string, objects: readonly (KubeObject & T)[]): (KubeObject & T)[];
 }
 
+function checkLimits({ name, timeoutSeconds = 1, concurrency = 1 }: Worker): void {
+  if (!(timeoutSeconds > 0 && timeoutSeconds <= 86_400))
+    throw new TypeError(`${name}: timeoutSeconds must be above 0 and at most 86400`);
+  if (!(concurrency >= 1)) throw new TypeError(`${name}: concurrency must be at least 1`);
+}
+
 export function defineSubscriber(subscriber: Subscriber): Subscriber {
   if (!subscriber.name || !(subscriber.enter ?? subscriber.leave)) {
     throw new TypeError('a subscriber needs a name, and enter() or leave()');
   }
+  checkLimits(subscriber);
   return subscriber;
 }
 
@@ -85,5 +92,6 @@ export function defineController<T = unknown>(controller: Controller<T>): Contro
   if (!controller.name || !controller.for?.apiVersion || !controller.for.kind || !controller.reconcile) {
     throw new TypeError('a controller needs a name, for.apiVersion, for.kind and reconcile()');
   }
+  checkLimits(controller);
   return controller;
 }

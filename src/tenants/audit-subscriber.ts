@@ -17,8 +17,9 @@ export function auditSubscriber(gate: Gate, cluster: Cluster): Subscriber {
     timeoutSeconds: 300,
 
     async enter(tenant, context) {
-      if (tenant.resumed) return;
-      const report = await everything.run(gate.scope.cache.get(tenant.name), context);
+      const namespace = gate.scope.cache.get(tenant.name);
+      if (tenant.resumed || !namespace) return;
+      const report = await everything.run(namespace, context);
       await publish(report, 'PolicyViolation', tenant, context);
     },
 

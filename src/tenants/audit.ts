@@ -59,10 +59,13 @@ export class Auditor {
           { namespace: namespace?.metadata.name },
           { signal },
         )) {
+          signal?.throwIfAborted();
           const { name, namespace: home = '', uid, deletionTimestamp } = object.metadata;
           if (deletionTimestamp || !(namespace || this.gate.scope.seemsManaged(home))) continue;
           const request = requestFor(resource, { object }, AUDIT_USER);
-          const { findings } = await decide(this.gate, 'validate', request, { lane, assume: namespace });
+          // Naming the namespace saves a live read of it for each object.
+          const assume = namespace ?? this.gate.scope.cache.get(home);
+          const { findings } = await decide(this.gate, 'validate', request, { lane, assume });
           if (++report.judged % 500 === 0) progress?.(resourceName(resource), report.judged);
           const { apiVersion, kind } = resource;
           if (findings.length > 0)
@@ -72,8 +75,11 @@ export class Auditor {
             });
         }
       } catch (error) {
-        if (!hasStatus(error, 403, 404, 405, 503)) throw error;
-        report.unread.push({ what: resourceName(resource), problem: messageOf(error) });
+        // 500 is what a kind gives whose conversion webhook is down.
+        if (!hasStatus(error, 403, 404, 405, 500, 503)) throw error;
+        const what = resourceName(resource);
+        if (!report.unread.some((other) => other.what === what))
+          report.unread.push({ what, problem: messageOf(error) });
       }
     }
     return report;

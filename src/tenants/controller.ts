@@ -1,4 +1,4 @@
-import { keyOf, type ObjectName } from '../kube/resources.js';
+import { keyOf, NAMESPACES, type Kind, type ObjectName } from '../kube/resources.js';
 import { backoff, sleep } from '../kube/time.js';
 import { messageOf } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
@@ -6,6 +6,9 @@ import type { Controller } from './api.js';
 import { WorkQueue } from './queue.js';
 import { DEFAULT_CONCURRENCY, type Term } from './term.js';
 import type { Watched } from './watches.js';
+
+const isNamespace = ({ apiVersion, kind }: Kind): boolean =>
+  apiVersion === NAMESPACES.apiVersion && kind === NAMESPACES.kind;
 
 /** Runs one controller for one term. */
 export class ControllerRunner {
@@ -28,7 +31,9 @@ export class ControllerRunner {
 
   async start(): Promise<void> {
     const { signal, watches } = this.term;
-    signal.addEventListener('abort', () => void this.releaseAll(), { once: true });
+    signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)), {
+      once: true,
+    });
     for (let failures = 1; !this.watched && !signal.aborted; failures++) {
       try {
         this.watched = await watches.get(this.controller.for);
@@ -49,6 +54,8 @@ export class ControllerRunner {
     const { watched, controller } = this;
     if (!watched) return;
     for (const object of watched.in(namespace)) this.add(object);
+    const itself = isNamespace(controller.for) && watched.cache.get(namespace);
+    if (itself) this.add(itself);
     if (!controller.mapNamespace) return;
     try {
       const served = [...watched.cache.values()].filter((object) => this.isServed(object));
@@ -60,8 +67,9 @@ export class ControllerRunner {
     }
   }
 
-  private isServed({ metadata: { namespace } }: KubeObject): boolean {
-    return namespace === undefined || this.serves(namespace);
+  private isServed({ metadata }: KubeObject): boolean {
+    const home = isNamespace(this.controller.for) ? metadata.name : metadata.namespace;
+    return home === undefined || this.serves(home);
   }
 
   private add(object: KubeObject): void {
@@ -91,13 +99,12 @@ export class ControllerRunner {
       this.queue.addAfter(key, result.requeueAfterSeconds * 1000);
   }
 
-  private async releaseAll(): Promise<void> {
-    for (const [key, { namespace, name }] of this.held) {
-      try {
-        await this.controller.release?.({ namespace, name }, 'not-leader');
-      } catch (error) {
-        this.warn(error, key);
-      }
+  /** All at once, so that a slow release neither holds up the rest nor pushes them into the next term. */
+  private async resign({ namespace, name }: ObjectName, key: string): Promise<void> {
+    try {
+      await this.controller.release?.({ namespace, name }, 'not-leader');
+    } catch (error) {
+      this.warn(error, key);
     }
   }
 

@@ -1,3 +1,4 @@
+import { NAMESPACES } from '../kube/resources.js';
 import { messageOf } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
 import type { Namespace } from '../scope/namespace.js';
@@ -11,6 +12,8 @@ import type { Watched } from './watches.js';
 /** What the subscribers are working towards. A change of direction makes a new one, so late results are ignored. */
 interface Goal {
   direction: 'enter' | 'leave';
+  /** An earlier leader reached it. */
+  resumed: boolean;
   pending: Set<Subscriber>;
   errors: Map<Subscriber, string>;
 }
@@ -153,7 +156,7 @@ export class Lifecycle {
 
   private pursue(tenant: State, direction: Goal['direction']): void {
     const pending = new Set(this.options.subscribers.filter((subscriber) => subscriber[direction]));
-    tenant.goal = { direction, pending, errors: new Map() };
+    tenant.goal = { direction, resumed: tenant.phase === 'Active', pending, errors: new Map() };
     for (const subscriber of pending) this.calls.get(subscriber)?.add(tenant.uid);
     if (pending.size === 0) this.steps.add(tenant.uid);
   }
@@ -173,13 +176,13 @@ export class Lifecycle {
 
   private async call(subscriber: Subscriber, tenant: State): Promise<void> {
     const { goal } = tenant;
-    const namespace = this.namespaceOf(tenant);
-    if (!goal || namespace?.metadata.deletionTimestamp) return;
+    if (!goal || !subscriber[goal.direction]) return;
+    // Its `leave` follows once the namespace is gone.
+    if (goal.direction === 'enter' && this.namespaceOf(tenant)?.metadata.deletionTimestamp) return;
     try {
-      if (goal.direction === 'leave') await this.leave(subscriber, tenant);
-      else if (this.term.scope.includes(namespace)) await this.enter(subscriber, tenant);
-      // It may return before the next step sees it leave, and then this call is still owed.
-      else return this.calls.get(subscriber)?.addAfter(tenant.uid, 1000);
+      const called = await this[goal.direction](subscriber, tenant, goal);
+      // The namespace may turn back before any step sees that it moved, and then this call is still owed.
+      if (!called) return this.calls.get(subscriber)?.addAfter(tenant.uid, 1000);
       goal.pending.delete(subscriber);
       goal.errors.delete(subscriber);
     } catch (error) {
@@ -190,32 +193,38 @@ export class Lifecycle {
     }
   }
 
-  private async enter(subscriber: Subscriber, { name, uid, phase }: State): Promise<void> {
-    await this.term.call(subscriber, async (context) => {
+  /** False if the namespace has left meanwhile. */
+  private enter(subscriber: Subscriber, tenant: State, goal: Goal): Promise<boolean> {
+    const { name, uid } = tenant;
+    return this.term.call(subscriber, async (context) => {
       const watches = await Promise.all(
         (subscriber.watches ?? []).map((watch) => this.term.watches.get(watch)),
       );
+      // A first list can outlast the call, whose retry is then under way.
+      context.signal.throwIfAborted();
+      if (!this.term.scope.includes(this.namespaceOf(tenant))) return false;
       for (const watch of watches) this.follow(subscriber, watch);
       const watched = structuredClone(watches.flatMap((watch) => watch.in(name)));
-      await subscriber.enter?.(
-        { name, uid, resumed: phase === 'Active', deleted: false },
-        { ...context, watched },
-      );
+      const resumed = goal.resumed || !goal.pending.has(subscriber);
+      await subscriber.enter?.({ name, uid, resumed, deleted: false }, { ...context, watched });
+      return true;
     });
   }
 
-  private async leave(subscriber: Subscriber, { name, uid }: State): Promise<void> {
-    const { scope } = this.term;
-    const live = await scope.readLive(name);
+  /** False if the namespace is back, though the watch has yet to say so. */
+  private async leave(subscriber: Subscriber, { name, uid }: State): Promise<boolean> {
+    const { api, scope, signal } = this.term;
+    // Not through the scope, whose few read slots and short budget are for admission.
+    const live = (await api.get(NAMESPACES, { name }, { signal })) as Namespace | undefined;
     const deleted = live?.metadata.uid !== uid || live.metadata.deletionTimestamp !== undefined;
-    if (!deleted && scope.includes(live))
-      throw new Error('the namespace is in scope again; waiting for the watch');
+    if (!deleted && scope.includes(live)) return false;
     const tenant = { name, uid, resumed: false, deleted };
     await this.term.call(
       subscriber,
       (context) => subscriber.leave?.(tenant, context),
       deleted ? undefined : name,
     );
+    return true;
   }
 
   private follow(subscriber: Subscriber, watch: Watched): void {

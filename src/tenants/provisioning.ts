@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { INSTANCE_LABEL } from '../kube/names.js';
+import { NAMESPACES } from '../kube/resources.js';
 import { messageOf } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
-import type { Subscriber, WorkContext } from './api.js';
-import { render, type Template } from './templates.js';
+import type { Subscriber } from './api.js';
+import { identityOf, render, type Template } from './templates.js';
 import { fieldManager } from './term.js';
 
 const NAME = 'provisioning';
@@ -13,8 +14,6 @@ const PROVISIONED = 'scopegate.dev/provisioned';
 const CREATE_ONLY = { resourceVersion: '1' };
 
 const nameOf = ({ kind, metadata }: KubeObject): string => `${kind}/${metadata.name}`;
-const sameObject = (a: KubeObject, b: KubeObject): boolean =>
-  a.apiVersion === b.apiVersion && nameOf(a) === nameOf(b);
 
 /** The subscriber that applies `tenants.templates`. */
 export function provisioning(
@@ -34,30 +33,26 @@ export function provisioning(
   const mark = ({ metadata }: KubeObject): string => `${instance}/${metadata.namespace}/${metadata.name}`;
   const ourFields = ({ metadata }: KubeObject): unknown =>
     metadata.managedFields?.find(({ manager }) => manager === fieldManager(instance, NAME))?.fieldsV1;
+  const markOn = ({ metadata }: KubeObject): string | undefined => metadata.annotations?.[PROVISIONED];
+  // A copy can carry our managed fields too, so they justify restoring a lost mark, but never a deletion.
   const isOurs = (object: KubeObject): boolean =>
-    object.metadata.annotations?.[PROVISIONED] === mark(object) || ourFields(object) !== undefined;
+    markOn(object) === undefined ? ourFields(object) !== undefined : markOn(object) === mark(object);
+  const isRemovable = (object: KubeObject): boolean =>
+    markOn(object) === mark(object) && !object.metadata.deletionTimestamp;
   // Whoever changes or removes a field takes it out of our managed fields, so metadata alone reveals drift.
   const digest = (object: KubeObject): string =>
     createHash('sha256')
       .update(JSON.stringify([object.metadata.uid, ourFields(object)]))
       .digest('base64');
 
-  async function ensure(
-    wanted: KubeObject & Template,
-    live: KubeObject | undefined,
-    known: Map<string, string>,
-    { writer }: WorkContext,
-  ): Promise<void> {
-    if (live && !isOurs(live))
-      throw new Error('it exists already and was not created by Scopegate; rename or delete it');
-    if (live && known.get(nameOf(wanted)) === digest(live)) return;
+  function stamped(wanted: KubeObject, live: KubeObject | undefined): KubeObject {
     const metadata = {
       ...wanted.metadata,
       ...(live ? { uid: live.metadata.uid } : CREATE_ONLY),
       labels: { ...wanted.metadata.labels, ...selector.matchLabels },
       annotations: { ...wanted.metadata.annotations, [PROVISIONED]: mark(wanted) },
     };
-    known.set(nameOf(wanted), digest(await writer.apply({ ...wanted, metadata })));
+    return { ...wanted, metadata };
   }
 
   return {
@@ -65,30 +60,39 @@ export function provisioning(
     concurrency: 4,
     watches: kinds.map((kind) => ({ ...kind, selector, metadataOnly: true })),
 
-    async enter({ name: namespace, uid }, context) {
-      const { watched, reader, writer } = context;
+    async enter({ name: namespace, uid }, { watched, reader, writer }) {
       const known = applied.get(uid) ?? new Map<string, string>();
       applied.set(uid, known);
+      const cached = new Map(watched.map((object) => [identityOf(object), object]));
       const wanted = render(templates, namespace).map((object) => ({
         ...object,
         metadata: { ...object.metadata, namespace },
       }));
+      const due = wanted.filter((object) => {
+        const seen = cached.get(identityOf(object));
+        cached.delete(identityOf(object));
+        return !seen || known.get(identityOf(object)) !== digest(seen);
+      });
+      const stale = [...cached.values()].filter(isRemovable);
+      if (due.length + stale.length === 0) return;
+
+      // The objects' watches can run ahead of the namespaces', and show a namespace's deletion as drift.
+      const { metadata: home } = await reader.get({ ...NAMESPACES, name: namespace });
+      if (home.uid !== uid || home.deletionTimestamp) return;
+
       const problems: string[] = [];
-      for (const object of wanted) {
-        try {
-          const cached = watched.find((other) => sameObject(other, object));
-          const live =
-            cached ?? (await reader.find({ ...object, namespace, name: object.metadata.name ?? '' }));
-          await ensure(object, live, known, context);
-        } catch (error) {
-          problems.push(`${nameOf(object)}: ${messageOf(error)}`);
-        }
-      }
-      // By name alone: two versions of one kind show the same objects.
-      const stale = watched.filter(
-        (object) => isOurs(object) && !wanted.some((other) => nameOf(other) === nameOf(object)),
-      );
-      for (const object of stale) await writer.delete(object);
+      const failed = (object: KubeObject) => (error: unknown) =>
+        void problems.push(`${nameOf(object)}: ${messageOf(error)}`);
+      const ensure = async (object: KubeObject & Template): Promise<void> => {
+        // Live, since the cache holds no foreign object and may not show our last write.
+        const live = await reader.find({ ...object, namespace, name: object.metadata.name ?? '' });
+        if (live && !isOurs(live))
+          throw new Error('it exists already and was not created by Scopegate; rename or delete it');
+        if (live && known.get(identityOf(object)) === digest(live)) return;
+        known.set(identityOf(object), digest(await writer.apply(stamped(object, live))));
+      };
+      for (const object of due) await ensure(object).catch(failed(object));
+      for (const object of stale) await writer.delete(object).catch(failed(object));
       if (problems.length > 0) throw new Error(problems.join('; '));
     },
 
@@ -97,7 +101,7 @@ export function provisioning(
       if (onRemoval === 'keep' || deleted) return;
       for (const kind of kinds) {
         for (const object of await reader.list(kind, { namespace, selector })) {
-          if (isOurs(object)) await writer.delete(object);
+          if (isRemovable(object)) await writer.delete(object);
         }
       }
     },

@@ -1,5 +1,8 @@
 import { backoff } from '../kube/time.js';
 
+/** A timer set for longer fires at once. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
 export interface QueueOptions {
   concurrency: number;
   signal: AbortSignal;
@@ -41,7 +44,7 @@ export class WorkQueue {
     clearTimeout(this.timers.get(key));
     this.timers.set(
       key,
-      setTimeout(() => this.add(key), ms),
+      setTimeout(() => this.add(key), Math.min(ms, MAX_DELAY_MS)),
     );
   }
 

@@ -1,11 +1,15 @@
-import { guessResource } from '../kube/resources.js';
+import { guessResource, splitApiVersion } from '../kube/resources.js';
 import { foldStringData } from '../kube/static-cluster.js';
-import type { Manifest } from '../manifests/files.js';
+import type { KubeObject, Manifest } from '../manifests/files.js';
 import { isObject } from '../manifests/json.js';
 
 const PLACEHOLDER = '${namespace}';
 
 export type Template = Manifest['object'];
+
+/** Tells the objects of one namespace apart. Two versions of a kind show the same objects. */
+export const identityOf = ({ apiVersion = '', kind, metadata }: KubeObject): string =>
+  `${splitApiVersion(apiVersion).group} ${kind} ${metadata.name}`;
 
 /** Checks tenant templates, and drops what a server added to any that were exported from one. */
 export function compileTemplates(manifests: readonly Manifest[]): Template[] {
@@ -26,7 +30,7 @@ export function compileTemplates(manifests: readonly Manifest[]): Template[] {
         "a template goes into each tenant's own namespace; leave this out",
       );
     }
-    const identity = `${object.apiVersion} ${object.kind} ${name}`;
+    const identity = identityOf(object);
     if (places.has(identity))
       throw source.error(['metadata', 'name'], `already defined at ${places.get(identity)}`);
     places.set(identity, source.place());
