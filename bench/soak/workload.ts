@@ -1,0 +1,70 @@
+// The rules under test, and the writes that meet them.
+import type { ControlPlane } from '../../test/support/control-plane.js';
+import type { Reply } from './history.js';
+
+export const LABEL = 'scopegate.dev/managed';
+export const PRODUCT = 'soak';
+export const FEATURE = 'premium';
+const STAMP = 'stamped';
+
+/** For a merge patch, in which null removes the label. */
+export const labelled = (on: boolean): Record<string, string | null> => ({ [LABEL]: on ? 'true' : null });
+
+const matchConstraints = {
+  resourceRules: [
+    { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] },
+  ],
+};
+
+/** A policy and its binding, which deny a ConfigMap that has this key. */
+export function forbid(key: string, binding: object = {}): [policy: object, binding: object] {
+  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: `no-${key}` } };
+  const validations = [{ expression: `!has(object.data.${key})` }];
+  return [
+    { ...common, kind: 'ValidatingAdmissionPolicy', spec: { matchConstraints, validations } },
+    {
+      ...common,
+      kind: 'ValidatingAdmissionPolicyBinding',
+      spec: { policyName: `no-${key}`, validationActions: ['Deny'], ...binding },
+    },
+  ];
+}
+
+const rule = (kind: string, name: string, spec: object): object => ({
+  apiVersion: 'scopegate.dev/v1',
+  kind,
+  metadata: { name },
+  spec: { matchConstraints, ...spec },
+});
+
+export const POLICIES = [
+  ...forbid('forbidden'),
+  rule('LicenseRule', 'premium', { when: 'has(object.data.premium)', feature: FEATURE }),
+  rule('MutationRule', 'stamp', { mutations: [{ path: `/metadata/labels/${STAMP}`, value: "'yes'" }] }),
+];
+
+/** The ConfigMap has to pass Scopegate's own webhooks. */
+export const TEMPLATES = [
+  { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'tenant' } },
+  { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'tenant' }, data: { home: '${namespace}' } },
+];
+
+/** Creates a ConfigMap with this key. Without a name it is a dry run, which admission treats the same. */
+export async function write(
+  plane: ControlPlane,
+  namespace: string,
+  key: string,
+  name?: string,
+): Promise<Reply> {
+  const path = `/api/v1/namespaces/${namespace}/configmaps${name ? '' : '?dryRun=All'}`;
+  try {
+    const object = { metadata: { name: name ?? 'probe' }, data: { [key]: 'x' } };
+    const { status, body } = await plane.request('POST', path, object);
+    if (status === 201) return { outcome: body.metadata.labels?.[STAMP] ? 'stamped' : 'admitted' };
+    const message = String(body.message ?? body);
+    if (/denied (?:the )?request/.test(message)) return { outcome: 'denied', message };
+    return { outcome: message.includes('webhook') ? 'failed' : 'lost', message };
+  } catch (error) {
+    return { outcome: 'lost', message: String(error) };
+  }
+}
