@@ -3,13 +3,15 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { stringify } from 'yaml';
-import { labelValue } from '../kube/names.js';
+import { isDnsLabel, labelValue } from '../kube/names.js';
 import { foldStringData } from '../kube/static-cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { standing } from '../license/entitlement.js';
 import { generateKeys, parsePrivateKey, readPublicKeys, type Algorithm } from '../license/keys.js';
 import {
+  END_OF_9999,
   extractToken,
+  forProduct,
   MAX_TOKEN_BYTES,
   readClaims,
   signToken,
@@ -20,7 +22,7 @@ import { fileError, InputError } from '../manifests/errors.js';
 import { parseManifests } from '../manifests/files.js';
 import { readStdin, readText } from '../manifests/text.js';
 import { examples, namespaceName } from './options.js';
-import { fields, outputOption, print, type OutputOptions } from './output.js';
+import { fields, note, outputOption, print, type OutputOptions } from './output.js';
 
 const DAY_SECONDS = 86_400;
 
@@ -61,6 +63,12 @@ function days(text: string): number {
   return Number(text);
 }
 
+function secretName(text: string): string {
+  if (text.length > 253 || !text.split('.').every(isDnsLabel))
+    throw new InvalidArgumentError('It must be lower-case letters, digits, "-" and ".".');
+  return text;
+}
+
 export function addLicense(program: Command): void {
   const license = program
     .command('license')
@@ -88,7 +96,7 @@ export function addLicense(program: Command): void {
     )
     .option('--days <number>', 'how long it lasts', days)
     .option('--not-before <date>', 'when it starts; default: now', instant)
-    .option('--secret <name>', 'print a Secret of this name instead of the token')
+    .option('--secret <name>', 'print a Secret of this name instead of the token', secretName)
     .option('-n, --namespace <name>', "the Secret's namespace", namespaceName)
     .addHelpText(
       'after',
@@ -112,6 +120,8 @@ export function addLicense(program: Command): void {
 }
 
 function keygen({ out, algorithm }: { out: string; algorithm: Algorithm }): void {
+  if (/(?:^|[\\/])\.{0,2}$/.test(out))
+    throw new InputError('--out is the start of two file names, not a folder; write it as keys/vendor');
   const { privateKey, publicKey } = generateKeys(algorithm);
   const files = [[`${out}.key`, privateKey, 0o600] as const, [`${out}.pem`, publicKey, 0o644] as const];
   const existing = files.find(([file]) => existsSync(file));
@@ -139,13 +149,16 @@ async function issue(options: IssueOptions): Promise<void> {
   const { product, customer, tier, features, secret, namespace } = options;
   if (!labelValue.min(1).safeParse(product).success)
     throw new InputError('--product must be a valid label value, such as acme-db');
+  if (!customer.trim()) throw new InputError('--customer must not be empty');
+  if (namespace && !secret) throw new InputError('--namespace is for a Secret; name one with --secret');
   const now = Math.floor(Date.now() / 1000);
   const exp =
     options.expires ?? (options.days && Math.round((options.notBefore ?? now) + options.days * DAY_SECONDS));
   if (exp === undefined) throw new InputError('say when the licence ends, with --expires or --days');
   // Backdated, so that it works at once on a cluster whose clock is behind.
-  const nbf = options.notBefore ?? Math.min(now, exp) - 300;
+  const nbf = options.notBefore ?? Math.max(Math.min(now, exp) - 300, 0);
   if (exp <= nbf) throw new InputError('the licence would end before it starts');
+  if (exp > END_OF_9999) throw new InputError('the licence would end after the year 9999');
   const claims = {
     iss: options.issuer ?? product,
     sub: customer,
@@ -159,6 +172,7 @@ async function issue(options: IssueOptions): Promise<void> {
   const token = await signToken(claims, parsePrivateKey(readText(options.key), options.key));
   if (token.length >= MAX_TOKEN_BYTES)
     throw new InputError('the token would be larger than the limit of 16 KiB');
+  if (exp <= now) note('this licence has expired already');
   if (!secret) return console.log(token);
   const metadata = { name: secret, namespace, labels: { [LICENSE_LABEL]: product } };
   const manifest = { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { license: token } };
@@ -188,15 +202,14 @@ async function inspect(
   const read = typeof token === 'string' ? readClaims(token) : token;
   if ('defect' in read) throw new InputError(`${name}: ${read.detail}`);
   const { claims } = read;
-  const checked =
-    options.key.length > 0
-      ? await verifyToken(bytes, readPublicKeys(options.key), options.product)
-      : undefined;
-  const problem = checked && 'defect' in checked ? checked.detail : undefined;
+  const keys = readPublicKeys(options.key);
+  const checked = forProduct(keys.length > 0 ? await verifyToken(bytes, keys) : read, options.product);
+  const problem = 'defect' in checked ? checked.detail : undefined;
+  const verified = keys.length > 0 && !problem;
   const state = standing(claims, { now: Date.now(), graceDays: 0 });
   const time = (seconds?: number): string | undefined =>
     seconds === undefined ? undefined : new Date(seconds * 1000).toISOString();
-  print(options, { claims, state, verified: checked !== undefined && !problem, problem }, () =>
+  print(options, { claims, state, verified, problem }, () =>
     fields({
       Product: [claims.aud].flat().join(', '),
       Customer: claims.sub,
@@ -206,7 +219,7 @@ async function inspect(
       Features: claims.features.join(', ') || 'none',
       Starts: time(claims.nbf),
       Ends: `${time(claims.exp)}${state === 'valid' ? '' : ` (${state})`}`,
-      Verified: problem ? `no: ${problem}` : checked ? 'yes' : 'not checked; pass --key',
+      Verified: problem ? `no: ${problem}` : verified ? 'yes' : 'not checked; pass --key',
     }),
   );
   process.exitCode = problem || state !== 'valid' ? 1 : 0;

@@ -18,6 +18,12 @@ export const LICENSE_LABEL = 'scopegate.dev/license';
 
 export type Installed = Checked & { secret: KubeObject };
 
+/** One Secret that cannot be read must not hide the others, so its error comes beside them. */
+interface Reading {
+  installed: Installed[];
+  errors: unknown[];
+}
+
 /** A watch's metadata includes annotations, and `kubectl apply` keeps a copy of the data in one. */
 function identity({ metadata: { name, namespace, uid, resourceVersion } }: KubeObject): KubeObject {
   return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace, uid, resourceVersion } };
@@ -29,8 +35,7 @@ const versionOf = ({ metadata }: KubeObject): string =>
 /** Finds the licence Secrets in scope. Each version is verified once; scope and clock are compared on each use. */
 export class LicenseChecker {
   readonly cache = new Cache(identity);
-  /** Every licence in scope, as the API server has them at some moment after this call. */
-  readonly readLive: () => Promise<Installed[]>;
+  private readonly read: () => Promise<Reading>;
   private readonly verified = new Map<string, Installed>();
   private readonly loading = new Map<string, Promise<Installed | undefined>>();
   private readonly query: Query;
@@ -52,7 +57,7 @@ export class LicenseChecker {
     this.reader = scopedReader(cluster, scope, { timeoutMs: READ_BUDGET_MS });
     // A list, then each Secret's namespace, then the Secret.
     const read = sharedFreshRead(() => this.list(), { budgetMs: 3 * READ_BUDGET_MS, concurrency: 1 });
-    this.readLive = () => read('');
+    this.read = () => read('');
   }
 
   start(signal: AbortSignal): void {
@@ -98,18 +103,27 @@ export class LicenseChecker {
     return this.inScope().every((secret) => this.verified.has(versionOf(secret)));
   }
 
+  /** Every licence in scope, as the API server has them at some moment after this call. */
+  async readLive(): Promise<Installed[]> {
+    const { installed, errors } = await this.read();
+    if (errors.length > 0) throw errors[0];
+    return installed;
+  }
+
   async check(feature?: string): Promise<LicenseCheck> {
     const cached = entitlement(this.installed(), feature, this.clock);
     const fresh = !this.cache.stale && !this.scope.cache.stale;
     if (cached.licensed && fresh && this.scope.mode !== 'exact') return cached;
-    try {
-      return entitlement(await this.readLive(), feature, this.clock);
-    } catch (error) {
-      // The cause may name another tenant's Secret, so it goes to the log alone.
-      this.log.warn({ problem: messageOf(error) }, 'could not read the licences');
-      if (cached.licensed) return cached;
-      throw new LicenseUnknownError('could not check the licence, because reading it failed; try again');
-    }
+    const { installed, errors } = await this.read().catch((error: unknown) => ({
+      installed: [],
+      errors: [error],
+    }));
+    const live = entitlement(installed, feature, this.clock);
+    if (live.licensed || errors.length === 0) return live;
+    // The cause may name another tenant's Secret, so it goes to the log alone.
+    this.log.warn({ problem: messageOf(errors[0]) }, 'could not read the licences');
+    if (cached.licensed) return cached;
+    throw new LicenseUnknownError('could not check the licence, because reading it failed; try again');
   }
 
   private inScope(): KubeObject[] {
@@ -132,18 +146,21 @@ export class LicenseChecker {
     return this.inScope().every((secret) => this.verified.has(versionOf(secret)));
   }
 
-  private async list(): Promise<Installed[]> {
+  private async list(): Promise<Reading> {
     const secrets: KubeObject[] = [];
     for await (const secret of this.cluster.list(SECRETS, this.query, { timeoutMs: READ_BUDGET_MS })) {
       secrets.push(identity(secret));
     }
-    const loaded = await Promise.all(
+    const results = await Promise.allSettled(
       secrets.map(async (secret) => {
         const { managed } = await this.scope.check(secret.metadata.namespace ?? '');
         return managed ? this.load(secret) : undefined;
       }),
     );
-    return loaded.filter((license) => license !== undefined);
+    return {
+      installed: results.flatMap((result) => (result.status === 'fulfilled' ? (result.value ?? []) : [])),
+      errors: results.flatMap((result): unknown[] => (result.status === 'rejected' ? [result.reason] : [])),
+    };
   }
 
   private async load(secret: KubeObject): Promise<Installed | undefined> {

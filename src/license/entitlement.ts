@@ -1,4 +1,4 @@
-import type { Checked, Claims, Defect } from './token.js';
+import { END_OF_9999, type Checked, type Claims, type Defect } from './token.js';
 
 const DAY_MS = 86_400_000;
 const WARN_DAYS = 30;
@@ -13,7 +13,8 @@ export interface Clock {
   graceDays: number;
 }
 
-export const dateOf = (seconds: number): string => new Date(seconds * 1000).toISOString().slice(0, 10);
+const dateOf = (seconds: number): string =>
+  new Date(Math.min(seconds, END_OF_9999) * 1000).toISOString().slice(0, 10);
 
 export function standing({ nbf = 0, exp }: Claims, { now, graceDays }: Clock): Standing {
   if (now < nbf * 1000) return 'not-yet-valid';

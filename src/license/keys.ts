@@ -21,10 +21,28 @@ export function generateKeys(algorithm: Algorithm): { privateKey: string; public
   };
 }
 
+/** Each PEM block whose label ends in `label`, laid out afresh, since pasting indents, wraps and joins lines. */
+function pemBlocks(text: string, label: string, name: string): string[] {
+  const starts = [
+    ...text.matchAll(new RegExp(`-----BEGIN ((?:[A-Z]+ )?${label})-----([^-]*)(-----END)?`, 'g')),
+  ];
+  if (starts.length === 0) {
+    throw new InputError(
+      `${name}: no "BEGIN ${label}" block found; make a pair with "scopegate license keygen"`,
+    );
+  }
+  return starts.map(([, type, body = '', end], index) => {
+    // Skipping it would quietly stop trusting one of the vendor's keys.
+    if (!end) throw new InputError(`${name}: key ${index + 1} is cut short or damaged before its END line`);
+    const lines = body.replace(/\s/g, '').match(/.{1,64}/g) ?? [];
+    return [`-----BEGIN ${type}-----`, ...lines, `-----END ${type}-----`, ''].join('\n');
+  });
+}
+
 function toKey(create: (pem: string) => KeyObject, pem: string, name: string): Key {
   let key: KeyObject;
   try {
-    key = create(pem.replace(/^[ \t]+|[ \t\r]+$/gm, ''));
+    key = create(pem);
   } catch {
     throw new InputError(`${name}: not a readable PEM key; make a pair with "scopegate license keygen"`);
   }
@@ -40,15 +58,17 @@ export function parsePublicKeys(text: string, name: string): Key[] {
       `${name}: this is a private key, which must stay with the vendor; use the public one`,
     );
   }
-  const blocks = text.match(/-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----/g);
-  if (!blocks) throw new InputError(`${name}: no "BEGIN PUBLIC KEY" block found`);
-  return blocks.map((pem) => toKey(createPublicKey, pem, name));
+  return pemBlocks(text, 'PUBLIC KEY', name).map((pem) => toKey(createPublicKey, pem, name));
 }
 
 export function parsePrivateKey(text: string, name: string): Key {
-  if (text.includes('PUBLIC KEY'))
+  if (text.includes('PUBLIC KEY') && !text.includes('PRIVATE KEY'))
     throw new InputError(`${name}: this is a public key; signing takes the private one`);
-  return toKey(createPrivateKey, text, name);
+  if (/BEGIN ENCRYPTED|Proc-Type:/.test(text))
+    throw new InputError(`${name}: this key has a passphrase; decrypt it first, with "openssl pkey"`);
+  const [pem = '', extra] = pemBlocks(text, 'PRIVATE KEY', name);
+  if (extra) throw new InputError(`${name}: holds several private keys; keep the one to sign with`);
+  return toKey(createPrivateKey, pem, name);
 }
 
 export const readPublicKeys = (files: readonly string[]): Key[] =>

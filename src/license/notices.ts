@@ -13,20 +13,21 @@ export function reportLicenseProblems(
   record: Recorder,
   term: AbortSignal,
 ): void {
-  const reported = new WeakSet<object>();
-  let warnedAt = -Infinity;
+  // Events expire, and recording one may fail, so each is repeated for as long as it is true.
+  const warnedAt = new WeakMap<KubeObject, number>();
+  async function warn(about: KubeObject, reason: string, message: string): Promise<void> {
+    if (performance.now() - (warnedAt.get(about) ?? -Infinity) < NOTICE_INTERVAL_MS) return;
+    await record(about, { type: 'Warning', reason, message });
+    warnedAt.set(about, performance.now());
+  }
+
   void every(1000, term, async () => {
-    if (!checker.complete) return;
-    const installed = checker.installed();
-    for (const license of installed) {
-      if (!('defect' in license) || reported.has(license)) continue;
-      reported.add(license);
-      await record(license.secret, { type: 'Warning', reason: 'InvalidLicense', message: license.detail });
+    const check = entitlement(checker.installed(), undefined, checker.clock);
+    if (checker.complete && !check.licensed) {
+      await warn(pod, 'Unlicensed', `No valid licence for ${checker.config.product}: ${check.reason}`);
     }
-    const check = entitlement(installed, undefined, checker.clock);
-    if (check.licensed || performance.now() - warnedAt < NOTICE_INTERVAL_MS) return;
-    const message = `No valid licence for ${checker.config.product}: ${check.reason}`;
-    await record(pod, { type: 'Warning', reason: 'Unlicensed', message });
-    warnedAt = performance.now();
+    for (const license of checker.installed()) {
+      if ('defect' in license) await warn(license.secret, 'InvalidLicense', license.detail);
+    }
   });
 }

@@ -6,7 +6,7 @@ import type { Key } from './keys.js';
 
 export const MAX_TOKEN_BYTES = 16 << 10;
 const COMPACT = /^[\w-]+\.[\w-]+\.[\w-]*$/;
-const END_OF_9999 = 253_402_300_799;
+export const END_OF_9999 = 253_402_300_799;
 
 const seconds = z.number().min(0).max(END_OF_9999);
 const claimsSchema = z.object({
@@ -70,9 +70,17 @@ export function readClaims(token: string): Checked {
     return malformed("the token's payload is not JSON");
   }
   const { data, error } = claimsSchema.safeParse(payload);
-  return data
-    ? { claims: data }
-    : malformed(`the token's claim "${pathText(error.issues[0]?.path ?? [])}" is missing or invalid`);
+  if (data) return { claims: data };
+  const claim = pathText(error.issues[0]?.path ?? []);
+  return malformed(
+    claim ? `the token's claim "${claim}" is missing or invalid` : "the token's payload is not a JSON object",
+  );
+}
+
+export function forProduct(checked: Checked, product: string | undefined): Checked {
+  if ('defect' in checked || product === undefined || [checked.claims.aud].flat().includes(product))
+    return checked;
+  return { defect: 'wrong-product', detail: `the licence is for another product than ${product}` };
 }
 
 /** Checks everything that does not depend on the clock. */
@@ -90,9 +98,5 @@ export async function verifyToken(
   } catch {
     return { defect: 'badly-signed', detail: 'the token is badly signed: no trusted key verifies it' };
   }
-  const checked = readClaims(token);
-  if ('claims' in checked && product !== undefined && ![checked.claims.aud].flat().includes(product)) {
-    return { defect: 'wrong-product', detail: `the licence is for another product than ${product}` };
-  }
-  return checked;
+  return forProduct(readClaims(token), product);
 }
