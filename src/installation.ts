@@ -12,6 +12,7 @@ import { readManifests } from './manifests/files.js';
 import { isObject } from './manifests/json.js';
 import { digestOf } from './ops/replica.js';
 import type { Gate } from './rules/decide.js';
+import { readPolicyFiles } from './rules/library-files.js';
 import { compilePolicies } from './rules/policy-files.js';
 import { RuleSet } from './rules/rule-set.js';
 import type { Rule } from './rules/rule.js';
@@ -41,7 +42,7 @@ export interface Installation {
 }
 
 export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
-  const policies = readManifests(config.policies);
+  const policies = readPolicyFiles(config.policies);
   const { rules, notices } = compilePolicies(policies, { licensing: config.license !== undefined });
   const templates = compileTemplates(readManifests(config.tenants.templates));
   const keys = readPublicKeys(config.license?.publicKeys ?? []);

@@ -5,11 +5,13 @@ import {
   isSeq,
   LineCounter,
   parseAllDocuments,
+  type Document,
   type ParsedNode,
   type Scalar,
 } from 'yaml';
 import { InputError } from './errors.js';
 import { isObject, setOwn, type JsonObject } from './json.js';
+import { parseLeniently } from './lenient.js';
 import { resolvePlain } from './scalars.js';
 import { Source, type Lines } from './source.js';
 
@@ -29,12 +31,20 @@ export function parseDocuments(text: string, file: string): Source[] {
   const lines: Lines = { file, text: normal, counter };
   const fail = (offset: number, cause: string): never => {
     const { line, col } = counter.linePos(offset);
-    throw new InputError(`${file}:${line}:${col}: ${cause}`);
+    const pasted = normal.split('\n')[line - 1]?.includes('\u00a0');
+    const hint = pasted ? ' (the line holds a no-break space, which YAML does not take for a space)' : '';
+    throw new InputError(`${file}:${line}:${col}: ${cause}${hint}`);
   };
   // Pretty errors quote the source, which may be a Secret. The package's check of keys is quadratic.
   const options = { schema: 'failsafe', prettyErrors: false, uniqueKeys: false, lineCounter: counter };
   const convert = converter(fail);
-  return parseAllDocuments(normal, options).flatMap(({ errors: [error], contents }) => {
+  let documents: Document.Parsed[] = parseAllDocuments(normal, options);
+  if (documents.some(({ errors }) => errors.length > 0)) {
+    // The strict reading's errors are kept, since they point nearer to an unclosed quote.
+    const lenient = parseLeniently(normal, options);
+    if (lenient.every(({ errors }) => errors.length === 0)) documents = lenient;
+  }
+  return documents.flatMap(({ errors: [error], contents }) => {
     if (error) fail(error.pos[0], CLEARER[error.code] ?? error.message.replace(/: .*/s, ''));
     const value = convert(contents);
     return value === null ? [] : [new Source(value, lines, contents)];

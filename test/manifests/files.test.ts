@@ -69,6 +69,7 @@ describe('bad input names its place', () => {
     ],
     ['name: {{ .Values.name }}', 'f.yaml:1:8: a key must be text; is this an unrendered template?'],
     ['apiVersion: v1\nkind: Pod.', 'f.yaml:2:1: kind: must look like Pod'],
+    ['apiVersion:\u00a0v1\nkind: Pod', 'the line holds a no-break space'],
     ['- a', 'f.yaml:1:1: expected a Kubernetes object'],
     ['a: &a [*a]', 'nested deeper than the limit'],
     [`a0: &a0 x\n${bomb}`, 'aliases expand past the limit of 100,000 values'],
