@@ -180,7 +180,9 @@ export class Lifecycle {
     // Its `leave` follows once the namespace is gone.
     if (goal.direction === 'enter' && this.namespaceOf(tenant)?.metadata.deletionTimestamp) return;
     try {
-      const called = await this[goal.direction](subscriber, tenant, goal);
+      const called = await (goal.direction === 'enter'
+        ? this.enter(subscriber, tenant, goal)
+        : this.leave(subscriber, tenant));
       // The namespace may turn back before any step sees that it moved, and then this call is still owed.
       if (!called) return this.calls.get(subscriber)?.addAfter(tenant.uid, 1000);
       goal.pending.delete(subscriber);
