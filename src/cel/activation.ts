@@ -12,6 +12,11 @@ export class Activation implements Frame {
   /** The inputs are the output of `JSON.parse`. They are neither copied nor changed. */
   constructor(readonly inputs: Readonly<Record<string, unknown>>) {}
 
+  /** Whether the API server's budget for the whole policy has run out. */
+  get exhausted(): boolean {
+    return this.cost < 0;
+  }
+
   /** Throws `CelError`. A bool, a string and null come back as themselves; pass anything else to `toJson`. */
   evaluate(program: Program): unknown {
     meter.work = this.work;

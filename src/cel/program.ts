@@ -4,7 +4,7 @@ import { CelCompileError } from './errors.js';
 import { parse } from './syntax/parse.js';
 import { show, type Type } from './typing/type.js';
 
-export type ResultType = 'bool' | 'string' | 'string|null' | 'list' | 'any';
+export type ResultType = 'bool' | 'bool|dyn' | 'string' | 'string|null' | 'list' | 'any';
 
 export interface Declarations {
   /** Top-level names in scope: some of object, oldObject, request, namespaceObject, params. */
@@ -23,6 +23,7 @@ export interface Program {
 /** As upstream, dyn does not pass for a bool or a string. Upstream never asks for a list. */
 const ACCEPTED: Record<Exclude<ResultType, 'any'>, { types: string[]; hint: string }> = {
   bool: { types: ['bool'], hint: 'compare it, as in "… == true"' },
+  'bool|dyn': { types: ['bool', 'dyn'], hint: 'compare it, as in "… == 1"' },
   string: { types: ['string'], hint: 'wrap it in string(…)' },
   'string|null': { types: ['string', 'null_type'], hint: 'wrap it in string(…)' },
   list: { types: ['list', 'dyn'], hint: 'wrap it in […]' },
@@ -43,6 +44,6 @@ export function compile(source: string, declarations: Declarations, result: Resu
 
 function checkResult(type: Type, result: ResultType): void {
   if (result === 'any' || ACCEPTED[result].types.includes(type.name)) return;
-  const wanted = result.replace('|', ' or ');
+  const wanted = result.replace('|dyn', '').replace('|', ' or ');
   throw new CelCompileError(`must evaluate to ${wanted}, not ${show(type)}; ${ACCEPTED[result].hint}`, 0);
 }

@@ -46,12 +46,15 @@ export class Expressions {
   private readonly names = ['object', 'oldObject', 'request', 'namespaceObject'];
   private readonly variables = new Map<string, Program>();
   private readonly conditions: Program[];
+  /** The API server wants a condition to be a bool by its type. Our own kinds check the value instead. */
+  private readonly native: boolean;
 
   constructor(
     private readonly source: Source,
     spec: CommonSpec,
-    hasParams = false,
+    { native = false, hasParams = false } = {},
   ) {
+    this.native = native;
     if (hasParams) this.names.push('params');
     spec.variables.forEach(({ name }, index) => {
       this.variables.set(
@@ -70,7 +73,11 @@ export class Expressions {
 
   /** Compiles the expression at `path` under `spec`. */
   compile(path: Path, result: ResultType): Program {
-    const program = this.program(path, result, this.variables);
+    const program = this.program(
+      path,
+      result === 'bool' && !this.native ? 'bool|dyn' : result,
+      this.variables,
+    );
     this.readsNamespace ||= program.reads.has('namespaceObject');
     return program;
   }
@@ -108,7 +115,7 @@ export function activate(
   return new Activation({ object, oldObject, request, namespaceObject: namespaceObject ?? null, params });
 }
 
-export const oneLine = (text: string): string => text.trim().replace(/\s+/g, ' ');
+const oneLine = (text: string): string => text.trim().replace(/\s+/g, ' ');
 
 /** Evaluates, naming the expression in any error. */
 export function evaluate(activation: Activation, program: Program): unknown {

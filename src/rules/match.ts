@@ -3,7 +3,9 @@ import { meetsAll, requirementsOf, selectorSchema, type Requirement } from '../k
 import type { KubeObject } from '../manifests/files.js';
 import { isNamespaceRequest, type AdmissionRequest } from './request.js';
 import { covers, coversAnyVersion, resourceRuleSchema, type ResourceRule } from './resources.js';
-import { isConvertible } from './versions.js';
+import { EVENT_GROUPS, isConvertible, isEvents } from './versions.js';
+
+const WEBHOOK_CONFIGURATIONS = /^(?:validating|mutating)webhookconfigurations$/;
 
 export const matchResourcesSchema = z.strictObject({
   resourceRules: z.array(resourceRuleSchema).default([]),
@@ -14,7 +16,14 @@ export const matchResourcesSchema = z.strictObject({
 });
 
 export const matchConstraintsSchema = matchResourcesSchema.extend({
-  resourceRules: z.array(resourceRuleSchema).min(1),
+  resourceRules: z
+    .array(
+      resourceRuleSchema.refine(({ resources }) => !resources.some((it) => WEBHOOK_CONFIGURATIONS.test(it)), {
+        path: ['resources'],
+        message: 'the API server never sends webhook configurations to a webhook; keep this policy native',
+      }),
+    )
+    .min(1),
 });
 
 export type MatchResources = z.infer<typeof matchResourcesSchema>;
@@ -49,6 +58,8 @@ function requestTests(match: MatchResources, indexed: boolean): ((request: Admis
   const hits = (rule: ResourceRule, request: AdmissionRequest): boolean => {
     if (rule.resourceNames?.length && !rule.resourceNames.includes(request.name ?? '')) return false;
     if (exact) return covers(rule, request, request.requestResource);
+    if (isEvents(request.resource))
+      return EVENT_GROUPS.some((group) => covers(rule, request, { ...request.resource, group }));
     return isConvertible(request.resource.group) ? coversAnyVersion(rule, request) : covers(rule, request);
   };
 

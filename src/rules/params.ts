@@ -1,8 +1,9 @@
 import { z } from 'zod';
-import { guessResource, type Kind } from '../kube/resources.js';
+import { guessResource, keyOf, splitApiVersion, type Kind } from '../kube/resources.js';
 import { meetsAll, requirementsOf, selectorSchema } from '../kube/selector.js';
 import { foldStringData } from '../kube/static-cluster.js';
 import type { KubeObject, Manifest } from '../manifests/files.js';
+import { conform } from './custom-schema.js';
 import type { AdmissionRequest } from './request.js';
 
 export const paramRefSchema = z
@@ -16,47 +17,103 @@ export const paramRefSchema = z
 
 export type ParamRef = z.infer<typeof paramRefSchema>;
 
-export const isOfKind = (object: KubeObject, { apiVersion, kind }: Kind): boolean =>
-  object.apiVersion === apiVersion && object.kind === kind;
+const groupOf = ({ apiVersion }: Kind): string => splitApiVersion(apiVersion).group;
 
-/** The objects in the policy files that a binding could be given. */
-export function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifest[]): KubeObject[] {
-  const required = requirementsOf(reference.selector);
-  return manifests
-    .map(({ object }) => foldStringData(object))
-    .filter((object) => isOfKind(object, kind) && meetsAll(required, object.metadata.labels))
-    .filter(({ metadata }) => !reference.name || metadata.name === reference.name)
-    .filter(
-      ({ metadata }) =>
-        !reference.namespace || (metadata.namespace ?? reference.namespace) === reference.namespace,
-    );
+/** In any version. */
+export const isOfKind = (object: Kind, kind: Kind): boolean =>
+  object.kind === kind.kind && groupOf(object) === groupOf(kind);
+
+const definitionSchema = z.object({
+  kind: z.literal('CustomResourceDefinition'),
+  spec: z.object({
+    group: z.string(),
+    scope: z.string(),
+    names: z.object({ kind: z.string() }),
+    versions: z.array(
+      z.object({ name: z.string(), schema: z.object({ openAPIV3Schema: z.unknown() }).nullish() }),
+    ),
+  }),
+});
+
+/** What the policy files say of a kind. A custom one with no definition there is judged by its objects. */
+function describe(
+  kind: Kind,
+  manifests: readonly Manifest[],
+): { namespaced: boolean; known: boolean; schema?: unknown } {
+  const { group, version } = splitApiVersion(kind.apiVersion);
+  for (const { object } of manifests) {
+    const spec = definitionSchema.safeParse(object).data?.spec;
+    if (spec?.group !== group || spec.names.kind !== kind.kind) continue;
+    const schema = spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
+    return { namespaced: spec.scope !== 'Cluster', known: true, schema };
+  }
+  if (/^[^.]*$|\.k8s\.io$/.test(group)) return { namespaced: guessResource(kind).namespaced, known: true };
+  return {
+    namespaced: manifests.some(({ object }) => isOfKind(object, kind) && object.metadata.namespace),
+    known: false,
+  };
 }
 
-/**
- * The parameters for one request; throws where the API server would fail to configure the binding.
- * An object written without a namespace stands in every namespace.
- */
+/** The objects in the policy files that a binding could be given, as the API server would store them. */
+export function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifest[]): KubeObject[] {
+  const { namespaced, schema } = describe(kind, manifests);
+  const required = requirementsOf(reference.selector);
+  const found = new Map<string, Manifest>();
+  for (const { object, source } of manifests) {
+    const { namespace: written, ...rest } = object.metadata;
+    const namespace = (namespaced && (written || reference.namespace)) || undefined;
+    if (!isOfKind(object, kind) || !meetsAll(required, rest.labels)) continue;
+    if (reference.name && rest.name !== reference.name) continue;
+    if (namespaced && reference.namespace && namespace !== reference.namespace) continue;
+    if (object.apiVersion !== kind.apiVersion) {
+      throw source.error(
+        ['apiVersion'],
+        `must be the paramKind's ${kind.apiVersion}, since params are not converted`,
+      );
+    }
+    const metadata = namespace ? { ...rest, namespace } : rest;
+    const first = found.get(keyOf(metadata))?.source.place();
+    if (first)
+      throw source.error(['metadata', 'name'], `a ${kind.kind} of this name is already defined at ${first}`);
+    const defaults = kind.apiVersion === 'v1' && kind.kind === 'Secret' ? { type: 'Opaque' } : {};
+    const stored = conform(foldStringData({ ...defaults, ...object, metadata }), schema);
+    found.set(keyOf(metadata), { object: stored as Manifest['object'], source });
+  }
+  return [...found.values()].map(({ object }) => object);
+}
+
+function misconfigured(cause: string): never {
+  throw new Error(`failed to configure binding: ${cause}`);
+}
+
+/** The parameters for one request; throws where the API server would fail to configure the binding. */
 export function paramsLookup(
   kind: Kind,
   reference: ParamRef,
-  objects: KubeObject[],
+  manifests: readonly Manifest[],
 ): (request: AdmissionRequest) => KubeObject[] {
-  const perNamespace =
-    !reference.namespace &&
-    guessResource(kind).namespaced &&
-    objects.some(({ metadata }) => metadata.namespace);
+  const objects = candidates(kind, reference, manifests);
+  const { namespaced, known } = describe(kind, manifests);
+
+  /** An object written without a namespace stands in every namespace that has none of that name. */
+  function within(namespace: string | undefined): KubeObject[] {
+    if (!namespace)
+      misconfigured('cannot use namespaced paramRef in policy binding that matches cluster-scoped resources');
+    const local = objects.filter(({ metadata }) => metadata.namespace === namespace);
+    const general = objects
+      .filter(
+        ({ metadata }) => !metadata.namespace && !local.some((it) => it.metadata.name === metadata.name),
+      )
+      .map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }));
+    return [...local, ...general];
+  }
+
   return ({ namespace }) => {
-    if (perNamespace && !namespace) {
-      throw new Error(
-        'cannot use namespaced paramRef in policy binding that matches cluster-scoped resources',
-      );
-    }
-    const found = perNamespace
-      ? objects.filter(({ metadata }) => (metadata.namespace ?? namespace) === namespace)
-      : objects;
-    if (found.length === 0 && reference.parameterNotFoundAction === 'Deny') {
-      throw new Error('no params found for policy binding with `Deny` parameterNotFoundAction');
-    }
+    if (known && !namespaced && reference.namespace)
+      misconfigured('paramRef.namespace must not be provided for a cluster-scoped `paramKind`');
+    const found = namespaced && !reference.namespace ? within(namespace) : objects;
+    if (found.length === 0 && reference.parameterNotFoundAction === 'Deny')
+      misconfigured('no params found for policy binding with `Deny` parameterNotFoundAction');
     return found;
   };
 }

@@ -8,11 +8,11 @@ import { mutationRule } from './mutation-rule.js';
 import { candidates, isOfKind } from './params.js';
 import { referenceRule } from './reference-rule.js';
 import type { Rule } from './rule.js';
-import { parseBinding, ValidatingPolicy } from './validating-policy.js';
+import { parseBinding, ValidatingPolicy, type Binding } from './validating-policy.js';
 
 const POLICY = 'ValidatingAdmissionPolicy';
 const BINDING = 'ValidatingAdmissionPolicyBinding';
-const UPSTREAM = ['admissionregistration.k8s.io/v1', 'admissionregistration.k8s.io/v1beta1'];
+const UPSTREAM = ['v1', 'v1beta1', 'v1alpha1'].map((version) => `admissionregistration.k8s.io/${version}`);
 const OWN_KINDS = new Map<string, (source: Source) => Rule>([
   ['LicenseRule', licenseRule],
   ['MutationRule', mutationRule],
@@ -76,7 +76,7 @@ export function compilePolicies(manifests: readonly Manifest[], { licensing = tr
           `${source.place(['spec', 'paramRef'])}: no ${policy.paramKind.kind} in the policy files fits this paramRef`,
         );
       }
-    } else if (!KINDS.includes(object.kind) && !isExpected(object, [...policies.values()], others)) {
+    } else if (!KINDS.includes(object.kind) && !isExpected(object, [...policies.values()], manifests)) {
       throw source.error(
         ['kind'],
         `${JSON.stringify(object.kind)} is neither a kind of policy nor a policy's paramKind; ${suggest(object.kind, KINDS)}`,
@@ -96,15 +96,21 @@ export function compilePolicies(manifests: readonly Manifest[], { licensing = tr
 function isExpected(
   object: Manifest['object'],
   policies: ValidatingPolicy[],
-  others: readonly Manifest[],
+  manifests: readonly Manifest[],
 ): boolean {
   const { group } = splitApiVersion(object.apiVersion);
   const defines = ({ object: { kind, spec } }: Manifest): boolean =>
     kind === 'CustomResourceDefinition' && (spec as { group?: string } | undefined)?.group === group;
+  // A library's shared params, when none of the policies taken from it happens to use them.
+  const refersTo = ({ object: { kind, spec } }: Manifest): boolean =>
+    kind === BINDING &&
+    !/^(?:scopegate\.dev|admissionregistration\.k8s\.io)$/.test(group) &&
+    (spec as Partial<Binding> | undefined)?.paramRef?.name === (object.metadata.name ?? '');
   return (
     BYSTANDERS.includes(object.kind) ||
     policies.some(({ paramKind }) => paramKind && isOfKind(object, paramKind)) ||
-    others.some(defines)
+    manifests.some(defines) ||
+    manifests.some(refersTo)
   );
 }
 
@@ -118,5 +124,5 @@ function collect(manifests: readonly Manifest[], visit: (manifest: Manifest) => 
       problems.push(error.message);
     }
   }
-  if (problems.length > 0) throw new InputError(problems.join('\n'));
+  if (problems.length > 0) throw new InputError([...new Set(problems)].join('\n'));
 }

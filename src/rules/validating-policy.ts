@@ -4,17 +4,9 @@ import type { Kind } from '../kube/resources.js';
 import { messageOf } from '../manifests/errors.js';
 import type { Manifest } from '../manifests/files.js';
 import type { Source } from '../manifests/source.js';
-import {
-  activate,
-  commonSpec,
-  documentSchema,
-  evaluate,
-  expression,
-  Expressions,
-  oneLine,
-} from './expressions.js';
+import { activate, commonSpec, documentSchema, evaluate, expression, Expressions } from './expressions.js';
 import { compileMatch, matchResourcesSchema } from './match.js';
-import { candidates, paramRefSchema, paramsLookup } from './params.js';
+import { paramRefSchema, paramsLookup } from './params.js';
 import type { AdmissionRequest } from './request.js';
 import type { Action, Outcome, Reason, Rule, RuleInput } from './rule.js';
 
@@ -100,10 +92,13 @@ export class ValidatingPolicy {
     this.name = metadata.name;
     this.spec = spec;
     this.paramKind = spec.paramKind;
-    const expressions = (this.expressions = new Expressions(source, spec, spec.paramKind !== undefined));
+    const expressions = (this.expressions = new Expressions(source, spec, {
+      native: true,
+      hasParams: spec.paramKind !== undefined,
+    }));
     this.validations = spec.validations.map((validation, index) => ({
       test: expressions.compile(['validations', index, 'expression'], 'bool'),
-      message: validation.message?.trim() || `failed expression: ${oneLine(validation.expression)}`,
+      message: validation.message?.trim() || `failed expression: ${validation.expression.trim()}`,
       messageProgram: validation.messageExpression
         ? expressions.compile(['validations', index, 'messageExpression'], 'string')
         : undefined,
@@ -119,8 +114,7 @@ export class ValidatingPolicy {
     const { paramKind, spec } = this;
     const { paramRef, validationActions } = binding;
     const match = compileMatch(spec.matchConstraints, binding.matchResources);
-    const params =
-      paramKind && paramRef && paramsLookup(paramKind, paramRef, candidates(paramKind, paramRef, manifests));
+    const params = paramKind && paramRef && paramsLookup(paramKind, paramRef, manifests);
     return {
       name: this.name,
       phase: 'validate',
@@ -158,14 +152,28 @@ export class ValidatingPolicy {
     }
 
     const activation = activate(input, params);
+    const earlier = outcome.findings?.length ?? 0;
     for (const validation of this.validations) {
       try {
         if (evaluate(activation, validation.test) !== true)
           report(actions, messageFor(validation, activation), validation.reason);
       } catch (error) {
-        fail(actions, error);
+        if (!activation.exhausted) {
+          fail(actions, error);
+          continue;
+        }
+        // Upstream forgets what it had found, and leaves the whole policy to its failure policy.
+        outcome.findings?.splice(earlier);
+        return fail(
+          actions,
+          'validation failed due to running out of cost budget, no further validation rules will be run',
+        );
       }
     }
+    if (this.annotations.length > 0) this.annotate(activate(input, params), outcome);
+  }
+
+  private annotate(activation: Activation, outcome: Outcome): void {
     for (const { key, value } of this.annotations) {
       try {
         const text = evaluate(activation, value);
@@ -173,7 +181,8 @@ export class ValidatingPolicy {
         (outcome.annotations ??= []).push([key, text.trim().slice(0, MAX_ANNOTATION_LENGTH)]);
       } catch (error) {
         // Upstream denies here whatever the binding's actions are.
-        fail(['Deny'], error);
+        if (this.spec.failurePolicy === 'Fail')
+          (outcome.findings ??= []).push({ rule: this.name, action: 'Deny', message: messageOf(error) });
       }
     }
   }

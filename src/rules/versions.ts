@@ -1,4 +1,6 @@
-import type { ResourceRule } from './resources.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { GroupVersionResource } from './request.js';
+import { listed, type ResourceRule } from './resources.js';
 import type { Rule } from './rule.js';
 
 /** Built-in groups that serve one version at most, so nothing in them is ever converted. */
@@ -16,16 +18,17 @@ const SINGLE_VERSION = new Set([
 
 export const isConvertible = (group: string): boolean => !SINGLE_VERSION.has(group);
 
+/** The one resource that the API server converts between groups. */
+export const EVENT_GROUPS = ['', 'events.k8s.io'];
+
+export const isEvents = ({ group, resource }: GroupVersionResource): boolean =>
+  resource === 'events' && EVENT_GROUPS.includes(group);
+
 const common = (a: readonly string[], b: readonly string[]): readonly string[] =>
   a.includes('*') ? b : b.includes('*') ? a : a.filter((item) => b.includes(item));
 
 const mainResources = (rule: ResourceRule): string[] =>
   rule.resources.map((entry) => entry.replace(/\/.*/, ''));
-
-const versionsOf = (rule: Rule, like: ResourceRule): string =>
-  [...new Set(rule.resources.filter((other) => overlap(other, like)).flatMap((other) => other.apiVersions))]
-    .sort()
-    .join();
 
 function overlap(a: ResourceRule, b: ResourceRule): boolean {
   return (
@@ -35,9 +38,25 @@ function overlap(a: ResourceRule, b: ResourceRule): boolean {
   );
 }
 
-function disagree(a: Rule, b: Rule): boolean {
-  return a.resources.some((ofA) =>
-    b.resources.some((ofB) => overlap(ofA, ofB) && versionsOf(a, ofB) !== versionsOf(b, ofA)),
+/** A rule's entries that a conversion could affect. Events count as one resource, with a version for each group. */
+function convertibleEntries({ resources }: Rule): ResourceRule[] {
+  return resources.flatMap((entry) => {
+    const groups = listed(mainResources(entry), 'events') ? common(entry.apiGroups, EVENT_GROUPS) : [];
+    const events = { ...entry, apiGroups: ['(events)'], apiVersions: [...groups], resources: ['events'] };
+    return [...(entry.apiGroups.some(isConvertible) ? [entry] : []), ...(groups.length > 0 ? [events] : [])];
+  });
+}
+
+const versionsOf = ({ apiVersions }: ResourceRule): string => apiVersions.toSorted().join();
+
+/** Rules that list the same entries agree, even where those entries name several versions. */
+function disagree(a: ResourceRule[], b: ResourceRule[]): boolean {
+  const has = (entries: ResourceRule[], entry: ResourceRule): boolean =>
+    entries.some((other) => isDeepStrictEqual(other, entry));
+  return a.some((ofA) =>
+    b.some(
+      (ofB) => overlap(ofA, ofB) && versionsOf(ofA) !== versionsOf(ofB) && !(has(b, ofA) && has(a, ofB)),
+    ),
   );
 }
 
@@ -48,12 +67,10 @@ function disagree(a: Rule, b: Rule): boolean {
  */
 export function splitIntoLanes(rules: readonly Rule[]): Rule[][] {
   const lanes: Rule[][] = [[]];
-  const convertible = new Set(
-    rules.filter(({ resources }) => resources.some((r) => r.apiGroups.some(isConvertible))),
-  );
-  for (const rule of rules) {
+  const entries = new Map(rules.map((rule) => [rule, convertibleEntries(rule)]));
+  for (const [rule, own] of entries) {
     const fits = (lane: Rule[]): boolean =>
-      !convertible.has(rule) || !lane.some((other) => convertible.has(other) && disagree(rule, other));
+      own.length === 0 || !lane.some((other) => disagree(own, entries.get(other) ?? []));
     const lane = lanes.find(fits);
     if (lane) lane.push(rule);
     else lanes.push([rule]);
