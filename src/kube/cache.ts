@@ -68,7 +68,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     const listed = new Set(items.map((item) => keyOf(item.metadata)));
     for (const key of this.items.keys()) if (!listed.has(key)) this.remove(key);
     for (const item of items) this.put(item);
-    this.caughtUp();
+    this.heard();
     this.hasSynced = true;
     this.markSynced();
   }

@@ -83,7 +83,6 @@ export async function keepWatching<T extends KubeObject>(
 
   function handle(event: WatchEvent): void {
     if (event.type === 'ERROR') {
-      resourceVersion = '';
       const { code, message, details } = event.object;
       throw new ApiError(code, message, (details?.retryAfterSeconds ?? 0) * 1000);
     }
@@ -120,14 +119,15 @@ export async function keepWatching<T extends KubeObject>(
   for (let failures = 0; !signal.aborted;) {
     try {
       if (!resourceVersion) await list();
-      // Opening a watch proves nothing. After a failure, a short one that ends on time does.
+      // Neither a list nor opening a watch proves that watches work. After a failure, a short one that ends on time does.
       await watch(failures > 0 ? 1 : WATCH_SECONDS + Math.floor(Math.random() * 4));
       if (failures > 0) log.info({ resource: resourceName(resource) }, 'watch recovered');
       failures = 0;
     } catch (error) {
       if (signal.aborted) return;
-      // 504 is a resourceVersion that the server has not reached, as after a restore of etcd.
-      if (hasStatus(error, 410, 504)) resourceVersion = '';
+      // The server may come back from a restore of etcd, and a watch from a version that it has not reached
+      // is silent, not refused. So only a server that merely asks for patience is spared a new list.
+      if (!hasStatus(error, 429)) resourceVersion = '';
       const problem = messageOf(error);
       if (problem !== cache.problem)
         log.warn({ resource: resourceName(resource), problem }, 'watch failed; retrying');

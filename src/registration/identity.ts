@@ -77,7 +77,7 @@ export class Identity {
     const { config, store } = this.options;
     const now = Date.now();
     const stored = store.read();
-    if (same(this.latest, stored.material) && now - this.checkedAt < 2000) return;
+    if (!stored || (same(this.latest, stored.material) && now - this.checkedAt < 2000)) return;
     const flaw = flawOf(stored.material, this.names, now);
     if (!flaw) {
       this.latest = stored.material as Material;

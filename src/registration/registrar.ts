@@ -37,16 +37,16 @@ export class Registrar {
   readonly cache = new Cache();
   writes = 0;
   private readonly resource: Resource;
-  private readonly retirement: Retirement;
-  /** When each CA was last seen missing. */
-  private readonly missingAt = new Map<string, number>();
+  /** One for each term: another leader may have made the announcements since. */
+  private readonly retirements = new WeakMap<AbortSignal, Retirement>();
+  /** The CAs that every entry holds, and from when the API server can be counted on to know. */
+  private trustedFrom = new Map<string, number>();
   private syncedAt = Infinity;
   private streak = 0;
   private notBefore = 0;
 
   constructor(private readonly options: RegistrarOptions) {
     this.resource = CONFIGURATIONS[options.phase];
-    this.retirement = new Retirement(options.noticeMs);
   }
 
   get needed(): boolean {
@@ -62,6 +62,7 @@ export class Registrar {
     const { api, instance, entries, log } = this.options;
     if (entries.length > 0) await this.createIfMissing(signal);
     this.cache.subscribe((_, after) => {
+      this.noteCas(entriesIn(after));
       if (!after)
         log.warn(
           { kind: this.resource.kind },
@@ -82,12 +83,14 @@ export class Registrar {
     const entries = entriesIn(this.cache.get(instance));
     if (entries.length === 0 && (wanted.length === 0 || (!term() && now - this.syncedAt > EMPTY_GRACE_MS)))
       return true;
-    const missing = cas.filter(
-      (ca) => entries.length === 0 || entries.some((entry) => !casOf(entry).includes(ca)),
-    );
-    for (const [ca, at] of this.missingAt) if (now - at >= SETTLE_MS) this.missingAt.delete(ca);
-    for (const ca of missing) this.missingAt.set(ca, now);
-    return !cas.some((ca) => this.missingAt.has(ca));
+    return cas.every((ca) => (this.trustedFrom.get(ca) ?? Infinity) <= now);
+  }
+
+  private noteCas(entries: Entry[]): void {
+    const [first = [], ...rest] = entries.map(casOf);
+    const everywhere = first.filter((ca) => rest.every((bundle) => bundle.includes(ca)));
+    const from = this.cache.hasSynced ? performance.now() + SETTLE_MS : 0;
+    this.trustedFrom = new Map(everywhere.map((ca) => [ca, this.trustedFrom.get(ca) ?? from]));
   }
 
   private async createIfMissing(signal: AbortSignal): Promise<void> {
@@ -116,11 +119,15 @@ export class Registrar {
     const term = this.options.term();
     const entries = entriesIn(current);
     const announced = current.metadata.annotations?.[RETIRING]?.split(',') ?? [];
-    const next = term ? this.asLeader(entries, announced, cas, now) : asStandby(entries, announced, cas);
+    const next = term
+      ? await this.asLeader(term, entries, announced, cas)
+      : asStandby(entries, announced, cas);
     if (isDeepStrictEqual(next, { entries, announced })) return;
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
-    this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
+    // Objections to a retirement come once a notice, and must never add up to a wait longer than that.
+    const calm = now - this.notBefore > Math.min(CALM_MS, this.options.noticeMs / 2);
+    this.streak = calm ? 1 : this.streak + 1;
     this.notBefore = now + backoff(this.streak, 400, 30_000);
     const { resourceVersion } = current.metadata;
     const metadata = { resourceVersion, annotations: { [RETIRING]: next.announced.join(',') || null } };
@@ -139,13 +146,28 @@ export class Registrar {
     }
   }
 
-  private asLeader(entries: Entry[], announced: string[], cas: string[], now: number): Plan {
-    const foreign = [...new Set(entries.flatMap(casOf))].filter((ca) => !cas.includes(ca));
-    const { keep, announce } = this.retirement.plan(foreign, announced, now);
+  private async asLeader(
+    term: AbortSignal,
+    entries: Entry[],
+    announced: string[],
+    cas: string[],
+  ): Promise<Plan> {
+    const retirement = this.retirements.get(term) ?? new Retirement(this.options.noticeMs);
+    this.retirements.set(term, retirement);
+    // First entries must trust every replica from their first call, whichever CA it serves from.
+    const known = entries.length === 0 && this.needed ? await this.siblingEntries(term) : entries;
+    const foreign = [...new Set(known.flatMap(casOf))].filter((ca) => !cas.includes(ca));
+    const { keep, announce } = retirement.plan(foreign, announced, performance.now());
     return {
       entries: this.options.entries.map((entry) => withCas(entry, [...cas, ...keep])),
       announced: announce.sort(),
     };
+  }
+
+  private async siblingEntries(signal: AbortSignal): Promise<Entry[]> {
+    const { api, instance, phase } = this.options;
+    const sibling = CONFIGURATIONS[phase === 'mutate' ? 'validate' : 'mutate'];
+    return api.get(sibling, { name: instance }, { signal, timeoutMs: 3000 }).then(entriesIn, () => []);
   }
 }
 

@@ -22,7 +22,8 @@ export interface Stored {
 /** Where certificates are kept. */
 export interface Store {
   place: string;
-  read(): Stored;
+  /** Undefined while the first read is under way. */
+  read(): Stored | undefined;
 }
 
 export function folderStore(dir: string): Store {
@@ -82,7 +83,8 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
   return {
     place: `Secret ${keyOf(name)}`,
     read() {
-      if (!cache.hasSynced) throw new Error(cache.problem ?? 'not read yet');
+      if (!cache.hasSynced && cache.problem) throw new Error(cache.problem);
+      if (!cache.hasSynced) return undefined;
       const known = cache.get(keyOf(name));
       return { material: materialOf(known), replace: (material, term) => write(known, material, term) };
     },
