@@ -8,6 +8,7 @@ import { freePort } from './processes.js';
 
 /** A proxy between one replica and the real API server, through which faults are made. */
 export class Link {
+  port = 0;
   kubeconfig = '';
   /** How late each piece of a watch is delivered. */
   watchDelayMs = 0;
@@ -28,7 +29,7 @@ export class Link {
 
   static async start(plane: ControlPlane, token = plane.tokens.scopegate): Promise<Link> {
     const link = new Link(plane);
-    const port = await freePort();
+    const port = (link.port = await freePort());
     await once(link.server.listen(port, '127.0.0.1'), 'listening');
     link.kubeconfig = plane.kubeconfigFor(token, port);
     return link;

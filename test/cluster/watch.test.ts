@@ -1,0 +1,296 @@
+import { Agent, request } from 'node:https';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pino } from 'pino';
+import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
+import { ApiServer } from '../../src/kube/api-server.js';
+import { Cache } from '../../src/kube/cache.js';
+import { Http } from '../../src/kube/http.js';
+import { Election } from '../../src/kube/lease.js';
+import { ControlPlane } from '../support/control-plane.js';
+import { eventually } from '../support/eventually.js';
+import { Fleet, verdictOf } from '../support/fleet.js';
+import { Link } from '../support/link.js';
+
+// A custom resource's history starts when it is defined, so the API server has surely forgotten version 1.
+const WIDGET = { apiVersion: 'test.example/v1', kind: 'Widget' };
+const WIDGETS = { ...WIDGET, plural: 'widgets', namespaced: true };
+const log = pino({ level: 'silent' });
+let plane: ControlPlane;
+let serial = 0;
+beforeAll(async () => {
+  plane = await ControlPlane.start();
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  await plane.must('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
+    metadata: { name: 'widgets.test.example' },
+    spec: {
+      group: 'test.example',
+      scope: 'Namespaced',
+      names: { kind: 'Widget', plural: 'widgets' },
+      versions: [{ name: 'v1', served: true, storage: true, schema }],
+    },
+  });
+  await eventually(() => plane.get('/apis/test.example/v1/widgets'));
+});
+afterAll(() => plane?.stop());
+
+/** A client in this process, which reaches the API server through a Link. */
+async function connect({ onTestFinished }: TestContext) {
+  const link = await Link.start(plane);
+  const options = { ca: plane.certificate, headers: { authorization: `Bearer ${plane.tokens.scopegate}` } };
+  const server = new URL(`https://127.0.0.1:${link.port}`);
+  const api = new ApiServer(new Http({ server, options: async () => options }), log);
+  const running = new AbortController();
+  onTestFinished(() => {
+    running.abort();
+    api.close();
+    link.stop();
+  });
+  return { link, api, running };
+}
+
+/** Watches the Widgets of a new namespace that holds `names`. */
+async function watching(context: TestContext, names = ['first']) {
+  const namespace = `watch-${serial++}`;
+  const path = `/apis/test.example/v1/namespaces/${namespace}/widgets`;
+  const create = (name: string) => plane.must('POST', path, { ...WIDGET, metadata: { name } });
+  await plane.createNamespace(namespace);
+  for (let at = 0; at < names.length; at += 10) await Promise.all(names.slice(at, at + 10).map(create));
+  const { link, api, running } = await connect(context);
+  const cache = new Cache();
+  api.watch(WIDGETS, { namespace }, cache, running.signal);
+  await cache.synced;
+  await eventually(() => link.watches.size === 1 && !cache.stale);
+  const changes: string[] = [];
+  cache.subscribe((before, after) => {
+    changes.push(`${!before ? 'arrived' : after ? 'changed' : 'removed'} ${(after ?? before).metadata.name}`);
+  }, running.signal);
+  const recovers = async () => {
+    await create('later');
+    await eventually(() => changes.includes('arrived later') && !cache.stale);
+  };
+  return { link, cache, changes, path, create, recovers };
+}
+
+const isWatch = ({ url }) => url.includes('watch=');
+
+describe.concurrent('faults', () => {
+  describe('a replica', () => {
+    let fleet: Fleet;
+    beforeAll(async () => {
+      fleet = (await Fleet.create(plane, 'hole')).configure({ scope: { consistency: 'watch' } });
+      await plane.createNamespace('shop', fleet.managed);
+      await fleet.add();
+      await fleet.enforcing('shop');
+    });
+    afterAll(() => fleet?.stop());
+
+    test('notices a black-holed watch within 30 s, reads live, and stays ready and alive', async () => {
+      const [replica] = fleet.replicas;
+      const link = fleet.link(replica);
+      link.stallWatches();
+      // Or else a new list would catch the cache up.
+      link.intercept = ({ url }) => url.startsWith('/api/v1/namespaces?');
+      await plane.label('shop', { hole: null });
+      const { watch } = await eventually(async () => {
+        const report = await replica.report();
+        expect(report.watch.stale).toBe(true);
+        return report;
+      }, 60_000);
+      expect(watch.ageSeconds).toBeLessThan(30);
+      expect(await replica.metric('scopegate_watch_stale')).toBe(1);
+      expect((await replica.ops('/readyz')).status).toBe(200);
+      expect((await replica.ops('/livez')).status).toBe(200);
+
+      // The cache still says managed, and the API server knows better.
+      expect((await replica.report()).managed).toContain('shop');
+      const subject = { version: 'v1', kind: 'ConfigMap', resource: 'configmaps' };
+      const { body } = await replica.post('/validate', {
+        apiVersion: 'admission.k8s.io/v1',
+        kind: 'AdmissionReview',
+        request: {
+          uid: 'u',
+          kind: subject,
+          resource: subject,
+          operation: 'CREATE',
+          namespace: 'shop',
+          object: { metadata: { labels: { bad: 'yes' } } },
+        },
+      });
+      expect(body.response.allowed).toBe(true);
+      expect(verdictOf(await fleet.write('hole-system'))).toBe('denied');
+    });
+
+    test('asks a busy connection to close in the end, so that other replicas get a turn', async () => {
+      const agent = new Agent({ keepAlive: true, rejectUnauthorized: false });
+      const url = `https://127.0.0.1:${fleet.replicas[0].port}/validate`;
+      const call = () =>
+        new Promise((resolve, reject) => {
+          const options = { agent, method: 'POST', headers: { 'content-type': 'application/json' } };
+          request(url, options, (response) =>
+            response.resume().on('end', () => resolve(response.headers.connection)),
+          )
+            .on('error', reject)
+            .end('{}');
+        });
+      expect([await call(), await call()]).toEqual(['keep-alive', 'keep-alive']);
+      await eventually(async () => (await call()) === 'close', 60_000);
+      agent.destroy();
+    });
+  });
+
+  describe('a watch', () => {
+    test('gives up a black-holed connection by itself, and recovers on another', async (context) => {
+      const { link, cache, recovers } = await watching(context);
+      for (const watch of link.watches) watch.write = watch.end = (() => true) as never;
+      await eventually(() => cache.problem !== undefined, 60_000);
+      expect(cache.problem).toMatch(/did not answer within (1\d|2[0-4])\d{3} ms/);
+      await recovers();
+    });
+
+    test('lists past the first page of 500', async (context) => {
+      const { cache } = await watching(
+        context,
+        Array.from({ length: 510 }, (_, index) => `item-${index}`),
+      );
+      expect([...cache.values()]).toHaveLength(510);
+    });
+
+    test('reports what changed while it was cut, and a new uid as a removal and an arrival', async (context) => {
+      const { link, cache, changes, path, create } = await watching(context, [
+        'edited',
+        'gone',
+        'reborn',
+        'same',
+      ]);
+      link.intercept = (_, response) => Boolean(response.destroy());
+      link.cutWatches();
+      await eventually(() => cache.stale);
+      await plane.must('PATCH', `${path}/edited`, { data: { a: 'b' } });
+      await plane.must('DELETE', `${path}/gone`);
+      await plane.must('DELETE', `${path}/reborn`);
+      await create('reborn');
+      await create('new');
+      link.intercept = undefined;
+      await eventually(() => !cache.stale);
+      expect(changes).toEqual([
+        'removed gone',
+        'changed edited',
+        'arrived new',
+        'removed reborn',
+        'arrived reborn',
+      ]);
+    });
+
+    test('recovers from 410 Gone', async (context) => {
+      const { link, cache, recovers } = await watching(context);
+      // Until it lists again, it asks for a version that the API server has long forgotten.
+      let listed = false;
+      let problem;
+      link.intercept = (incoming) => {
+        if (!isWatch(incoming)) [listed, problem] = [true, problem ?? cache.problem];
+        else if (!listed) incoming.url = incoming.url.replace(/resourceVersion=\d+/, 'resourceVersion=1');
+        return false;
+      };
+      await sleep(600);
+      for (const watch of link.watches) watch.end();
+      await eventually(() => listed);
+      expect(problem).toMatch(/too old resource version/);
+      await recovers();
+    });
+
+    test('backs off from errors in the stream, and is stale until a watch works again', async (context) => {
+      const { link, cache, recovers } = await watching(context);
+      const attempts = [];
+      link.intercept = (incoming, response) => {
+        if (!isWatch(incoming)) return false;
+        attempts.push({ at: performance.now(), stale: cache.stale });
+        response.end(
+          `${JSON.stringify({ type: 'ERROR', object: { code: 500, message: 'etcd is down' } })}\n`,
+        );
+        return true;
+      };
+      link.cutWatches();
+      await eventually(() => attempts.length >= 4);
+      link.intercept = undefined;
+      expect(cache.problem).toBe('etcd is down');
+      expect(attempts.every(({ stale }) => stale)).toBe(true);
+      expect(attempts[3].at - attempts[2].at).toBeGreaterThan(750);
+      await recovers();
+    });
+
+    test.for(['list', 'watch'])('waits as long as a 429 to a %s says', async (verb, context) => {
+      const { link, recovers } = await watching(context);
+      const attempts = [];
+      link.intercept = (incoming, response) => {
+        if (isWatch(incoming) !== (verb === 'watch') || attempts.push(performance.now()) > 1) return false;
+        response.writeHead(429, { 'retry-after': '2' }).end();
+        return true;
+      };
+      link.cutWatches();
+      await eventually(() => attempts.length >= 2);
+      expect(attempts[1] - attempts[0]).toBeGreaterThan(1950);
+      await recovers();
+    });
+  });
+
+  describe('an election', () => {
+    const leasePath = (name) => `/apis/coordination.k8s.io/v1/namespaces/default/leases/${name}`;
+
+    async function candidate(
+      context: TestContext,
+      name: string,
+      identity: string,
+      leaseSeconds: number,
+      history: string[],
+    ) {
+      const { link, api, running } = await connect(context);
+      const lead = (term: AbortSignal) => {
+        history.push(`${identity} leads`);
+        term.addEventListener('abort', () => history.push(`${identity} stops`));
+      };
+      const options = { name, namespace: 'default', identity, leaseSeconds, lead, annotations: () => ({}) };
+      const election = new Election(api, options, log);
+      const done = election.run(running.signal);
+      return { link, election, resign: () => (running.abort(), done) };
+    }
+
+    test('is released on shutdown, so that a successor need not wait out the Lease', async (context) => {
+      const history = [];
+      const first = await candidate(context, 'release', 'a', 3600, history);
+      await eventually(() => first.election.leading);
+      await first.resign();
+      expect((await plane.get(leasePath('release'))).spec.holderIdentity).toBe('');
+      const second = await candidate(context, 'release', 'b', 3600, history);
+      await eventually(() => second.election.leading);
+      expect(history).toEqual(['a leads', 'a stops', 'b leads']);
+    });
+
+    test('stops a leader that cannot renew before another takes over', async (context) => {
+      const history = [];
+      const first = await candidate(context, 'cut-off', 'a', 9, history);
+      await eventually(() => first.election.leading);
+      const second = await candidate(context, 'cut-off', 'b', 9, history);
+      first.link.intercept = () => true;
+      await eventually(() => second.election.leading);
+      expect(history.slice(-3)).toEqual(['a leads', 'a stops', 'b leads']);
+      expect((await plane.get(leasePath('cut-off'))).spec).toMatchObject({
+        holderIdentity: 'b',
+        leaseTransitions: 1,
+      });
+    });
+
+    test('does not take a deleted Lease while its holder may still believe in it', async (context) => {
+      const history = [];
+      const first = await candidate(context, 'deleted', 'a', 9, history);
+      await eventually(() => first.election.leading);
+      const second = await candidate(context, 'deleted', 'b', 9, history);
+      let looks = 0;
+      second.link.intercept = () => ++looks < 0;
+      await eventually(() => looks >= 2);
+      first.link.intercept = () => true;
+      await plane.must('DELETE', leasePath('deleted'));
+      await eventually(() => second.election.leading);
+      expect(history.slice(-3)).toEqual(['a leads', 'a stops', 'b leads']);
+    });
+  });
+});
