@@ -3,20 +3,23 @@ import { INSTANCE_LABEL } from '../kube/names.js';
 import type { KubeObject } from '../manifests/files.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
 
-/** What Scopegate needs in order to run and upgrade. It holds in its own namespace only. */
+/** What Scopegate needs in order to run and upgrade. It holds in its own namespace, and for the chart's RBAC. */
 export function keepsScopegateRunning(
   request: AdmissionRequest,
   instance: string,
   namespace: string,
 ): boolean {
-  if (request.namespace !== namespace || isClusterScoped(request)) return false;
-  if (request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`) return true;
   const subject = request.object ?? request.oldObject;
+  const labelled = subject?.metadata?.labels?.[INSTANCE_LABEL] === instance;
+  if (isClusterScoped(request)) {
+    // Anyone can copy a label, so the names must be the chart's too.
+    const named = [instance, `${instance}:scope-editor`].includes(subject?.metadata?.name ?? '');
+    return labelled && named && request.resource.group === 'rbac.authorization.k8s.io';
+  }
+  if (request.namespace !== namespace) return false;
+  if (request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`) return true;
   const isSecret = request.resource.group === '' && request.resource.resource === 'secrets';
-  return (
-    subject?.metadata?.labels?.[INSTANCE_LABEL] === instance ||
-    (isSecret && subject?.type === 'helm.sh/release.v1')
-  );
+  return labelled || (isSecret && subject?.type === 'helm.sh/release.v1');
 }
 
 /** Refusing such an update would leave the object undeletable for ever. */

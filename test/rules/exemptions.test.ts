@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { guessResource } from '../../src/kube/resources.js';
+import { keepsScopegateRunning } from '../../src/rules/exemptions.js';
+import { requestFor } from '../../src/rules/request.js';
+
+const RBAC = 'rbac.authorization.k8s.io/v1';
+const labels = { 'scopegate.dev/instance': 'gate' };
+
+test.each([
+  [RBAC, 'ClusterRoleBinding', { name: 'gate', labels }, true],
+  [RBAC, 'ClusterRole', { name: 'gate:scope-editor', labels }, true],
+  [RBAC, 'ClusterRole', { name: 'gate' }, false],
+  [RBAC, 'ClusterRole', { name: 'gate-2', labels }, false],
+  [RBAC, 'Role', { name: 'gate', namespace: 'shop', labels }, false],
+  ['v1', 'Namespace', { name: 'gate', labels }, false],
+  ['v1', 'Pod', { name: 'any', namespace: 'home', labels }, true],
+  ['v1', 'Pod', { name: 'any', namespace: 'home' }, false],
+])('%s %s %j is exempt: %s', (apiVersion, kind, metadata, exempt) => {
+  const object = { apiVersion, kind, metadata };
+  for (const objects of [{ object }, { oldObject: object }]) {
+    expect(keepsScopegateRunning(requestFor(guessResource(object), objects, 'ann'), 'gate', 'home')).toBe(
+      exempt,
+    );
+  }
+});
