@@ -370,3 +370,16 @@ test('scopegate audit lists, previews, pages, names what it could not read, and 
   expect([...new Set(requests.map(({ verb }) => verb))].sort()).toEqual(['get', 'list']);
   expect(requests.some(({ requestURI }) => /configmaps\?limit=500&continue=/.test(requestURI))).toBe(true);
 });
+
+test('a kind that cannot be read makes the audit incomplete, and holds up neither it nor the tenant', async (t) => {
+  await plane.createNamespace('partial');
+  await put('partial', 'bad', { bad: 'x' });
+  const replica = await t.start({ policies: refuseBad });
+  replica.faults.refuse = (request) => request.includes('/partial/secrets');
+  await t.label('partial');
+  await t.reaches('partial', 'Active');
+  expect((await t.events('partial')).filter((event) => event.startsWith('Warning'))).toEqual([
+    expect.stringMatching(/^Warning AuditIncomplete Namespace\/partial x1: .*could not read secrets/),
+    expect.stringMatching(/^Warning PolicyViolation ConfigMap\/bad /),
+  ]);
+});
