@@ -45,12 +45,12 @@ export async function drive(load: Load, until: number | AbortSignal): Promise<Ro
   let shed = 0;
   let position = positions.get(load) ?? 0;
 
-  async function exchange(connection: Connection): Promise<void> {
+  async function exchange(connection: Connection, overdueMs: number): Promise<void> {
     const { uid, body, deniedBy } = reviews[position++ % reviews.length] as Review;
     const sent = performance.now();
     const reply = await connection.post(body);
     if (reply.status === 503 && load.mayShed) return void shed++;
-    latencies.push(performance.now() - sent);
+    latencies.push(performance.now() - sent + overdueMs);
     const { response } = JSON.parse(reply.body) as Answer;
     if (reply.status !== 200 || response?.uid !== uid)
       throw new Error(`${server.name} did not answer review ${uid}: HTTP ${reply.status} ${reply.body}`);
@@ -66,8 +66,10 @@ export async function drive(load: Load, until: number | AbortSignal): Promise<Ro
     await Promise.all(
       connections.map(async (connection, first) => {
         for (let turn = first; !stop.aborted; turn += connections.length) {
-          if (rate) await sleep(Math.max(began + (turn * 1000) / rate - performance.now(), 0));
-          await exchange(connection);
+          const early = rate ? began + (turn * 1000) / rate - performance.now() : 0;
+          if (early > 0) await sleep(early);
+          // A review that a slow answer held back has been waiting since it was due.
+          await exchange(connection, Math.max(-early, 0));
         }
       }),
     );

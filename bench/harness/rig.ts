@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ControlPlane } from '../../test/support/control-plane.js';
+import type { Profile } from './profile.js';
 import { MANAGED, range } from './workload.js';
 
 export interface RigOptions {
@@ -13,7 +14,7 @@ export interface RigOptions {
 /** Owns what one scenario starts, and stops it all afterwards. */
 export class Rig {
   readonly dir = mkdtempSync(join(tmpdir(), 'scopegate-bench-'));
-  readonly profiles: string[] = [];
+  readonly profiles: Profile[] = [];
   private readonly cleanUps: (() => Promise<unknown>)[] = [];
 
   constructor(

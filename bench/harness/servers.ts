@@ -79,7 +79,6 @@ export async function startScopegate(
   // Node writes the profile only on a clean exit.
   const stop = (): Promise<unknown> => child.stop(rig.options.profile ? 'SIGINT' : 'SIGKILL');
   rig.defer(stop);
-  if (rig.options.profile) rig.profiles.push(profile);
 
   const ops = async (path: string): Promise<string> =>
     (await fetch(`http://${host}:${opsPort}${path}`)).text();
@@ -89,6 +88,7 @@ export async function startScopegate(
     return Number(count);
   }
   const readySeconds = await secondsUntil(name, child, async () => (await ops('/readyz')) === 'ok\n');
+  if (rig.options.profile) rig.profiles.push({ file: profile, readySeconds });
   return { name, host, port, path: '/validate', process: child, readySeconds, liveReads, stop };
 }
 
