@@ -6,6 +6,7 @@ import { recorder } from './kube/events.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
 import type { Gate } from './rules/decide.js';
+import type { Subscriber } from './tenants/api.js';
 import { auditSubscriber } from './tenants/audit-subscriber.js';
 import { provisioning } from './tenants/provisioning.js';
 import { Tenants } from './tenants/tenants.js';
@@ -25,7 +26,7 @@ export function leaderWork(
   const { instance, namespace, tenants: settings } = config;
   const metadata = { namespace, name: podName(), uid: process.env.POD_UID };
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata };
-  const subscribers = [
+  const subscribers = (): Subscriber[] => [
     ...(templates.length > 0 ? [provisioning(instance, templates, settings.onRemoval)] : []),
     ...(settings.audit ? [auditSubscriber(gate, api)] : []),
     ...installation.subscribers,

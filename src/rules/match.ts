@@ -30,6 +30,7 @@ export type MatchResources = z.infer<typeof matchResourcesSchema>;
 
 export interface Match {
   namespaceSelector: Requirement[];
+  objectSelector: Requirement[];
   request(request: AdmissionRequest): boolean;
   namespace(request: AdmissionRequest, namespaceObject: KubeObject | undefined): boolean;
 }
@@ -40,6 +41,7 @@ export function compileMatch(constraints: MatchResources, binding?: MatchResourc
   const required = [constraints, binding].flatMap((match) => requirementsOf(match?.namespaceSelector));
   return {
     namespaceSelector: required,
+    objectSelector: [constraints, binding].flatMap((match) => requirementsOf(match?.objectSelector)),
     request: (request) => tests.every((test) => test(request)),
     namespace(request, namespaceObject) {
       if (required.length === 0) return true;

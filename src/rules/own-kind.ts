@@ -17,6 +17,7 @@ export function ownKind(
     resources: spec.matchConstraints.resourceRules,
     failurePolicy: spec.failurePolicy,
     namespaceSelector: match.namespaceSelector,
+    objectSelector: match.objectSelector,
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
     applies: (request) => request.operation !== 'DELETE' && match.request(request),
     evaluate(input) {

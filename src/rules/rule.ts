@@ -49,6 +49,8 @@ export interface Rule {
   readonly readsNamespace: boolean;
   /** Narrows the rule to some of the managed namespaces. `evaluate` applies it; this is for showing. */
   readonly namespaceSelector?: readonly Requirement[];
+  /** What the old or the new object's labels must meet. `applies` checks it; this is for the index. */
+  readonly objectSelector?: readonly Requirement[];
   /** Whether it follows references into other namespaces. */
   readonly followsReferences?: boolean;
   /** The kind that `resources` was derived from, if it was. */

@@ -121,6 +121,7 @@ export class ValidatingPolicy {
       resources: spec.matchConstraints.resourceRules,
       failurePolicy: spec.failurePolicy,
       namespaceSelector: match.namespaceSelector,
+      objectSelector: match.objectSelector,
       readsNamespace: match.namespaceSelector.length > 0 || this.expressions.readsNamespace,
       applies: (request) => match.request(request) && !neverJudged(request),
       evaluate: (input) => {

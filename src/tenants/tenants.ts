@@ -11,7 +11,8 @@ import type { Term } from './term.js';
 export interface TenantsOptions {
   scope: Scope;
   checker: LicenseChecker | undefined;
-  subscribers: readonly Subscriber[];
+  /** Asked for each term, so that the built-in ones remember nothing from the last. */
+  subscribers(): readonly Subscriber[];
   controllers: readonly Controller[];
   pod: KubeObject;
 }
@@ -43,7 +44,7 @@ export class Tenants {
       !checker?.config.gateOnboarding || (phase !== 'Paused' && this.founders.has(uid)) || term.license.has();
     const changed = (namespace: string): void =>
       runners.forEach((runner) => runner.namespaceChanged(namespace));
-    const lifecycle = new Lifecycle(term, { subscribers, admits, changed, pod });
+    const lifecycle = new Lifecycle(term, { subscribers: subscribers(), admits, changed, pod });
     const runners = controllers.map(
       (controller) => new ControllerRunner(controller, term, (name) => lifecycle.serves(name)),
     );
