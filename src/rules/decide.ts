@@ -64,12 +64,12 @@ export async function decide(
     : await membership(gate.scope, request, rules);
   if (!managed) return { ...decision, skipped: 'unmanaged' };
 
-  const input = (subject: AdmissionRequest): Input =>
-    new Input(subject, namespace, gate.reader, gate.license);
+  const input = (subject: AdmissionRequest, until: number): Input =>
+    new Input(subject, namespace, gate.reader, gate.license, until);
   if (phase === 'mutate') {
     await mutate(rules, request, input, deadline, decision);
   } else {
-    const running = rules.map((rule) => attempt(rule, input(request), deadline));
+    const running = rules.map((rule) => attempt(rule, input(request, deadline)));
     for (const [index, rule] of rules.entries()) {
       const result = running[index];
       record(decision, rule, result instanceof Promise ? await result : result);
@@ -98,7 +98,7 @@ function membership(
 async function mutate(
   rules: Rule[],
   request: AdmissionRequest,
-  input: (request: AdmissionRequest) => Input,
+  input: (request: AdmissionRequest, deadline: number) => Input,
   deadline: number,
   decision: Decision,
 ): Promise<void> {
@@ -107,7 +107,7 @@ async function mutate(
   for (const [index, rule] of rules.entries()) {
     const left = rules.length - 1 - index;
     const reserve = Math.min(left * RESERVE_MS, (deadline - performance.now()) / 2);
-    let result = await attempt(rule, input({ ...request, object: decision.object }), deadline - reserve);
+    let result = await attempt(rule, input({ ...request, object: decision.object }, deadline - reserve));
     try {
       if (result && 'object' in result && result.object !== decision.object) {
         decision.patch = withoutImmutable(diff(request.object, result.object), request);
@@ -123,11 +123,11 @@ async function mutate(
 type Result = Outcome | { error: unknown } | undefined;
 
 /** Never throws, and is a promise only if the rule made one. */
-function attempt(rule: Rule, input: Input, deadline: number): Result | Promise<Result> {
+function attempt(rule: Rule, input: Input): Result | Promise<Result> {
   try {
     const outcome = rule.evaluate(input);
     if (!(outcome instanceof Promise)) return outcome;
-    return within(Math.max(deadline - performance.now(), 1), outcome, 'the rule').catch((error: unknown) => {
+    return within(input.timeLeftMs, outcome, 'the rule').catch((error: unknown) => {
       input.abort(error);
       return { error };
     });
@@ -161,7 +161,12 @@ class Input implements RuleInput {
     readonly namespaceObject: KubeObject | undefined,
     readonly reader: ScopedReader,
     readonly license: License,
+    private readonly deadline: number,
   ) {}
+
+  get timeLeftMs(): number {
+    return Math.max(this.deadline - performance.now(), 1);
+  }
 
   get signal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;

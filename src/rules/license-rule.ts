@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { messageOf } from '../manifests/errors.js';
+import { within } from '../kube/time.js';
+import type { LicenseCheck } from '../license/entitlement.js';
 import type { Source } from '../manifests/source.js';
 import { activate, commonSpec, documentSchema, expression, Expressions, holds } from './expressions.js';
 import { compileMatch } from './match.js';
@@ -35,19 +36,22 @@ export function licenseRule(source: Source): Rule {
     }
   }
 
+  function verdict(check: LicenseCheck, inUse: boolean): Outcome | undefined {
+    if (check.licensed)
+      return check.warning ? found('Warn', `${subject} needs a licence, and ${check.warning}`) : undefined;
+    const message = `${subject} needs a licence, but ${check.reason}`;
+    return inUse
+      ? found('Warn', `${message}; allowed because it was already in use`)
+      : found('Deny', message);
+  }
+
   return ownKind(document, 'validate', expressions, async (input, activation) => {
     if (when && !holds(activation, when)) return undefined;
-    try {
-      const check = await input.license.check(feature);
-      if (check.licensed)
-        return check.warning ? found('Warn', `${subject} needs a licence, and ${check.warning}`) : undefined;
-      const message = `${subject} needs a licence, but ${check.reason}`;
-      return neededAlready(input)
-        ? found('Warn', `${message}; allowed because it was already in use`)
-        : found('Deny', message);
-    } catch (error) {
-      if (neededAlready(input)) return found('Warn', messageOf(error));
-      throw error;
-    }
+    if (!neededAlready(input)) return verdict(await input.license.check(feature), false);
+    // Only a warning depends on the answer, so a slow API server must not run the rule out of time.
+    return within(input.timeLeftMs / 2, input.license.check(feature)).then(
+      (check) => verdict(check, true),
+      () => found('Warn', 'could not check the licence; allowed because it was already in use'),
+    );
   });
 }

@@ -34,6 +34,7 @@ export interface RuleInput {
   namespaceObject: KubeObject | undefined;
   reader: ScopedReader;
   license: License;
+  readonly timeLeftMs: number;
   /** Aborts when the rule's time is up. */
   readonly signal: AbortSignal;
 }
