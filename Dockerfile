@@ -1,0 +1,24 @@
+ARG NODE_IMAGE=node:24-slim
+
+FROM ${NODE_IMAGE} AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+# The `prepare` script builds, and the sources come later so that this layer stays cached.
+RUN npm ci --ignore-scripts
+COPY tsconfig.json ./
+COPY src ./src
+RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod +x dist/cli/main.js
+
+FROM ${NODE_IMAGE}
+ENV NODE_ENV=production
+COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build /app/package.json /app/package.json
+COPY --from=build /app/dist /app/dist
+# Node looks in /node_modules from every folder, so a module mounted anywhere imports the server's own copy.
+RUN mkdir /node_modules && ln -s /app /node_modules/scopegate \
+  && ln -s /app/dist/cli/main.js /usr/local/bin/scopegate
+# A number, since the kubelet cannot check runAsNonRoot against a name.
+USER 1000:1000
+EXPOSE 9443 8081
+ENTRYPOINT ["scopegate"]
+CMD ["--help"]

@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "scopegate.metadata" (dict "root" .) }}
+{{ include "scopegate.files" . }}

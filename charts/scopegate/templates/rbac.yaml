@@ -1,0 +1,84 @@
+{{- $instance := include "scopegate.instance" . -}}
+{{- $licensesFrom := ternary "" .Values.license.from (eq (include "scopegate.text" .Values.license.product) "") -}}
+{{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
+apiVersion: v1
+kind: ServiceAccount
+{{- /* The server knows its own requests by this name. */}}
+{{ include "scopegate.metadata" (dict "root" . "annotations" .Values.serviceAccount.annotations) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "scopegate.metadata" (dict "root" . "cluster" true) }}
+rules:
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  {{- /* No create: a replica must not undo the emergency switch, or an uninstall. */}}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ quote $instance }}]
+    verbs: [get, list, watch, patch]
+  {{- if .Values.tenants.enabled }}
+  - apiGroups: ['']
+    resources: [namespaces/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if $eventsEverywhere }}
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [get, create, patch]
+  {{- end }}
+  {{- if eq $licensesFrom "managed" }}
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "scopegate.metadata" (dict "root" .) }}
+rules:
+  {{- /* RBAC cannot limit a create by name. */}}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $instance }}]
+    verbs: [get, patch]
+  {{- if eq .Values.tls.mode "managed" }}
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [{{ printf "%s-tls" $instance | quote }}]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if eq $licensesFrom "own" }}
+  - apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, list, watch]
+  {{- if not $eventsEverywhere }}
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [get, create, patch]
+  {{- end }}
+  {{- end }}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+{{ include "scopegate.metadata" (dict "root" $ "cluster" (eq . "ClusterRole")) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ . }}
+  name: {{ quote $instance }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote $instance }}
+    namespace: {{ quote $.Release.Namespace }}
+{{- end }}

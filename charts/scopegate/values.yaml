@@ -1,0 +1,165 @@
+# Names every object. Default: the release's name, followed by the chart's unless it contains that already.
+instance: ''
+
+# The sections from here to `server` become scopegate.yaml. Where that file takes paths, these take content
+# by name, such as: --set-file policies.pods=policies/pods.yaml
+
+scope:
+  # Give at most one of these three. With none, namespaces labelled scopegate.dev/managed=true are managed.
+  # That default is not written here, since Helm would merge it into a selector of yours.
+  # namespaceSelector: { matchLabels: { tier: production } }
+  # namespaces: [shop, billing]
+  allNamespaces: false
+  alwaysManaged: []
+  exclude: [kube-system, kube-public, kube-node-lease]
+  # watch, confirm or exact
+  consistency: confirm
+
+# Policy files.
+policies: {}
+# ES modules. Each may import "scopegate", but not another of them.
+modules: {}
+# Modules that are already in the image, or in one of extraVolumes, by absolute path.
+modulePaths: []
+
+license:
+  # Empty, no Secret is watched.
+  product: ''
+  # The vendor's public keys, as SPKI PEM.
+  publicKeys: {}
+  # "managed" lets Scopegate read every Secret in the cluster; "own", only those in its namespace.
+  from: managed
+  graceDays: 0
+  gateOnboarding: true
+
+tenants:
+  enabled: true
+  # Manifests to apply in each tenant. Their kinds need rbac.extraRules.
+  templates: {}
+  # keep or delete
+  onRemoval: keep
+  # The kinds that it judges need rbac.extraRules.
+  audit: true
+
+tls:
+  # managed: Scopegate issues and renews its certificate. cert-manager: that does. files: you do.
+  mode: managed
+  # For files: a Secret with ca.crt, tls.crt and tls.key.
+  secretName: ''
+  # For cert-manager: an issuer that fills in ca.crt. Empty, the chart makes a CA of its own.
+  issuerRef: {}
+  # PEM. Admit only clients with a certificate from this CA.
+  clientCA: ''
+  certificateDays: 90
+  caDays: 3650
+
+registration:
+  # Empty, the API server calls the chart's Service.
+  url: ''
+  failurePolicy: Fail
+  clusterFailurePolicy: Ignore
+  timeoutSeconds: 10
+
+server:
+  drainSeconds: 5
+  leaseSeconds: 15
+  maxInFlightMiB: 48
+
+logLevel: info
+
+labelGuard:
+  # Setting, changing or removing a label of the selector takes "update" on scopes.scopegate.dev.
+  enabled: true
+
+rbac:
+  # Added to Scopegate's ClusterRole, for tenant templates, the audit and modules.
+  extraRules: []
+
+serviceAccount:
+  annotations: {}
+
+image:
+  # Build the Dockerfile, push it, and name it here.
+  repository: scopegate
+  # Default: the chart's appVersion.
+  tag: ''
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 3
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 512Mi }
+# Default: server.drainSeconds plus 15.
+# terminationGracePeriodSeconds: 20
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+priorityClassName: system-cluster-critical
+# A ResourceQuota for that class, for clusters such as GKE that admit it only where a quota names it.
+priorityClassQuota: false
+
+# A constraint without a labelSelector gets the one for Scopegate's pods.
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
+  - topologyKey: topology.kubernetes.io/zone
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    matchLabelKeys: [pod-template-hash]
+nodeSelector: { kubernetes.io/os: linux }
+tolerations: []
+# Empty, replicas prefer different nodes.
+affinity: {}
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: { type: RuntimeDefault }
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# For a control plane that cannot reach pod addresses. It breaks restricted Pod Security.
+hostNetwork: false
+ports:
+  webhook: 9443
+  ops: 8081
+service:
+  port: 443
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty is any source: the API server's addresses differ in every cluster.
+  webhookFrom: []
+  opsFrom: [{ namespaceSelector: {} }]
+  # Egress rules, which must let Scopegate reach the API server.
+  egress: [{}]
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# A PrometheusRule.
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: { grafana_dashboard: '1' }
