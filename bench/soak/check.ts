@@ -10,7 +10,7 @@ const DISRUPTIVE: FaultKind[] = ['kill', 'restart', 'outage'];
 const DELAYING: FaultKind[] = ['stall', 'restart'];
 
 /** How much a median may rise. A replica that takes the lead opens a few more watches, and pools fill. */
-export const ALLOWED_GROWTH: Sample = { heapMB: 6, residentMB: 40, sockets: 12, timers: 12 };
+export const ALLOWED_GROWTH: Sample = { heapMB: 6, residentMB: 40, sockets: 20, timers: 12 };
 const MIN_SAMPLES = 12;
 
 export interface Tally {

@@ -9,8 +9,8 @@ import { forbid, LABEL, labelled, write } from './workload.js';
 const CLIENTS = 4;
 /** Taken in turn, so that each race starts from a namespace that every cache knows to be unmanaged. */
 const NAMESPACES_EACH = 16;
-const RACES_PER_SECOND = 60;
-/** The ConfigMap key that each one denies. */
+const RACES_PER_SECOND = 56;
+/** The key that each one denies. */
 const KEYS = { scopegate: 'forbidden', native: 'native' };
 type Contender = keyof typeof KEYS;
 

@@ -37,7 +37,6 @@ export async function soak(options: SoakOptions): Promise<Soaked> {
     {
       license: { product: PRODUCT, publicKeys: ['vendor.pem'] },
       tenants: { templates: ['tenant.yaml'], onRemoval: 'delete' },
-      server: { leaseSeconds: 6 },
     },
     { 'policies.yaml': POLICIES, 'tenant.yaml': TEMPLATES, 'vendor.pem': vendor.keys.publicKey },
   );

@@ -10,15 +10,17 @@ const STAMP = 'stamped';
 /** For a merge patch, in which null removes the label. */
 export const labelled = (on: boolean): Record<string, string | null> => ({ [LABEL]: on ? 'true' : null });
 
-const matchConstraints = {
-  resourceRules: [
-    { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] },
-  ],
-};
+/** Scopegate's rules are on ConfigMaps. The native policy's are on Secrets, so that it never waits for the webhook. */
+const resourceOf = (key: string): string => (key === 'native' ? 'secrets' : 'configmaps');
 
-/** A policy and its binding, which deny a ConfigMap that has this key. */
+const creating = (resource: string): object => ({
+  resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: [resource] }],
+});
+
+/** A policy and its binding, which deny an object that has this key. */
 export function forbid(key: string, binding: object = {}): [policy: object, binding: object] {
   const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: `no-${key}` } };
+  const matchConstraints = creating(resourceOf(key));
   const validations = [{ expression: `!has(object.data.${key})` }];
   return [
     { ...common, kind: 'ValidatingAdmissionPolicy', spec: { matchConstraints, validations } },
@@ -34,7 +36,7 @@ const rule = (kind: string, name: string, spec: object): object => ({
   apiVersion: 'scopegate.dev/v1',
   kind,
   metadata: { name },
-  spec: { matchConstraints, ...spec },
+  spec: { matchConstraints: creating('configmaps'), ...spec },
 });
 
 export const POLICIES = [
@@ -49,16 +51,16 @@ export const TEMPLATES = [
   { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'tenant' }, data: { home: '${namespace}' } },
 ];
 
-/** Creates a ConfigMap with this key. Without a name it is a dry run, which admission treats the same. */
+/** Creates an object with this key. Without a name it is a dry run, which admission treats the same. */
 export async function write(
   plane: ControlPlane,
   namespace: string,
   key: string,
   name?: string,
 ): Promise<Reply> {
-  const path = `/api/v1/namespaces/${namespace}/configmaps${name ? '' : '?dryRun=All'}`;
+  const path = `/api/v1/namespaces/${namespace}/${resourceOf(key)}${name ? '' : '?dryRun=All'}`;
   try {
-    const object = { metadata: { name: name ?? 'probe' }, data: { [key]: 'x' } };
+    const object = { metadata: { name: name ?? 'probe' }, data: { [key]: btoa('x') } };
     const { status, body } = await plane.request('POST', path, object);
     if (status === 201) return { outcome: body.metadata.labels?.[STAMP] ? 'stamped' : 'admitted' };
     const message = String(body.message ?? body);
