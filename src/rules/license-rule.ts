@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { within } from '../kube/time.js';
 import type { LicenseCheck } from '../license/entitlement.js';
+import { messageOf } from '../manifests/errors.js';
 import type { Source } from '../manifests/source.js';
 import { activate, commonSpec, documentSchema, expression, Expressions, holds } from './expressions.js';
 import { compileMatch } from './match.js';
@@ -49,9 +50,9 @@ export function licenseRule(source: Source): Rule {
     if (when && !holds(activation, when)) return undefined;
     if (!neededAlready(input)) return verdict(await input.license.check(feature), false);
     // Only a warning depends on the answer, so a slow API server must not run the rule out of time.
-    return within(input.timeLeftMs / 2, input.license.check(feature)).then(
+    return within(input.timeLeftMs / 2, input.license.check(feature), 'checking the licence').then(
       (check) => verdict(check, true),
-      () => found('Warn', 'could not check the licence; allowed because it was already in use'),
+      (error: unknown) => found('Warn', messageOf(error)),
     );
   });
 }
