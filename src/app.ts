@@ -106,8 +106,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const registrars = (['mutate', 'validate'] as const).flatMap((phase) => {
     if (!api || !registration) return [];
     const entries = entriesFor(config, registration, installation.rules, phase);
-    const noticeMs = 2000 * config.server.leaseSeconds;
-    return new Registrar({ api, instance, phase, entries, noticeMs, log, term, cas: () => identity.cas });
+    return new Registrar({ api, instance, phase, entries, log, term, cas: () => identity.cas });
   });
   const shared = api && config.tls.mode === 'managed';
   const identity: Identity = new Identity({

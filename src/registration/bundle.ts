@@ -21,7 +21,8 @@ export function withCas(entry: Entry, cas: readonly string[]): Entry {
  * `tls.mode`. So it announces each CA that is not its own, and drops it only if nobody objects in time.
  */
 export class Retirement {
-  private readonly announcedAt = new Map<string, number>();
+  /** When each CA is next looked at, and whether it has had its notice by then. */
+  private readonly next = new Map<string, { at: number; mayDrop: boolean }>();
 
   constructor(private readonly noticeMs: number) {}
 
@@ -33,14 +34,15 @@ export class Retirement {
   ): { keep: string[]; announce: string[] } {
     const plan = { keep: [] as string[], announce: [] as string[] };
     const present = new Set(foreign.map(fingerprint));
-    for (const id of this.announcedAt.keys()) if (!present.has(id)) this.announcedAt.delete(id);
+    for (const id of this.next.keys()) if (!present.has(id)) this.next.delete(id);
     for (const ca of foreign) {
       const id = fingerprint(ca);
-      const since = this.announcedAt.get(id);
-      const due = since === undefined || now - since >= this.noticeMs;
-      if (announced.includes(id) && since !== undefined && due) continue;
+      // In a rotation the others switch moments after the leader, and an objection would cost a whole notice.
+      const next = this.next.get(id) ?? { at: now + this.noticeMs / 10, mayDrop: false };
+      const due = now >= next.at;
+      if (due && next.mayDrop && announced.includes(id)) continue;
       plan.keep.push(ca);
-      if (due) this.announcedAt.set(id, now);
+      this.next.set(id, due ? { at: now + this.noticeMs, mayDrop: true } : next);
       if (due || announced.includes(id)) plan.announce.push(id);
     }
     return plan;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
-import { Cache } from '../kube/cache.js';
+import { Cache, STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import type { Resource } from '../kube/resources.js';
 import { backoff, every, sleep } from '../kube/time.js';
@@ -15,6 +15,9 @@ import { CONFIGURATIONS, emptyConfiguration, type Entry } from './entries.js';
 const SETTLE_MS = 1500;
 /** An old leader may have no rules for this phase, and a rollout must not wait for it. */
 const EMPTY_GRACE_MS = 5000;
+/** A replica whose watch has died must have time to notice that, and to object to the retirement of its CA. */
+const NOTICE_MS = STALE_AFTER_MS + 5000;
+/** Well under a notice, so that objections never add up to a long wait. */
 const CALM_MS = 10_000;
 
 export interface RegistrarOptions {
@@ -22,7 +25,6 @@ export interface RegistrarOptions {
   instance: string;
   phase: Phase;
   entries: Entry[];
-  noticeMs: number;
   log: Logger;
   cas(): string[];
   /** Given while this replica leads. */
@@ -125,9 +127,7 @@ export class Registrar {
     if (isDeepStrictEqual(next, { entries, announced })) return;
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
-    // Objections to a retirement come once a notice, and must never add up to a wait longer than that.
-    const calm = now - this.notBefore > Math.min(CALM_MS, this.options.noticeMs / 2);
-    this.streak = calm ? 1 : this.streak + 1;
+    this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
     this.notBefore = now + backoff(this.streak, 400, 30_000);
     const { resourceVersion } = current.metadata;
     const metadata = { resourceVersion, annotations: { [RETIRING]: next.announced.join(',') || null } };
@@ -152,7 +152,7 @@ export class Registrar {
     announced: string[],
     cas: string[],
   ): Promise<Plan> {
-    const retirement = this.retirements.get(term) ?? new Retirement(this.options.noticeMs);
+    const retirement = this.retirements.get(term) ?? new Retirement(NOTICE_MS);
     this.retirements.set(term, retirement);
     // First entries must trust every replica from their first call, whichever CA it serves from.
     const known = entries.length === 0 && this.needed ? await this.siblingEntries(term) : entries;

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { casOf } from '../../src/registration/bundle.js';
 import { renew, type Material } from '../../src/registration/certificates.js';
 import { materialOf } from '../../src/registration/stores.js';
@@ -75,6 +75,8 @@ test('a CA near its end is rotated with no failed call: both are published, repl
   const before = await served();
   // While the bundle cannot be written, a replica that switched would fail every new connection.
   const links = fleet.replicas.map((replica) => fleet.link(replica));
+  const unblock = () => links.forEach((link) => (link.intercept = undefined));
+  onTestFinished(unblock);
   let refused = 0;
   for (const link of links)
     link.intercept = ({ method, url }, response) =>
@@ -84,7 +86,7 @@ test('a CA near its end is rotated with no failed call: both are published, repl
     await store(aged);
     await eventually(async () => refused >= 4 && (await stored())['ca.crt'] !== aged['ca.crt']);
     await allServe(old);
-    for (const link of links) link.intercept = undefined;
+    unblock();
 
     const renewed = await successorOf(old, aged);
     expect(await bundle()).toEqual(expect.arrayContaining([old['ca.crt'], renewed['ca.crt']]));

@@ -6,9 +6,10 @@ import { ApiServer } from '../../src/kube/api-server.js';
 import { Cache } from '../../src/kube/cache.js';
 import { Http } from '../../src/kube/http.js';
 import { Election } from '../../src/kube/lease.js';
+import { casOf } from '../../src/registration/bundle.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
-import { Fleet, verdictOf } from '../support/fleet.js';
+import { Fleet, servedBy, verdictOf } from '../support/fleet.js';
 import { Link } from '../support/link.js';
 
 // A custom resource's history starts when it is defined, so the API server has surely forgotten version 1.
@@ -136,6 +137,27 @@ describe.concurrent('faults', () => {
       await eventually(async () => (await call()) === 'close', 60_000);
       agent.destroy();
     });
+  });
+
+  describe('a change of CA', () => {
+    test('keeps the old one for a replica whose watches are black-holed, until that has switched', async (context) => {
+      const fleet = await Fleet.create(plane, 'deaf');
+      context.onTestFinished(() => fleet.stop());
+      await fleet.add();
+      const [standby] = await fleet.add();
+      const bundle = async () => casOf((await fleet.entries())[0]);
+      const [[ca], old] = [await bundle(), await servedBy(standby)];
+      fleet.link(standby).stallWatches();
+      await plane.must('DELETE', fleet.secretPath);
+      let dropped = false;
+      await eventually(async () => {
+        const trusted = (await bundle()).includes(ca);
+        const switched = (await servedBy(standby)).fingerprint !== old.fingerprint;
+        dropped ||= !trusted && !switched;
+        return switched;
+      }, 90_000);
+      expect(dropped).toBe(false);
+    }, 180_000);
   });
 
   describe('a watch', () => {
