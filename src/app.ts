@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
 import { configFrom, loadConfig } from './config/load.js';
-import type { Config, ConfigInput } from './config/schema.js';
+import type { ConfigInput } from './config/schema.js';
 import { buildGate, loadInstallation, type Extensions, type Installation } from './installation.js';
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
@@ -16,12 +16,11 @@ import { guessResource } from './kube/resources.js';
 import { sleep } from './kube/time.js';
 import { leaderWork, podName } from './leader.js';
 import { InputError } from './manifests/errors.js';
-import { readText } from './manifests/text.js';
 import { createLog } from './ops/log.js';
 import { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, whyNotReady, type Replica } from './ops/replica.js';
 import { opsServer } from './ops/server.js';
-import { pemBlocks } from './registration/certificates.js';
+import { readCas } from './registration/certificates.js';
 import { entriesFor } from './registration/entries.js';
 import { Identity } from './registration/identity.js';
 import { Registrar } from './registration/registrar.js';
@@ -71,6 +70,9 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   for (const notice of installation.notices) log.warn(notice);
   const cluster = await openCluster(options, log, signal);
   const api = cluster instanceof ApiServer ? cluster : undefined;
+  if (!api && installation.subscribers.length + installation.controllers.length > 0) {
+    log.warn('subscribers and controllers do not run against a cluster folder');
+  }
   const { gate, checker, start: startWatches } = buildGate(installation, cluster, log);
 
   const metrics = new Metrics();
@@ -78,16 +80,14 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     gate,
     log,
     maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,
-    clientCA: readClientCa(config),
+    clientCA: config.tls.clientCA && readCas(config.tls.clientCA).join(''),
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
 
   // A folder has no other replica to defer to.
-  let lastTerm = api ? undefined : signal;
-  const term = (): AbortSignal | undefined => (lastTerm?.aborted ? undefined : lastTerm);
+  const term = (): AbortSignal | undefined => (election ? election.term : signal);
   const name = `${podName()}_${randomBytes(4).toString('hex')}`;
-  const lead = api && leaderWork(installation, api, gate, checker, log, signal);
-  const election =
+  const election: Election | undefined =
     api &&
     new Election(
       api,
@@ -96,7 +96,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
         namespace: config.namespace,
         identity: name,
         leaseSeconds: config.server.leaseSeconds,
-        lead: (begun) => lead?.((lastTerm = begun)),
+        lead: leaderWork(installation, api, gate, checker, log, signal),
         annotations: () => ({ [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)) }),
       },
       log,
@@ -183,12 +183,6 @@ async function warnOfWrongPlurals({ rules }: Installation, api: ApiServer, log: 
       log.error({ rule: name, plural }, 'this rule will never be called until its for.plural is set');
     }
   }
-}
-
-function readClientCa({ tls: { clientCA } }: Config): string | undefined {
-  const pem = clientCA && pemBlocks(readText(clientCA)).join('');
-  if (pem === '') throw new InputError(`${clientCA}: holds no PEM certificate`);
-  return pem;
 }
 
 function defaultHost(): string {

@@ -14,6 +14,7 @@ export {
   type Controller,
   type Subscriber,
   type Tenant,
+  type Watch,
   type WorkContext,
   type Writer,
 } from './tenants/api.js';

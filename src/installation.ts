@@ -9,8 +9,7 @@ import { readPublicKeys, type Key } from './license/keys.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
 import { InputError, messageOf } from './manifests/errors.js';
 import { readManifests } from './manifests/files.js';
-import { isObject } from './manifests/json.js';
-import { digestOf } from './ops/replica.js';
+import { digestOf, isObject } from './manifests/json.js';
 import type { Gate } from './rules/decide.js';
 import { readPolicyFiles } from './rules/library-files.js';
 import { compilePolicies } from './rules/policy-files.js';
@@ -90,6 +89,11 @@ async function loadModule(file: string): Promise<Extensions> {
     subscribers: having<Subscriber>('enter', 'leave'),
     controllers: having<Controller>('reconcile'),
   };
+  const handmade = found.rules.find(
+    ({ phase, resources }) => !['validate', 'mutate'].includes(phase) || !resources,
+  );
+  if (handmade)
+    throw new InputError(`${file}: make the rule "${handmade.name}" with defineValidation or defineMutation`);
   if (Object.values(found).flat().length === 0)
     throw new InputError(`${file}: exports no rule, subscriber or controller`);
   return found;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { Refusal } from './review.js';
 
 /** Escaping makes a legal Pod's review as large as 18.6 MB. */
-export const MAX_BODY_BYTES = 32 << 20;
+const MAX_BODY_BYTES = 32 << 20;
 /** Ordinary reviews may go this far over the cap, so that a few huge ones cannot crowd them out. */
 const HEADROOM_BYTES = 16 << 20;
 const ORDINARY_BYTES = 1 << 20;
@@ -29,7 +29,9 @@ export class Intake {
       if (!/^application\/json\s*(?:;|$)/i.test(request.headers['content-type'] ?? '')) {
         throw new Refusal(415, 'the Content-Type must be application/json');
       }
-      hold(Number(request.headers['content-length'] ?? 0));
+      // A large body is refused before it is sent. Ordinary ones count as they arrive, so bare headers use up nothing.
+      const declared = Number(request.headers['content-length'] ?? 0);
+      if (declared > ORDINARY_BYTES) hold(declared);
       return await read(request, hold).then(handle);
     } finally {
       this.inFlight -= held;

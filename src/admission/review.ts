@@ -39,6 +39,8 @@ const reviewSchema = z.object({
   }),
 });
 
+const compiledSchema = z.compile(reviewSchema);
+
 export function decodeReview(text: string): AdmissionRequest {
   let review: unknown;
   try {
@@ -48,7 +50,7 @@ export function decodeReview(text: string): AdmissionRequest {
     const position = /position \d+/.exec(String(error))?.[0];
     throw new Refusal(400, `the body is not valid JSON${position ? ` (at ${position})` : ''}`);
   }
-  if (!reviewSchema.safeParse(review).success) {
+  if (!z.validate(compiledSchema, review)) {
     const issues = reviewSchema.safeParse(review, { reportInput: true }).error?.issues ?? [];
     const problems = issues.flatMap((issue) => explainIssue(issue, reviewSchema));
     const causes = problems.map(

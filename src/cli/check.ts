@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { buildGate } from '../installation.js';
 import { NAMESPACES } from '../kube/resources.js';
-import { asStored, foldStringData, StaticCluster } from '../kube/static-cluster.js';
+import { StaticCluster } from '../kube/static-cluster.js';
+import { asStored, foldStringData } from '../kube/stored.js';
 import { InputError } from '../manifests/errors.js';
 import { parseManifests, readManifests, type KubeObject, type Manifest } from '../manifests/files.js';
 import { readStdin } from '../manifests/text.js';

@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { stringify } from 'yaml';
 import { isDnsLabel, labelValue } from '../kube/names.js';
-import { foldStringData } from '../kube/static-cluster.js';
+import { foldStringData } from '../kube/stored.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { standing } from '../license/entitlement.js';
 import { generateKeys, parsePrivateKey, readPublicKeys, type Algorithm } from '../license/keys.js';

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { stringify } from 'yaml';
-import { InputError } from '../manifests/errors.js';
-import { readText } from '../manifests/text.js';
+import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
-import { pemBlocks } from '../registration/certificates.js';
+import { readCas } from '../registration/certificates.js';
 import { emptyConfiguration, entriesFor } from '../registration/entries.js';
 import { configOption, examples, load } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
@@ -24,15 +23,10 @@ export function addRegistration(program: Command): void {
 
 async function run(options: OutputOptions & { config: string; caFile?: string }): Promise<void> {
   const { config, rules } = await load(options.config);
-  const cas = options.caFile ? pemBlocks(readText(options.caFile)) : undefined;
-  if (cas?.length === 0) throw new InputError(`${options.caFile}: holds no PEM certificate`);
+  const cas = options.caFile ? readCas(options.caFile) : undefined;
   // Teams that keep these in git leave `registration` out, so that the server writes nothing.
-  const registration = config.registration ?? {
-    service: { name: config.instance, port: 443 },
-    failurePolicy: 'Fail',
-    clusterFailurePolicy: 'Ignore',
-    timeoutSeconds: 10,
-  };
+  const registration =
+    config.registration ?? registrationSchema.parse({ service: { name: config.instance } });
   const items = (['validate', 'mutate'] as const).flatMap((phase) => {
     const webhooks = entriesFor(config, registration, rules, phase).map((entry) =>
       cas ? withCas(entry, cas) : entry,

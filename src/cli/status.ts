@@ -20,7 +20,6 @@ interface Options extends ClusterOptions, OutputOptions {
   config?: string;
   namespace?: string;
   instance?: string;
-  opsUrl: string[];
 }
 
 export function addStatus(program: Command): void {
@@ -33,12 +32,6 @@ export function addStatus(program: Command): void {
       namespaceName,
     )
     .option('--instance <name>', 'its instance name, without --config (default: scopegate)', namespaceName)
-    .option(
-      '--ops-url <url>',
-      'the same as an argument; may be repeated',
-      (url, all: string[]) => [...all, ...url.split(',')],
-      [],
-    )
     .addOption(outputOption())
     .addHelpText(
       'after',
@@ -57,7 +50,7 @@ async function run(urls: string[], options: Options): Promise<void> {
   if (installation)
     status.license = (await readLicense(installation, cluster).catch(() => undefined)) ?? status.license;
   if (status.license?.licensed === false) status.problems.push(`no valid licence: ${status.license.note}`);
-  if (urls.length + options.opsUrl.length > 0) await readReplicas([...urls, ...options.opsUrl], status);
+  if (urls.length > 0) await readReplicas(urls, status);
   print(options, status, () => describe(status));
   process.exitCode = status.problems.length > 0 ? 1 : 0;
 }

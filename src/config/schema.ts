@@ -74,7 +74,7 @@ const tls = z.strictObject({
   caDays: z.number().positive().default(3650).describe('Lifetime of a managed CA.'),
 });
 
-const registration = z
+export const registrationSchema = z
   .strictObject({
     url: z
       .string()
@@ -106,7 +106,7 @@ export const configSchema = z
     license: license.optional(),
     tenants: tenants.prefault({}),
     tls: tls.prefault({}),
-    registration: registration.optional().describe('Left out, nothing is registered.'),
+    registration: registrationSchema.optional().describe('Left out, nothing is registered.'),
     server: z
       .strictObject({
         drainSeconds: z.number().min(0).default(5).describe('How long to keep serving after SIGTERM.'),

@@ -36,7 +36,7 @@ export interface ElectionOptions {
 
 /** Leader election on a Lease. Expiry is judged by the local clock alone, so clocks need not agree. */
 export class Election {
-  private term: AbortController | undefined;
+  private current: AbortController | undefined;
   private termTimer: NodeJS.Timeout | undefined;
   private seen = { record: '', at: 0 };
 
@@ -46,8 +46,13 @@ export class Election {
     private readonly log: Logger,
   ) {}
 
+  /** Given while this replica leads. */
+  get term(): AbortSignal | undefined {
+    return this.current?.signal;
+  }
+
   get leading(): boolean {
-    return this.term !== undefined;
+    return this.current !== undefined;
   }
 
   /** Resolves after `signal` aborts and the Lease is released. */
@@ -117,18 +122,18 @@ export class Election {
   private extendTerm(until: number): void {
     clearTimeout(this.termTimer);
     this.termTimer = setTimeout(() => this.endTerm(), until - performance.now());
-    if (this.term) return;
-    this.term = new AbortController();
-    setMaxListeners(0, this.term.signal);
+    if (this.current) return;
+    this.current = new AbortController();
+    setMaxListeners(0, this.current.signal);
     this.log.info({ identity: this.options.identity }, 'leading');
-    this.options.lead(this.term.signal);
+    this.options.lead(this.current.signal);
   }
 
   private endTerm(): void {
     clearTimeout(this.termTimer);
-    if (!this.term) return;
-    this.term.abort(new Error('no longer the leader'));
-    this.term = undefined;
+    if (!this.current) return;
+    this.current.abort(new Error('no longer the leader'));
+    this.current = undefined;
     this.log.info('no longer leading');
   }
 

@@ -23,6 +23,9 @@ export const NAMESPACES: Resource = {
 };
 export const SECRETS: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
 
+export const isNamespace = ({ apiVersion, kind }: Partial<Kind>): boolean =>
+  apiVersion === 'v1' && kind === 'Namespace';
+
 export function splitApiVersion(apiVersion: string): { group: string; version: string } {
   const slash = apiVersion.indexOf('/');
   return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };

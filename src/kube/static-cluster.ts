@@ -1,11 +1,9 @@
-import { createHash } from 'node:crypto';
 import type { KubeObject, Manifest } from '../manifests/files.js';
-import { isObject } from '../manifests/json.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
-import { NAME_LABEL } from './names.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
+import { asStored } from './stored.js';
 
 type Objects = Map<string, KubeObject>;
 
@@ -91,32 +89,4 @@ export class StaticCluster implements Cluster {
         meetsAll(labels, metadata.labels),
     );
   }
-}
-
-/** A Secret with its `stringData` folded into `data`, as the API server stores it. */
-export function foldStringData<T extends KubeObject>(object: T): T {
-  const { stringData, ...rest } = object;
-  if (object.apiVersion !== 'v1' || object.kind !== 'Secret' || !isObject(stringData)) return object;
-  const encoded = Object.entries(stringData).map(([key, text]) => [
-    key,
-    Buffer.from(String(text)).toString('base64'),
-  ]);
-  return { ...rest, data: { ...(object.data as object), ...Object.fromEntries(encoded) } } as unknown as T;
-}
-
-/** What the API server adds on the way in, as far as scope and licences depend on it. */
-export function asStored(object: Manifest['object']): Manifest['object'] {
-  const metadata = { ...object.metadata };
-  if (object.apiVersion === 'v1' && object.kind === 'Namespace') {
-    metadata.labels = { ...metadata.labels, [NAME_LABEL]: metadata.name ?? '' };
-    delete metadata.namespace;
-  } else if (object.kind === 'Secret' || object.kind === 'ConfigMap') {
-    metadata.namespace ??= 'default';
-  }
-  metadata.uid ??= keyOf(metadata);
-  metadata.resourceVersion = createHash('sha256')
-    .update(JSON.stringify(object))
-    .digest('base64url')
-    .slice(0, 16);
-  return foldStringData({ ...object, metadata });
 }

@@ -153,7 +153,7 @@ export class LicenseChecker {
     }
     const results = await Promise.allSettled(
       secrets.map(async (secret) => {
-        const { managed } = await this.scope.check(secret.metadata.namespace ?? '');
+        const { managed } = await this.scope.check(secret.metadata.namespace ?? '', 'verdict', 'reader');
         return managed ? this.load(secret) : undefined;
       }),
     );

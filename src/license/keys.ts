@@ -22,7 +22,7 @@ export function generateKeys(algorithm: Algorithm): { privateKey: string; public
 }
 
 /** Each PEM block whose label ends in `label`, laid out afresh, since pasting indents, wraps and joins lines. */
-function pemBlocks(text: string, label: string, name: string): string[] {
+function keyBlocks(text: string, label: string, name: string): string[] {
   const starts = [
     ...text.matchAll(new RegExp(`-----BEGIN ((?:[A-Z]+ )?${label})-----([^-]*)(-----END)?`, 'g')),
   ];
@@ -58,7 +58,7 @@ export function parsePublicKeys(text: string, name: string): Key[] {
       `${name}: this is a private key, which must stay with the vendor; use the public one`,
     );
   }
-  return pemBlocks(text, 'PUBLIC KEY', name).map((pem) => toKey(createPublicKey, pem, name));
+  return keyBlocks(text, 'PUBLIC KEY', name).map((pem) => toKey(createPublicKey, pem, name));
 }
 
 export function parsePrivateKey(text: string, name: string): Key {
@@ -66,7 +66,7 @@ export function parsePrivateKey(text: string, name: string): Key {
     throw new InputError(`${name}: this is a public key; signing takes the private one`);
   if (/BEGIN ENCRYPTED|Proc-Type:/.test(text))
     throw new InputError(`${name}: this key has a passphrase; decrypt it first, with "openssl pkey"`);
-  const [pem = '', extra] = pemBlocks(text, 'PRIVATE KEY', name);
+  const [pem = '', extra] = keyBlocks(text, 'PRIVATE KEY', name);
   if (extra) throw new InputError(`${name}: holds several private keys; keep the one to sign with`);
   return toKey(createPrivateKey, pem, name);
 }

@@ -5,6 +5,9 @@ export class InputError extends Error {
 
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  // JSON.parse quotes its input, which may have come from a Secret.
+  if (error instanceof SyntaxError && error.message.endsWith('is not valid JSON'))
+    return 'some text is not valid JSON';
   return error instanceof Error ? error.message : String(error);
 }
 

@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+
 export type JsonObject = Record<string, unknown>;
 
 export const isObject = (value: unknown): value is JsonObject =>
@@ -11,3 +13,6 @@ export function getOwn<T>(object: Readonly<Record<string, T>> | undefined, key: 
 export function setOwn(object: object, key: string, value: unknown): void {
   Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
+
+export const digestOf = (value: unknown): string =>
+  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);

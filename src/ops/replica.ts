@@ -1,9 +1,9 @@
-import { createHash } from 'node:crypto';
 import type { Config } from '../config/schema.js';
 import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
+import { digestOf } from '../manifests/json.js';
 import type { Identity } from '../registration/identity.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { Scope } from '../scope/scope.js';
@@ -41,9 +41,6 @@ export interface ScopeReport extends LeaderNote {
   digests: { scope: string; config: string };
   managed: string[];
 }
-
-export const digestOf = (value: unknown): string =>
-  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 
 /** A stale watch is not among these: it would make every replica unready at once. */
 export function whyNotReady({ stopping, scope, identity, registrars }: Replica): string | undefined {

@@ -1,6 +1,9 @@
 import { createPrivateKey, randomBytes, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
+import { createSecureContext } from 'node:tls';
 import type { Config } from '../config/schema.js';
+import { InputError, messageOf } from '../manifests/errors.js';
+import { readText } from '../manifests/text.js';
 
 const DAY_MS = 86_400_000;
 const CLOCK_SKEW_MS = 3_600_000;
@@ -19,6 +22,12 @@ export type Lifetimes = Pick<Config['tls'], 'certificateDays' | 'caDays'>;
 export function pemBlocks(text: string): string[] {
   const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   return blocks.map((block) => `${block.replace(/\s*\n\s*/g, '\n')}\n`);
+}
+
+export function readCas(file: string): string[] {
+  const cas = pemBlocks(readText(file));
+  if (cas.length === 0) throw new InputError(`${file}: holds no PEM certificate`);
+  return cas;
 }
 
 export const expiryOf = (pem: string): number => Date.parse(new X509Certificate(pem).validTo);
@@ -53,9 +62,15 @@ export function flawOf(
     const missing = names.find(
       (name) => !(isIP(name) ? leaf.checkIP(name) : leaf.checkHost(name, { subject: 'never' })),
     );
-    return missing && `tls.crt is not valid for ${missing}`;
+    if (missing) return `tls.crt is not valid for ${missing}`;
   } catch {
     return `${file} is not readable PEM`;
+  }
+  try {
+    createSecureContext({ cert: material['tls.crt'], key: material['tls.key'] });
+    return undefined;
+  } catch (error) {
+    return `tls.crt cannot be served: ${messageOf(error)}`;
   }
 }
 

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
-import { backoff, sleep } from '../kube/time.js';
+import { sleep } from '../kube/time.js';
 import { InputError, messageOf } from '../manifests/errors.js';
 import {
   expiryOf,
@@ -12,6 +12,8 @@ import {
   type Material,
 } from './certificates.js';
 import type { Store, Stored } from './stores.js';
+
+const TOLERATED_FAILURES = 2;
 
 export interface IdentityOptions {
   config: Config;
@@ -39,8 +41,9 @@ export class Identity {
 
   constructor(private readonly options: IdentityOptions) {
     const { config } = options;
-    const called = config.registration ? 1 : 0;
-    this.names = hostNames(config).slice(0, config.tls.mode === 'files' ? called : undefined);
+    const names = hostNames(config);
+    // Somebody else's certificate needs only the name that the API server calls.
+    this.names = config.tls.mode === 'managed' ? names : config.registration ? names.slice(0, 1) : [];
   }
 
   /** The CAs that this replica needs in the bundle. */
@@ -57,18 +60,17 @@ export class Identity {
   async run(signal: AbortSignal): Promise<void> {
     for (let failures = 0; !signal.aborted;) {
       try {
+        this.adopt();
         await this.refresh(signal);
         failures = 0;
         this.problem = undefined;
       } catch (error) {
-        const problem = messageOf(error);
-        if (problem !== this.problem && ++failures > 2) {
-          this.options.log.warn({ store: this.options.store.place, problem }, 'cannot load the certificate');
-        }
-        if (failures > 2) this.problem = problem;
+        failures++;
+        // Files caught half written look wrong for a moment.
+        if (failures > TOLERATED_FAILURES) this.complain(messageOf(error));
       }
-      this.adopt();
-      await sleep(failures > 2 ? backoff(3, 500) : this.accepted ? 500 : 100, signal);
+      const pause = this.accepted ? 500 : 100;
+      await sleep(failures > TOLERATED_FAILURES ? 1500 : pause, signal);
     }
   }
 
@@ -92,6 +94,12 @@ export class Identity {
     const term = this.options.term() ?? (flaw && !this.accepted ? signal : undefined);
     if (term && (flaw || needsRenewal(stored.material as Material, config.tls, now)))
       await this.replace(stored, term);
+  }
+
+  private complain(problem: string): void {
+    const { log, store } = this.options;
+    if (problem !== this.problem) log.warn({ store: store.place, problem }, 'cannot load the certificate');
+    this.problem = problem;
   }
 
   private async replace(stored: Stored, term: AbortSignal): Promise<void> {

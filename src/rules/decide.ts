@@ -39,7 +39,7 @@ export interface Decision {
   /** The object as the mutating rules left it. */
   object?: Partial<KubeObject> | null | undefined;
   /** Rules that threw or overran, whatever their failure policy made of it. */
-  failures: { rule: string; problem: string }[];
+  failures: { rule: string; problem: string; error: unknown }[];
 }
 
 /** The verdict on one request. It rejects only with ScopeUnknownError. */
@@ -140,8 +140,8 @@ function record(decision: Decision, rule: Rule, result: Result): void {
   if (!result) return;
   if ('error' in result) {
     const problem = messageOf(result.error);
-    decision.failures.push({ rule: rule.name, problem });
-    if (rule.failurePolicy === 'Fail')
+    decision.failures.push({ rule: rule.name, problem, error: result.error });
+    if (rule.failurePolicy !== 'Ignore')
       record(decision, rule, { findings: [{ rule: rule.name, action: 'Deny', message: problem }] });
     return;
   }

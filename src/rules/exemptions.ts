@@ -13,7 +13,10 @@ export function keepsScopegateRunning(
   const labelled = subject?.metadata?.labels?.[INSTANCE_LABEL] === instance;
   if (isClusterScoped(request)) {
     // Anyone can copy a label, so the names must be the chart's too.
-    const named = [instance, `${instance}:scope-editor`].includes(subject?.metadata?.name ?? '');
+    const name = subject?.metadata?.name;
+    const named =
+      name === instance ||
+      (name === `${instance}:scope-editor` && request.resource.resource === 'clusterroles');
     return labelled && named && request.resource.group === 'rbac.authorization.k8s.io';
   }
   if (request.namespace !== namespace) return false;

@@ -50,11 +50,7 @@ export function mutationRule(source: Source): Rule {
 }
 
 /** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. */
-export function update(
-  node: unknown,
-  keys: readonly string[],
-  change: (current: unknown) => unknown,
-): unknown {
+function update(node: unknown, keys: readonly string[], change: (current: unknown) => unknown): unknown {
   const [key, ...rest] = keys;
   if (key === undefined) return change(node);
   if (Array.isArray(node)) {
@@ -65,7 +61,7 @@ export function update(
     );
   }
   // A list that is absent has no items to fill in, and none to make up.
-  if (node == null && /^(?:\*|\d+)$/.test(key) && (key === '*' || rest.length > 0)) return node;
+  if (node == null && /^(?:\*|\d+)$/.test(key)) return node;
   if (key === '*') throw new Error('* in the path meets something that is not a list');
   if (node != null && !isObject(node))
     throw new Error(`"${key}" in the path meets something that is not a mapping`);

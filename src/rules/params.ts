@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { guessResource, keyOf, splitApiVersion, type Kind } from '../kube/resources.js';
 import { meetsAll, requirementsOf, selectorSchema } from '../kube/selector.js';
-import { foldStringData } from '../kube/static-cluster.js';
+import { foldStringData } from '../kube/stored.js';
 import type { KubeObject, Manifest } from '../manifests/files.js';
 import { conform } from './custom-schema.js';
 import type { AdmissionRequest } from './request.js';

@@ -1,4 +1,4 @@
-import { splitApiVersion, type Resource } from '../kube/resources.js';
+import { isNamespace, splitApiVersion, type Resource } from '../kube/resources.js';
 import type { KubeObject } from '../manifests/files.js';
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
@@ -44,7 +44,7 @@ export function requestFor(
   const { name, namespace } = (object ?? oldObject)?.metadata ?? {};
   const kind = { ...splitApiVersion(resource.apiVersion), kind: resource.kind };
   const gvr = { ...splitApiVersion(resource.apiVersion), resource: resource.plural };
-  const home = resource.apiVersion === 'v1' && resource.kind === 'Namespace' ? name : undefined;
+  const home = isNamespace(resource) ? name : undefined;
   const [operation, options] = !object
     ? (['DELETE', 'DeleteOptions'] as const)
     : oldObject

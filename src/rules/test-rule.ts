@@ -1,6 +1,7 @@
 import { configFrom } from '../config/load.js';
 import { guessResource } from '../kube/resources.js';
 import { StaticCluster } from '../kube/static-cluster.js';
+import { entitlement } from '../license/entitlement.js';
 import { licenseFrom } from '../license/license.js';
 import type { KubeObject, Manifest } from '../manifests/files.js';
 import { scopedReader } from '../scope/reader.js';
@@ -56,13 +57,10 @@ export async function testRule(rule: Rule, test: RuleTest): Promise<RuleTestResu
   ]);
   const scope = new Scope(configFrom({ scope: { exclude: [] } }), cluster, true);
   const { features } = test;
-  const license = licenseFrom(async (feature) => {
-    if (!features) return { licensed: false, reason: 'no licence is installed' };
-    const granted = !feature || features.includes(feature) || features.includes('*');
-    return granted
-      ? { licensed: true }
-      : { licensed: false, reason: 'the installed licence lacks that feature' };
-  });
+  const licenses = features
+    ? [{ claims: { sub: '', aud: '', exp: Infinity, tier: 'trial' as const, features } }]
+    : [];
+  const license = licenseFrom(async (feature) => entitlement(licenses, feature, { now: 0, graceDays: 0 }));
   const gate = {
     instance: 'scopegate',
     rules: new RuleSet([rule]),

@@ -1,5 +1,12 @@
 import type { Cluster, ReadOptions } from '../kube/cluster.js';
-import { isPathSegment, keyOf, type Kind, type ObjectName, type Resource } from '../kube/resources.js';
+import {
+  isNamespace,
+  isPathSegment,
+  keyOf,
+  type Kind,
+  type ObjectName,
+  type Resource,
+} from '../kube/resources.js';
 import { requirementsOf, type LabelSelector } from '../kube/selector.js';
 import type { KubeObject } from '../manifests/files.js';
 import type { Scope } from './scope.js';
@@ -25,18 +32,15 @@ export interface ScopedReader {
   inScope(namespace: string): Promise<boolean>;
 }
 
-const isNamespaces = (resource: Resource): boolean =>
-  resource.apiVersion === 'v1' && resource.kind === 'Namespace';
-
 export function scopedReader(
   cluster: Cluster,
   scope: Scope,
   options: ReadOptions & { alsoVisible?: string | undefined } = {},
 ): ScopedReader {
   const visible = async (resource: Resource, { namespace, name }: Partial<ObjectName>): Promise<boolean> => {
-    if (!resource.namespaced && !isNamespaces(resource)) return true;
+    if (!resource.namespaced && !isNamespace(resource)) return true;
     const home = (resource.namespaced ? namespace : name) ?? '';
-    return home === options.alsoVisible || (await scope.check(home)).managed;
+    return home === options.alsoVisible || (await scope.check(home, 'verdict', 'reader')).managed;
   };
 
   const reader: ScopedReader = {
@@ -74,7 +78,7 @@ export function scopedReader(
     },
 
     async inScope(name) {
-      const { managed, namespace } = await scope.check(name, 'existence');
+      const { managed, namespace } = await scope.check(name, 'existence', 'reader');
       return managed && namespace !== undefined;
     },
   };

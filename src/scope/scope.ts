@@ -25,6 +25,9 @@ export interface Membership {
 /** What the caller needs besides the verdict: to know that the namespace exists, or its current content. */
 export type Need = 'verdict' | 'existence' | 'content';
 
+/** Each has read slots of its own, so that an object naming many namespaces cannot crowd out a fresh label. */
+type Asker = 'admission' | 'reader';
+
 const UNMANAGED: Membership = { managed: false };
 
 /** Which namespaces are managed right now. The watch's cache is the only state. */
@@ -33,8 +36,7 @@ export class Scope {
   readonly cache: Cache<Namespace>;
   readonly mode: Config['scope']['consistency'];
   readonly counts = { reads: 0, failedReads: 0, enforcedFromCache: 0, unanswered: 0 };
-  /** The namespace as the API server has it at some moment after this call. */
-  readonly readLive: (name: string) => Promise<Namespace | undefined>;
+  private readonly readLive: Record<Asker, (name: string) => Promise<Namespace | undefined>>;
 
   constructor(
     config: Pick<Config, 'scope' | 'namespace'>,
@@ -45,7 +47,8 @@ export class Scope {
     this.mode = config.scope.consistency;
     this.cache = new Cache((object) => trimNamespace(object, rulesReadNamespaces));
     const limits = { budgetMs: READ_BUDGET_MS, concurrency: READ_CONCURRENCY };
-    this.readLive = sharedFreshRead((name) => this.read(name), limits);
+    const read = (name: string): Promise<Namespace | undefined> => this.read(name);
+    this.readLive = { admission: sharedFreshRead(read, limits), reader: sharedFreshRead(read, limits) };
   }
 
   start(signal: AbortSignal): void {
@@ -77,7 +80,7 @@ export class Scope {
   }
 
   /** As sure as the consistency mode demands. It is a promise only when that takes a read. */
-  check(name: string, need: Need = 'verdict'): Membership | Promise<Membership> {
+  check(name: string, need: Need = 'verdict', asker: Asker = 'admission'): Membership | Promise<Membership> {
     const byName = this.matcher.byName(name);
     if (byName === false) return UNMANAGED;
     const namespace = this.cache.get(name);
@@ -86,12 +89,12 @@ export class Scope {
       const managed = this.includes(namespace);
       if (this.mode === 'watch' || (managed && need !== 'content')) return { managed, namespace };
     }
-    return isDnsLabel(name) ? this.checkLive(name, byName) : UNMANAGED;
+    return isDnsLabel(name) ? this.checkLive(name, byName, asker) : UNMANAGED;
   }
 
-  private async checkLive(name: string, byName: true | undefined): Promise<Membership> {
+  private async checkLive(name: string, byName: true | undefined, asker: Asker): Promise<Membership> {
     try {
-      const namespace = await this.readLive(name);
+      const namespace = await this.readLive[asker](name);
       return { managed: byName ?? this.includes(namespace), namespace };
     } catch (error) {
       const namespace = this.cache.get(name);

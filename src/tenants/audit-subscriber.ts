@@ -44,10 +44,7 @@ async function publish(
 ): Promise<void> {
   for (const { object, findings } of violations) {
     signal.throwIfAborted();
-    // A rule's message can quote the object, and more people may read Events than Secrets.
-    const lines = findings.map(({ rule, message }) =>
-      object.kind === 'Secret' ? `[${rule}]` : `[${rule}] ${message}`,
-    );
+    const lines = findings.map(({ rule, message }) => `[${rule}] ${message}`);
     await writer.record(object, { type: 'Warning', reason, message: [...new Set(lines)].join('; ') });
   }
   if (unread.length === 0) return;

@@ -1,14 +1,17 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
+import { TimeoutError } from '../kube/time.js';
+import { LicenseUnknownError } from '../license/license.js';
 import { messageOf } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
-import { decide, type Gate } from '../rules/decide.js';
+import { decide, type Decision, type Gate } from '../rules/decide.js';
 import { requestFor } from '../rules/request.js';
 import { listed, namesResource } from '../rules/resources.js';
 import type { Finding, Rule } from '../rules/rule.js';
+import { ScopeUnknownError } from '../scope/scope.js';
 
-export const AUDIT_USER = 'system:scopegate:audit';
+const AUDIT_USER = 'system:scopegate:audit';
 const REDISCOVER_MS = 10_000;
 
 export interface Report {
@@ -38,6 +41,24 @@ function judgesCreationOf(rule: Rule, { apiVersion, plural }: Resource): boolean
   );
 }
 
+/** These say nothing about the object. */
+const UNDECIDED = [LicenseUnknownError, ScopeUnknownError, TimeoutError];
+
+function addTo(report: Report, object: KubeObject, decision: Decision): void {
+  const undecided = decision.failures.filter(({ error }) => UNDECIDED.some((type) => error instanceof type));
+  for (const { rule, problem } of undecided) {
+    const what = `what rule ${rule} needs`;
+    if (!report.unread.some((other) => other.what === what)) report.unread.push({ what, problem });
+  }
+  const findings = decision.findings
+    .filter(({ rule }) => !undecided.some((failure) => failure.rule === rule))
+    // A rule's message can quote the object, and more people read Events and reports than Secrets.
+    .map((finding) =>
+      object.kind === 'Secret' ? { ...finding, message: 'message withheld for a Secret' } : finding,
+    );
+  if (findings.length > 0) report.violations.push({ object, findings });
+}
+
 /** Judges objects that already exist, each as a CREATE with no mutation. It changes nothing. */
 export class Auditor {
   private discovered: { at: number; result: Promise<Targets> } | undefined;
@@ -65,14 +86,10 @@ export class Auditor {
           const request = requestFor(resource, { object }, AUDIT_USER);
           // Naming the namespace saves a live read of it for each object.
           const assume = namespace ?? this.gate.scope.cache.get(home);
-          const { findings } = await decide(this.gate, 'validate', request, { lane, assume });
+          const decision = await decide(this.gate, 'validate', request, { lane, assume });
           if (++report.judged % 500 === 0) progress?.(resourceName(resource), report.judged);
           const { apiVersion, kind } = resource;
-          if (findings.length > 0)
-            report.violations.push({
-              object: { apiVersion, kind, metadata: { name, namespace: home, uid } },
-              findings,
-            });
+          addTo(report, { apiVersion, kind, metadata: { name, namespace: home, uid } }, decision);
         }
       } catch (error) {
         // 500 is what a kind gives whose conversion webhook is down.

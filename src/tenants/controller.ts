@@ -1,4 +1,4 @@
-import { keyOf, NAMESPACES, type Kind, type ObjectName } from '../kube/resources.js';
+import { isNamespace, keyOf, type ObjectName } from '../kube/resources.js';
 import { backoff, sleep } from '../kube/time.js';
 import { messageOf } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
@@ -6,9 +6,6 @@ import type { Controller } from './api.js';
 import { WorkQueue } from './queue.js';
 import { DEFAULT_CONCURRENCY, type Term } from './term.js';
 import type { Watched } from './watches.js';
-
-const isNamespace = ({ apiVersion, kind }: Kind): boolean =>
-  apiVersion === NAMESPACES.apiVersion && kind === NAMESPACES.kind;
 
 /** Runs one controller for one term. */
 export class ControllerRunner {

@@ -34,7 +34,7 @@ export function provisioning(
   const ourFields = ({ metadata }: KubeObject): unknown =>
     metadata.managedFields?.find(({ manager }) => manager === fieldManager(instance, NAME))?.fieldsV1;
   const markOn = ({ metadata }: KubeObject): string | undefined => metadata.annotations?.[PROVISIONED];
-  // A copy can carry our managed fields too, so they justify restoring a lost mark, but never a deletion.
+  // A copy can carry our managed fields too, so they count only under a template's own name, to restore a lost mark.
   const isOurs = (object: KubeObject): boolean =>
     markOn(object) === undefined ? ourFields(object) !== undefined : markOn(object) === mark(object);
   const isRemovable = (object: KubeObject): boolean =>

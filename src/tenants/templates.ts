@@ -1,5 +1,5 @@
 import { guessResource, splitApiVersion } from '../kube/resources.js';
-import { foldStringData } from '../kube/static-cluster.js';
+import { foldStringData } from '../kube/stored.js';
 import type { KubeObject, Manifest } from '../manifests/files.js';
 import { isObject } from '../manifests/json.js';
 
