@@ -1,7 +1,8 @@
 // What must be true once clients and faults have stopped.
 import { INSTANCE_LABEL } from '../../src/kube/names.js';
 import type { KubeObject } from '../../src/manifests/files.js';
-import { digestOf, type ScopeReport } from '../../src/ops/replica.js';
+import { digestOf } from '../../src/manifests/json.js';
+import type { ScopeReport } from '../../src/ops/replica.js';
 import type { Namespace } from '../../src/scope/namespace.js';
 import { phaseOf } from '../../src/tenants/phases.js';
 import { OWN, type Rig } from './rig.js';

@@ -93,6 +93,7 @@ export class AdmissionServer {
     let result: Decision | number = 500;
     try {
       return await this.intake.receive(http.raw, async (text) => {
+        await endOfTurn();
         const request = decodeReview(text);
         const lane = http.params.lane === undefined ? undefined : Number(http.params.lane);
         const timeoutMs = timeForRules(http.query.timeout) - (performance.now() - began);
@@ -122,6 +123,18 @@ export class AdmissionServer {
     if (retireAt === undefined) this.retireAt.set(socket, now + CONNECTION_LIFETIME_MS * (1 + Math.random()));
     return this.draining || now > (retireAt ?? Infinity);
   }
+}
+
+let turn: Promise<void> | undefined;
+
+/** Under load, judging all the reviews of one turn of the event loop and then answering them all is much cheaper. */
+function endOfTurn(): Promise<void> {
+  return (turn ??= new Promise((resolve) =>
+    setImmediate(() => {
+      turn = undefined;
+      resolve();
+    }),
+  ));
 }
 
 /** `?timeout=7s` is the API server's time left, rounded up, so over a second of it must be left unused. */

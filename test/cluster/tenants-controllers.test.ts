@@ -277,7 +277,7 @@ test('violators get Events when their namespace enters, and referrers when their
   await t.reaches('audited', 'Active');
   const onEntry = [
     'Warning PolicyViolation ConfigMap/bad x1: [no-bad] CREATE by system:scopegate:audit of x',
-    'Warning PolicyViolation Secret/hidden x1: [no-bad]',
+    'Warning PolicyViolation Secret/hidden x1: [no-bad] message withheld for a Secret',
   ];
   expect(await warnings()).toEqual(onEntry);
 

@@ -77,7 +77,7 @@ test('a namespace matches exactly one entry, or none where no call is wanted, an
       for (const part of matching) seen.add(part.name);
     },
   );
-  fc.assert(property, { seed: 3, numRuns: 600 });
+  fc.assert(property, { seed: 3, numRuns: 3000 });
   expect([...seen]).toEqual(
     expect.arrayContaining([
       'outside',

@@ -10,6 +10,7 @@ test.each([
   [RBAC, 'ClusterRoleBinding', { name: 'gate', labels }, true],
   [RBAC, 'ClusterRole', { name: 'gate:scope-editor', labels }, true],
   [RBAC, 'ClusterRole', { name: 'gate' }, false],
+  [RBAC, 'ClusterRoleBinding', { name: 'gate:scope-editor', labels }, false],
   [RBAC, 'ClusterRole', { name: 'gate-2', labels }, false],
   [RBAC, 'Role', { name: 'gate', namespace: 'shop', labels }, false],
   ['v1', 'Namespace', { name: 'gate', labels }, false],
