@@ -17,6 +17,8 @@ const IDLE_TIMEOUT_MS = 120_000;
 /** One connection means that one replica gets all the load, so none is kept for long. */
 const CONNECTION_LIFETIME_MS = 15_000;
 const FINISH_TIMEOUT_MS = 12_000;
+/** Larger reviews are judged one by one: holding many at once costs more in garbage collection than it saves. */
+const BATCHED_CHARS = 64 << 10;
 
 export interface ServerOptions {
   gate: Gate;
@@ -93,7 +95,7 @@ export class AdmissionServer {
     let result: Decision | number = 500;
     try {
       return await this.intake.receive(http.raw, async (text) => {
-        await endOfTurn();
+        if (text.length <= BATCHED_CHARS) await endOfTurn();
         const request = decodeReview(text);
         const lane = http.params.lane === undefined ? undefined : Number(http.params.lane);
         const timeoutMs = timeForRules(http.query.timeout) - (performance.now() - began);
