@@ -60,7 +60,9 @@ async function watching(context: TestContext, names = ['first']) {
   const cache = new Cache();
   api.watch(WIDGETS, { namespace }, cache, running.signal);
   await cache.synced;
-  await eventually(() => link.watches.size === 1 && !cache.stale);
+  // A watch that is cut before it has answered is sent again without a failure, so wait for it to deliver.
+  await plane.must('PATCH', `${path}/${names[0]}`, { watched: true });
+  await eventually(() => cache.get(`${namespace}/${names[0]}`)?.watched && !cache.stale);
   const changes: string[] = [];
   cache.subscribe((before, after) => {
     changes.push(`${!before ? 'arrived' : after ? 'changed' : 'removed'} ${(after ?? before).metadata.name}`);
