@@ -60,9 +60,12 @@ async function watching(context: TestContext, names = ['first']) {
   const cache = new Cache();
   api.watch(WIDGETS, { namespace }, cache, running.signal);
   await cache.synced;
-  // A watch that is cut before it has answered is sent again without a failure, so wait for it to deliver.
-  await plane.must('PATCH', `${path}/${names[0]}`, { watched: true });
-  await eventually(() => cache.get(`${namespace}/${names[0]}`)?.watched && !cache.stale);
+  // Only a watch that has delivered is there to be cut. Twice, since a new CRD's first watch can get a 429,
+  // and the short one that follows ends just as the cache stops being stale.
+  for (const round of [1, 2]) {
+    await plane.must('PATCH', `${path}/${names[0]}`, { round });
+    await eventually(() => cache.get(`${namespace}/${names[0]}`)?.round === round && !cache.stale);
+  }
   const changes: string[] = [];
   cache.subscribe((before, after) => {
     changes.push(`${!before ? 'arrived' : after ? 'changed' : 'removed'} ${(after ?? before).metadata.name}`);
