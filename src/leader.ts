@@ -32,7 +32,10 @@ export function leaderWork(
     ...installation.subscribers,
   ];
   const tenants = settings.enabled
-    ? new Tenants({ scope: gate.scope, checker, subscribers, controllers, pod }, signal)
+    ? new Tenants(
+        { scope: gate.scope, checker, subscribers, controllers, pod, perSecond: settings.perSecond },
+        signal,
+      )
     : undefined;
   return (term) => {
     void tenants?.lead(new Term(instance, api, gate.scope, gate.license, log, term));

@@ -40,6 +40,8 @@ tenants:
   onRemoval: keep
   # The kinds that it judges need rbac.extraRules.
   audit: true
+  # How many namespaces may start onboarding each second.
+  perSecond: 20
 
 tls:
   # managed: Scopegate issues and renews its certificate. cert-manager: that does. files: you do.

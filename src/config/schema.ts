@@ -64,6 +64,7 @@ const tenants = z.strictObject({
     .default('keep')
     .describe('What becomes of them when a tenant leaves.'),
   audit: z.boolean().default(true).describe('Judge existing objects when a namespace enters or leaves.'),
+  perSecond: z.number().min(1).default(20).describe('How many namespaces may start onboarding each second.'),
 });
 
 const tls = z.strictObject({

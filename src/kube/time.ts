@@ -18,6 +18,16 @@ export async function every(ms: number, signal: AbortSignal, task: () => unknown
   }
 }
 
+/** Lets a second's worth of callers through at once, and spaces out those that follow. */
+export function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
+  let due = -Infinity;
+  return async () => {
+    const now = performance.now();
+    due = Math.max(due, now - 1000) + 1000 / perSecond;
+    if (due > now) await sleep(due - now, signal);
+  };
+}
+
 export class TimeoutError extends Error {
   override name = 'TimeoutError';
 }

@@ -1,3 +1,4 @@
+import { pacer } from '../kube/time.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { onEntitlementChange } from '../license/summary.js';
 import type { KubeObject } from '../manifests/files.js';
@@ -15,6 +16,7 @@ export interface TenantsOptions {
   subscribers(): readonly Subscriber[];
   controllers: readonly Controller[];
   pod: KubeObject;
+  perSecond: number;
 }
 
 /** Runs the lifecycle and the controllers whenever this replica leads. */
@@ -35,13 +37,19 @@ export class Tenants {
   }
 
   async lead(term: Term): Promise<void> {
-    const { scope, checker, subscribers, controllers, pod } = this.options;
+    const { scope, checker, subscribers, controllers, pod, perSecond } = this.options;
     // Before the first list, every tenant would seem to have left.
     await scope.cache.synced;
     if (term.signal.aborted) return;
 
-    const admits = async (uid: string, phase: TenantPhase): Promise<boolean> =>
-      !checker?.config.gateOnboarding || (phase !== 'Paused' && this.founders.has(uid)) || term.license.has();
+    // Onboarding a crowd at full speed would slow down admission, both here and in the API server.
+    const turn = pacer(perSecond, term.signal);
+    const admits = async (uid: string, phase: TenantPhase): Promise<boolean> => {
+      const exempt = !checker?.config.gateOnboarding || (phase !== 'Paused' && this.founders.has(uid));
+      if (!exempt && !(await term.license.has())) return false;
+      await turn();
+      return true;
+    };
     const changed = (namespace: string): void =>
       runners.forEach((runner) => runner.namespaceChanged(namespace));
     const lifecycle = new Lifecycle(term, { subscribers: subscribers(), admits, changed, pod });

@@ -429,11 +429,20 @@ test('a missing permission is named in the condition, and granting it is enough'
   await t.reaches('denied', 'Active');
 });
 
+test('a crowd is onboarded no faster than tenants.perSecond', async (t) => {
+  const names = [1, 2, 3, 4, 5].map((index) => `crowd-${index}`);
+  await t.start({ perSecond: 1 });
+  const began = performance.now();
+  await Promise.all(names.map((name) => t.create(name)));
+  for (const name of names) await t.reaches(name, 'Active');
+  expect(performance.now() - began).toBeGreaterThan(3900);
+});
+
 testAlone(
   '200 tenants take as many watches as 5, and once settled nothing is written but the Lease',
   async (t) => {
     const controllers = [{ name: 'idle', for: { apiVersion: 'v1', kind: 'ServiceAccount' }, reconcile() {} }];
-    const replica = await t.start({ templates, controllers });
+    const replica = await t.start({ templates, controllers, perSecond: 1000 });
     let tenants = 0;
     const watchesWith = async (total: number) => {
       while (tenants < total) await Promise.all([1, 2, 3, 4, 5].map(() => t.create(`many-${tenants++}`)));

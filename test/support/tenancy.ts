@@ -24,6 +24,7 @@ export interface Setup extends Pick<ServeOptions, 'subscribers' | 'controllers' 
   templates?: object[];
   policies?: object[];
   onRemoval?: 'keep' | 'delete';
+  perSecond?: number;
   token?: string;
 }
 
@@ -36,14 +37,14 @@ export class Tenancy {
     readonly instance: string,
   ) {}
 
-  config({ config, templates, policies, onRemoval }: Setup): ConfigInput {
+  config({ config, templates, policies, onRemoval, perSecond }: Setup): ConfigInput {
     const folder = (objects?: object[]) =>
       objects ? [writeFiles({ 'all.yaml': objects }, this.plane.dir)] : [];
     return {
       instance: this.instance,
       namespace: OWN,
       policies: folder(policies),
-      tenants: { templates: folder(templates), onRemoval },
+      tenants: { templates: folder(templates), onRemoval, perSecond },
       // Long, since a term lost to a busy machine would repeat the calls that tests count.
       server: { drainSeconds: 0, leaseSeconds: 45 },
       ...config,
