@@ -157,6 +157,12 @@ test('too many bytes in flight are shed, ordinary reviews still pass, and slow s
   await eventually(async () => (await replica.metric('scopegate_in_flight_bytes')) === 0);
 });
 
+test('senders that stall after their headers crowd out nobody', async () => {
+  const stalled = await Promise.all(Array.from({ length: 65 }, () => begin(1 << 20)));
+  expect(await allowed(review('shop'))).toBe(true);
+  for (const { socket } of stalled) socket.destroy();
+});
+
 test('no metric names a namespace, and there is no licence series without licensing', async () => {
   const { body } = await replica.ops('/metrics');
   expect(body).toContain('scopegate_managed_namespaces 1');

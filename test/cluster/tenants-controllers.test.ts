@@ -383,3 +383,16 @@ test('a kind that cannot be read makes the audit incomplete, and holds up neithe
     expect.stringMatching(/^Warning PolicyViolation ConfigMap\/bad /),
   ]);
 });
+
+test('a rule that cannot read what it needs makes the audit incomplete, and accuses no object', async (t) => {
+  await plane.createNamespace('undecided');
+  await put('undecided', 'refers', { target: 'unreadable' });
+  const policies = [ownRule('ReferenceRule', { namespaces: "[object.?data.?target.orValue('')]" })];
+  const replica = await t.start({ policies });
+  replica.faults.refuse = (request) => request.includes('/namespaces/unreadable');
+  await t.label('undecided');
+  await t.reaches('undecided', 'Active');
+  expect((await t.events('undecided')).filter((event) => event.startsWith('Warning'))).toEqual([
+    expect.stringMatching(/^Warning AuditIncomplete Namespace\/undecided x1: .*what rule .* needs/),
+  ]);
+});

@@ -71,6 +71,7 @@ test('* fills in each item that lacks the field, and makes up no list', async ()
     { path: '/spec/containers/*/resources/limits/cpu', value: "'1'" },
     { path: '/spec/initContainers/*/image', value: "'x'" },
     { path: '/spec/volumes/0/name', value: "'x'" },
+    { path: '/spec/imagePullSecrets/0', value: "{'name': 'x'}" },
     { path: '/spec/hostname', value: 'object.spec.?absent' },
   );
   const containers = [{ name: 'a', resources: { limits: { cpu: '2' } } }, { name: 'b' }];
