@@ -7,6 +7,8 @@ const PREFIX = '(?=[^/]{1,253}/)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:
 export const NAME_LABEL = 'kubernetes.io/metadata.name';
 export const INSTANCE_LABEL = 'scopegate.dev/instance';
 
+export const tlsSecretName = (instance: string): string => `${instance}-tls`;
+
 export const isDnsLabel = (name: string): boolean => DNS_LABEL.test(name);
 
 export const dnsLabel = z

@@ -1,6 +1,7 @@
 import type { Config } from '../config/schema.js';
 import type { Cluster } from '../kube/cluster.js';
 import { LEASES, type LeaseSpec } from '../kube/lease.js';
+import { tlsSecretName } from '../kube/names.js';
 import { NAMESPACES, SECRETS } from '../kube/resources.js';
 import { meetsAll, requirementsOf } from '../kube/selector.js';
 import { messageOf } from '../manifests/errors.js';
@@ -87,7 +88,7 @@ const manages = (entry: Entry, labels: Record<string, string> | undefined): bool
   /^(?:always-)?managed\./.test(entry.name) && meetsAll(requirementsOf(entry.namespaceSelector), labels);
 
 async function storedExpiry(cluster: Cluster, { instance, namespace }: Config): Promise<string> {
-  const secret = await cluster.get(SECRETS, { namespace, name: `${instance}-tls` });
+  const secret = await cluster.get(SECRETS, { namespace, name: tlsSecretName(instance) });
   return new Date(expiryOf(materialOf(secret)['tls.crt'] ?? '')).toISOString();
 }
 

@@ -4,7 +4,7 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
-import { INSTANCE_LABEL } from '../kube/names.js';
+import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import { fileError, InputError } from '../manifests/errors.js';
 import type { KubeObject } from '../manifests/files.js';
@@ -57,7 +57,7 @@ export function materialOf(secret: KubeObject | undefined): Partial<Material> {
 
 /** The Secret that all replicas share. Every write is conditional, so replicas that start together agree. */
 export function secretStore(api: ApiServer, { instance, namespace }: Config, signal: AbortSignal): Store {
-  const name = { namespace, name: `${instance}-tls` };
+  const name = { namespace, name: tlsSecretName(instance) };
   const cache = new Cache();
   api.watch(SECRETS, name, cache, signal);
 

@@ -9,7 +9,8 @@ import type { ResourceRule } from './resources.js';
 export type Phase = 'validate' | 'mutate';
 export type Action = 'Deny' | 'Warn' | 'Audit';
 export type FailurePolicy = 'Fail' | 'Ignore';
-export type Reason = 'Unauthorized' | 'Forbidden' | 'Invalid' | 'RequestEntityTooLarge';
+export const REASONS = ['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge'] as const;
+export type Reason = (typeof REASONS)[number];
 
 export interface Finding {
   rule: string;

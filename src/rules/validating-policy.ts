@@ -8,7 +8,7 @@ import { activate, commonSpec, documentSchema, evaluate, expression, Expressions
 import { compileMatch, matchResourcesSchema } from './match.js';
 import { paramRefSchema, paramsLookup } from './params.js';
 import type { AdmissionRequest } from './request.js';
-import type { Action, Outcome, Reason, Rule, RuleInput } from './rule.js';
+import { REASONS, type Action, type Outcome, type Reason, type Rule, type RuleInput } from './rule.js';
 
 const MAX_MESSAGE_BYTES = 5 << 10;
 const MAX_ANNOTATION_LENGTH = 10 << 10;
@@ -23,7 +23,7 @@ const policySchema = documentSchema(
             expression,
             message: z.string().optional(),
             messageExpression: z.string().optional(),
-            reason: z.enum(['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge']).optional(),
+            reason: z.enum(REASONS).optional(),
           }),
         )
         .default([]),
