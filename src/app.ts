@@ -5,14 +5,13 @@ import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
 import { configFrom, loadConfig } from './config/load.js';
 import type { ConfigInput } from './config/schema.js';
-import { buildGate, loadInstallation, type Extensions, type Installation } from './installation.js';
+import { buildGate, loadInstallation, type Extensions } from './installation.js';
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
 import { inPod, loadCredentials } from './kube/credentials.js';
 import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { Election } from './kube/lease.js';
-import { guessResource } from './kube/resources.js';
 import { sleep } from './kube/time.js';
 import { leaderWork, podName } from './leader.js';
 import { InputError } from './manifests/errors.js';
@@ -25,6 +24,7 @@ import { entriesFor } from './registration/entries.js';
 import { Identity } from './registration/identity.js';
 import { Registrar } from './registration/registrar.js';
 import { folderStore, secretStore } from './registration/stores.js';
+import { unservedResources } from './rules/unserved.js';
 
 export interface ServeOptions extends Extensions {
   /** The path of a configuration file, or its content. */
@@ -141,7 +141,11 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const campaign = election?.run(campaigning.signal);
   void identity.run(signal);
   for (const registrar of registrars) void registrar.run(signal);
-  if (api) void warnOfWrongPlurals(installation, api, log);
+  if (api) {
+    // Only advice, and an API server that cannot be read is reported by the watches.
+    const unserved = unservedResources(installation.rules.all, api).catch(() => []);
+    void unserved.then((notices) => notices.forEach((notice) => log.warn(notice)));
+  }
 
   let closing: Promise<void> | undefined;
   async function close(drainSeconds: number): Promise<void> {
@@ -173,16 +177,6 @@ async function openCluster(
   const api = new ApiServer(new Http(await loadCredentials(kubeconfig ? [kubeconfig] : [])), log);
   signal.addEventListener('abort', () => api.close(), { once: true });
   return api;
-}
-
-/** A rule registered under a resource that does not exist is never called, and nothing else would say so. */
-async function warnOfWrongPlurals({ rules }: Installation, api: ApiServer, log: Logger): Promise<void> {
-  for (const { name, kind } of rules.all) {
-    const plural = kind && (await api.resolve(kind).catch(() => undefined))?.plural;
-    if (kind && plural && plural !== guessResource(kind).plural) {
-      log.error({ rule: name, plural }, 'this rule will never be called until its for.plural is set');
-    }
-  }
 }
 
 function defaultHost(): string {

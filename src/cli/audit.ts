@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { buildGate } from '../installation.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { InputError } from '../manifests/errors.js';
+import { unservedResources } from '../rules/unserved.js';
 import type { Namespace } from '../scope/namespace.js';
 import { Auditor } from '../tenants/audit.js';
 import {
@@ -47,6 +48,7 @@ async function run(
   const preview = namespace !== undefined && !gate.scope.includes(namespace);
   if (preview)
     note(`namespace "${name}" is not managed; this is a preview of what would be found if it were`);
+  if (!options.clusterDir) (await unservedResources(gate.rules.all, cluster)).forEach((text) => note(text));
 
   const progress = (resource: string, judged: number): void => {
     const text = `reading ${resource} (${judged} judged so far)`;

@@ -3,13 +3,14 @@ import { buildGate } from '../installation.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { asStored, foldStringData } from '../kube/stored.js';
+import { LICENSE_LABEL } from '../license/checker.js';
 import { InputError } from '../manifests/errors.js';
 import { parseManifests, readManifests, type KubeObject, type Manifest } from '../manifests/files.js';
 import { readStdin } from '../manifests/text.js';
 import { decide, type Decision, type Gate } from '../rules/decide.js';
 import type { PatchOperation } from '../rules/patch.js';
 import { requestFor, type AdmissionRequest } from '../rules/request.js';
-import { covers, coversAnyVersion } from '../rules/resources.js';
+import { covers, coversAnyVersion, namesResource } from '../rules/resources.js';
 import type { Action } from '../rules/rule.js';
 import { clusterDirOption, configOption, examples, load, namespaceName, quiet } from './options.js';
 import { count, note, outputOption, paint, plain, print, type OutputOptions } from './output.js';
@@ -106,8 +107,10 @@ async function judge(
     notes.add(
       `namespace "${namespace}" is in neither the input nor --cluster-dir, so it is judged as if managed`,
     );
+    if (object.kind === 'Secret' && labels?.[LICENSE_LABEL])
+      notes.add(`the licence in "${namespace}" does not count until that Namespace is given, and managed`);
   }
-  noteOtherVersions(gate, request, notes);
+  noteNearMisses(gate, request, notes);
 
   const mutation = await decide(gate, 'mutate', request, { assume });
   const mutated = { ...request, object: mutation.object ?? request.object };
@@ -131,15 +134,20 @@ async function judge(
   };
 }
 
-function noteOtherVersions({ rules }: Gate, request: AdmissionRequest, notes: Set<string>): void {
+/** Rules that seem meant for the object, but do not match it. */
+function noteNearMisses({ rules }: Gate, request: AdmissionRequest, notes: Set<string>): void {
+  const { kind, version } = request.kind;
+  const { group, resource } = request.resource;
   for (const { name, resources } of rules.all) {
-    if (
-      resources.some((entry) => coversAnyVersion(entry, request)) &&
-      !resources.some((entry) => covers(entry, request))
+    if (resources.some((entry) => covers(entry, request))) continue;
+    const skipped = `rule "${name}" was not applied to ${kind}`;
+    if (resources.some((entry) => coversAnyVersion(entry, request))) {
+      notes.add(`${skipped} ${version}: only the API server can convert it to the rule's version`);
+    } else if (
+      resources.some((entry) => entry.resources.some((it) => it === resource || it === kind.toLowerCase())) &&
+      !resources.some((entry) => namesResource(entry, request.resource))
     ) {
-      notes.add(
-        `rule "${name}" was not applied to ${request.kind.kind} ${request.kind.version}: only the API server can convert it to the rule's version`,
-      );
+      notes.add(`${skipped}, whose resource is "${resource}" in the API group "${group}"`);
     }
   }
 }
@@ -150,7 +158,7 @@ function describe({ file, line, kind, namespace, name, findings, mutations, skip
   const subject = plain(`${file}:${line}: ${kind} ${namespace ? `${namespace}/` : ''}${name}`);
   return [
     ...(skipped === 'unmanaged'
-      ? [`${subject}: ${paint('grey', 'skipped')} its namespace is not managed`]
+      ? [`${subject}: ${paint('grey', 'skipped')}: its namespace is not managed`]
       : []),
     ...mutations.map((step) => {
       const value = 'value' in step ? ` = ${JSON.stringify(step.value)}` : '';

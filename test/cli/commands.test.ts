@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
 import { byLabels } from '../../src/cli/explain.js';
 import { meetsAll } from '../../src/kube/selector.js';
+import { on, own } from '../rules/documents.js';
 import { scopegate, writeFiles } from '../support/replica.js';
 import { MANAGED, namespace } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
@@ -48,6 +49,27 @@ describe('check', () => {
       code: 1,
       stderr: expect.stringContaining('as if managed'),
     });
+  });
+
+  test.each([
+    ['v1', 'pod'],
+    ['apps/v1', 'pods'],
+  ])('notes a rule for %s %s, which misses a Pod narrowly', async (apiVersion, resource) => {
+    const cwd = writeFiles({
+      'scopegate.yaml': { policies: ['rule.yaml'] },
+      'rule.yaml': own('ReferenceRule', 'typo', on(apiVersion, resource, 'CREATE'), { namespaces: "['a']" }),
+    });
+    const { stderr } = await cli('check --config scopegate.yaml -', { cwd, input: BAD });
+    expect(stderr).toContain(
+      'rule "typo" was not applied to Pod, whose resource is "pods" in the API group ""',
+    );
+  });
+
+  test('notes that a licence in an unknown namespace does not count', async () => {
+    const metadata = { name: 'a', labels: { 'scopegate.dev/license': 'acme' } };
+    const input = stringify({ apiVersion: 'v1', kind: 'Secret', metadata });
+    const { stderr } = await cli(`check ${EXAMPLE} -`, { input });
+    expect(stderr).toContain('the licence in "default" does not count');
   });
 
   test('does not load the Kubernetes client', async () => {

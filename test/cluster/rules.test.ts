@@ -9,7 +9,10 @@ import { ROOT } from '../support/tools.js';
 
 const MANAGED = { 'scopegate.dev/managed': 'true' };
 const things = on('lab.test/v1', 'things', 'CREATE UPDATE');
+const nothing = { namespaces: '[]' };
 const policies = [
+  own('ReferenceRule', 'singular', on('apps/v1', 'deployment', 'CREATE'), nothing),
+  own('ReferenceRule', 'wrong-group', on('v1', 'deployments', 'CREATE'), nothing),
   own('MutationRule', 'size', things, { mutations: [{ path: '/spec/items/*/size', value: "'small'" }] }),
   own('ReferenceRule', 'backup', things, { namespaces: "[object.spec.?backupTo.orValue('')]" }),
   own('MutationRule', 'pod-defaults', on('v1', 'pods', 'CREATE UPDATE'), {
@@ -129,4 +132,17 @@ test('a Pod older than a rule can be updated: its metadata is patched, and its s
   const { metadata, spec } = await plane.get('/api/v1/namespaces/shop/pods/older');
   expect(metadata).toMatchObject({ labels: { a: 'b' }, annotations: { 'lab.test/seen': 'yes' } });
   expect(spec).not.toHaveProperty('automountServiceAccountToken');
+});
+
+test('a rule for a resource that the cluster does not serve is logged, and no other', async () => {
+  const logged = () =>
+    replica.process
+      .output()
+      .split('\n')
+      .filter((line) => line.includes('does not serve'));
+  await eventually(() => logged().length > 0);
+  expect(logged().map((line) => JSON.parse(line).msg)).toEqual([
+    expect.stringMatching(/^rule "singular" .*did you mean "deployments"\?$/),
+    expect.stringMatching(/^rule "wrong-group" names the resource "deployments" in the API groups \[""\]/),
+  ]);
 });
