@@ -19,7 +19,7 @@ import {
   type Claims,
 } from '../license/token.js';
 import { fileError, InputError } from '../manifests/errors.js';
-import { parseManifests } from '../manifests/files.js';
+import { parseManifests, type KubeObject } from '../manifests/files.js';
 import { readStdin, readText } from '../manifests/text.js';
 import { examples, namespaceName } from './options.js';
 import { fields, note, outputOption, print, type OutputOptions } from './output.js';
@@ -101,7 +101,7 @@ export function addLicense(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'scopegate license issue --key vendor.key --product acme-db --customer shop --features autoscaling --days 365 --secret acme-license',
+        'scopegate license issue --key vendor.key --product acme-db --customer shop --features autoscaling --days 365 --secret acme-license -n shop',
       ),
     )
     .action(issue);
@@ -179,17 +179,14 @@ async function issue(options: IssueOptions): Promise<void> {
   process.stdout.write(stringify(manifest, { version: '1.1', lineWidth: 0 }));
 }
 
-function tokenBytes(text: string, file: string): Buffer {
-  if (!/\bkind"?\s*:/.test(text)) return Buffer.from(text);
-  const secrets = parseManifests(text, file).map(
-    ({ object }) => foldStringData(object).data as { license?: unknown } | undefined,
-  );
-  const [encoded, extra] = secrets.flatMap((data) =>
-    typeof data?.license === 'string' ? [data.license] : [],
-  );
-  if (encoded === undefined || extra)
-    throw new InputError(`${file}: expected one Secret with a key named "license"`);
-  return Buffer.from(encoded, 'base64');
+function readToken(text: string, file: string): { bytes: Buffer; secret?: KubeObject } {
+  if (!/\bkind"?\s*:/.test(text)) return { bytes: Buffer.from(text) };
+  const [found, extra] = parseManifests(text, file).flatMap(({ object: secret }) => {
+    const data = foldStringData(secret).data as { license?: unknown } | undefined;
+    return typeof data?.license === 'string' ? [{ bytes: Buffer.from(data.license, 'base64'), secret }] : [];
+  });
+  if (!found || extra) throw new InputError(`${file}: expected one Secret with a key named "license"`);
+  return found;
 }
 
 async function inspect(
@@ -197,11 +194,12 @@ async function inspect(
   options: OutputOptions & { key: string[]; product?: string },
 ): Promise<void> {
   const name = file === '-' ? '<stdin>' : file;
-  const bytes = tokenBytes(file === '-' ? await readStdin() : readText(file), name);
+  const { bytes, secret } = readToken(file === '-' ? await readStdin() : readText(file), name);
   const token = extractToken(bytes);
   const read = typeof token === 'string' ? readClaims(token) : token;
   if ('defect' in read) throw new InputError(`${name}: ${read.detail}`);
   const { claims } = read;
+  const products = [claims.aud].flat();
   const keys = readPublicKeys(options.key);
   const checked = forProduct(keys.length > 0 ? await verifyToken(bytes, keys) : read, options.product);
   const problem = 'defect' in checked ? checked.detail : undefined;
@@ -211,7 +209,7 @@ async function inspect(
     seconds === undefined ? undefined : new Date(seconds * 1000).toISOString();
   print(options, { claims, state, verified, problem }, () =>
     fields({
-      Product: [claims.aud].flat().join(', '),
+      Product: products.join(', '),
       Customer: claims.sub,
       Issuer: claims.iss,
       ID: claims.jti,
@@ -222,5 +220,7 @@ async function inspect(
       Verified: problem ? `no: ${problem}` : verified ? 'yes' : 'not checked; pass --key',
     }),
   );
+  if (secret && !products.includes(secret.metadata.labels?.[LICENSE_LABEL] ?? ''))
+    note(`Scopegate will not find this Secret without the label ${LICENSE_LABEL}=${products.join(' or ')}`);
   process.exitCode = problem || state !== 'valid' ? 1 : 0;
 }

@@ -52,6 +52,6 @@ export async function connect({ kubeconfig, context, clusterDir }: ClusterOption
     process.env.KUBECONFIG?.split(delimiter) ?? (inPod() ? [] : [join(homedir(), '.kube', 'config')]);
   const files = kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file));
   if (files.length === 0 && !inPod())
-    throw new InputError('found no kubeconfig; pass --kubeconfig or set KUBECONFIG');
+    throw new InputError(`found no kubeconfig at ${ambient.join(', ')}; pass --kubeconfig or set KUBECONFIG`);
   return new ApiServer(new Http(await loadCredentials(files, context)), quiet);
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { configFrom } from '../config/load.js';
 import { buildGate, type Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
+import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
 import {
@@ -76,19 +77,24 @@ function describe({
   problems,
 }: Status): string {
   const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
+  const managed =
+    namespaces.managed === null ? 'scope unknown without --config' : `${namespaces.managed} managed`;
   return fields({
     Instance: `${instance} in ${namespace}`,
     Leader: leader ? `${leader.identity} (renewed ${leader.renewedSecondsAgo} s ago)` : 'none',
     Registration: registration.map(
       ({ kind, entries }) => `${kind}: ${entries ? entries.join(', ') || 'no entries' : 'absent'}`,
     ),
-    Namespaces: `${namespaces.managed} managed${phases.length > 0 ? `; tenants: ${phases.map(([phase, n]) => `${n} ${phase}`).join(', ')}` : ''}`,
+    Namespaces: `${managed}${phases.length > 0 ? `; tenants: ${phases.map(([phase, n]) => `${n} ${phase}`).join(', ')}` : ''}`,
     Licence: license
       ? [
           license.licensed
             ? `valid until ${license.expires}; features: ${license.features.join(', ') || 'none'}`
             : `${license.note}`,
           ...(license.licensed && license.note ? [license.note] : []),
+          ...(license.secrets.length > 0
+            ? []
+            : [`no Secret in scope has the label ${LICENSE_LABEL}=<product>`]),
           ...license.secrets.map(
             (it) => `Secret ${it.secret}: ${it.problem ?? `${it.state}, ${it.tier}, for ${it.customer}`}`,
           ),

@@ -33,7 +33,9 @@ const scope = z
         'namespaces and namespaceSelector exclude each other; to add names to a selector, use alwaysManaged',
       );
     }
-    if (value.namespaceSelector && requirementsOf(value.namespaceSelector).length === 0) {
+    // A misspelt key leaves it empty too, and leaving it out would then be bad advice.
+    const misspelt = context.issues.some(({ code }) => code === 'unrecognized_keys');
+    if (value.namespaceSelector && requirementsOf(value.namespaceSelector).length === 0 && !misspelt) {
       refuse(['namespaceSelector'], 'must not be empty; leave it out to manage every namespace');
     }
     for (const key of ['namespaces', 'alwaysManaged'] as const) {

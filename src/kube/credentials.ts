@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { dirname, resolve } from 'node:path';
 import { InputError, messageOf } from '../manifests/errors.js';
+import { suggest } from '../manifests/issues.js';
 import { readText } from '../manifests/text.js';
 
 export const POD_CREDENTIALS = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -44,6 +45,10 @@ export async function loadCredentials(
     config.users.push(...part.users);
     config.contexts.push(...part.contexts);
     config.currentContext ||= part.currentContext;
+  }
+  if (context && !config.getContextObject(context)) {
+    const known = config.contexts.map(({ name }) => name);
+    throw new InputError(`there is no context "${context}"; ${suggest(context, known)}`);
   }
   if (context) config.setCurrentContext(context);
   const cluster = config.getCurrentCluster();

@@ -45,6 +45,8 @@ export function explainIssue(issue: z.core.$ZodIssue, schema: z.ZodType): { path
     if (input === undefined) cause = 'is required';
     else if (issue.expected === 'string' && (typeof input === 'boolean' || typeof input === 'number')) {
       cause = `must be text, but YAML reads it as the ${typeof input} ${input}; put quotes around it`;
+    } else if (issue.expected === 'string' && Array.isArray(input)) {
+      cause = 'must be text, but YAML reads it as a list; put quotes around it';
     } else cause = `must be ${NOUNS[issue.expected] ?? issue.expected}`;
   }
   return [{ path, cause }];

@@ -20,7 +20,8 @@ export interface Status extends LeaderNote {
   leader: { identity: string; renewedSecondsAgo: number } | null;
   /** `entries` is null for a configuration that does not exist. */
   registration: { kind: string; entries: string[] | null }[];
-  namespaces: { managed: number; phases: Record<TenantPhase, number> };
+  /** `managed` is null when neither a configuration nor an entry gives the scope. */
+  namespaces: { managed: number | null; phases: Record<TenantPhase, number> };
   replicas?: { url: string; report?: Omit<ScopeReport, 'managed'>; problem?: string }[];
   digestsAgree?: boolean;
   problems: string[];
@@ -77,15 +78,20 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
         ? entriesIn(found[index]).map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
         : null,
     })),
-    namespaces: { managed: all.filter(managed).length, phases },
+    namespaces: {
+      managed: configured || entries.some(isForManaged) ? all.filter(managed).length : null,
+      phases,
+    },
     license: note.license,
     certificateExpires,
     problems,
   };
 }
 
+const isForManaged = ({ name }: Entry): boolean => /^(?:always-)?managed\./.test(name);
+
 const manages = (entry: Entry, labels: Record<string, string> | undefined): boolean =>
-  /^(?:always-)?managed\./.test(entry.name) && meetsAll(requirementsOf(entry.namespaceSelector), labels);
+  isForManaged(entry) && meetsAll(requirementsOf(entry.namespaceSelector), labels);
 
 async function storedExpiry(cluster: Cluster, { instance, namespace }: Config): Promise<string> {
   const secret = await cluster.get(SECRETS, { namespace, name: tlsSecretName(instance) });

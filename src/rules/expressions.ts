@@ -98,11 +98,13 @@ export class Expressions {
 
   private program(path: Path, result: ResultType, variables: ReadonlyMap<string, Program>): Program {
     const at = ['spec', ...path];
+    const text = String(this.source.child(at).value);
     try {
-      return compile(String(this.source.child(at).value), { names: this.names, variables }, result);
+      return compile(text, { names: this.names, variables }, result);
     } catch (error) {
       if (!(error instanceof CelCompileError)) throw error;
-      throw new InputError(`${this.source.placeInText(at, error.offset)}: ${error.message}`);
+      const hint = result === 'any' && /^\w+$/.test(text) ? `; for text, write "'${text}'"` : '';
+      throw new InputError(`${this.source.placeInText(at, error.offset)}: ${error.message}${hint}`);
     }
   }
 }

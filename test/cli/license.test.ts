@@ -98,6 +98,17 @@ describe('inspect', () => {
   });
 
   test.each([
+    [{}, true],
+    [{ 'scopegate.dev/license': 'acme_db' }, true],
+    [{ 'scopegate.dev/license': 'acme-db' }, false],
+  ])('a Secret labelled %j gets a note: %s', async (labels, noted) => {
+    const stringData = { license: await vendor.issue() };
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a', labels }, stringData };
+    const { stderr } = await license('inspect -', JSON.stringify(secret));
+    expect(stderr.includes('without the label scopegate.dev/license=acme-db')).toBe(noted);
+  });
+
+  test.each([
     ['--key other.pem', {}, 1, 'badly signed'],
     ['--key acme.pem', { exp: 1 }, 1, '(expired)'],
     ['--product acme-cache', {}, 1, 'another product'],

@@ -227,6 +227,11 @@ describe('the CLI', () => {
     });
   });
 
+  test('status does not guess the scope when nothing is registered', async () => {
+    const { code, stdout } = await cli('status', '--instance', 'absent');
+    expect({ code, stdout }).toEqual({ code: 1, stdout: expect.stringContaining('scope unknown') });
+  });
+
   test("explain shows the tenant's phase", async () => {
     expect((await cli('explain', 'shop', '--config', config)).stdout).toMatch(/Tenant: +Active/);
   });

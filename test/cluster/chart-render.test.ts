@@ -219,6 +219,7 @@ test.each([
   [{ scope: { namespaceSelecter: selector } }, 'namespaceSelecter'],
   [{ scope: { consistency: 'eventual' } }, 'consistency'],
   [{ policies: { pods: { yaml: 'text' } } }, "policies.pods must be a file's text"],
+  [{ policies: { pods: 'policies/pods.yaml' } }, 'use --set-file rather than --set'],
   [{ policies: { big: 'x'.repeat(1_000_001) } }, 'one ConfigMap holds'],
   [{ license: { product: 'acme' } }, 'need each other'],
   [{ license: { publicKeys: { a: publicKey } } }, 'need each other'],

@@ -66,6 +66,12 @@ test.each([
   ['instance: a\n---\ninstance: b', 'c.yaml:3:1: a second document'],
 ])('refuses %j', (text, message) => expect(() => load(text)).toThrow(message));
 
+test('a misspelt selector gets its spelling, and no advice to leave it out', () => {
+  expect(() => load('scope: {namespaceSelector: {matchLabel: {a: b}}}')).toThrow(
+    /^[^\n]*did you mean "matchLabels"\?$/,
+  );
+});
+
 test('a configuration given in code is checked too', () => {
   expect(() => configFrom({ scope: { consistency: 'strong' } })).toThrow(
     'config.scope.consistency: must be one of watch, confirm, exact',

@@ -40,6 +40,8 @@
   {{- range $name, $content := .given -}}
     {{- if kindIs "map" $content -}}
       {{- fail (printf "%s.%s must be a file's text: write it after \"|\", or use --set-file %s.%s=FILE with no dot in the name" $section.at $name $section.at $name) -}}
+    {{- else if regexMatch `^\S+\.(ya?ml|json|m?js|pem)$` (toString $content) -}}
+      {{- fail (printf "%s.%s must be a file's text, not its path; use --set-file rather than --set" $section.at $name) -}}
     {{- else if $content -}}
       {{- $file := printf $section.pattern $name -}}
       {{- $_ := set $files $file $content -}}
