@@ -1,5 +1,5 @@
 import { differences, figure, ratios, spread, table, type Target } from '../harness/figures.js';
-import { costTable, describe, interleave, QUICK, type Load, type Plan } from '../harness/load.js';
+import { costTable, describe, FINE, interleave, QUICK, type Load, type Plan } from '../harness/load.js';
 import { createNamespaces, tenantNames, type Rig } from '../harness/rig.js';
 import type { Scenario } from '../harness/scenario.js';
 import { startScopegate, type Server } from '../harness/servers.js';
@@ -35,7 +35,7 @@ async function clusterOf(rig: Rig, size: number): Promise<Cluster> {
 
 /** Compares a cluster with one of ten times its size. `scale` multiplies the targets for memory and start-up. */
 export async function compareSizes(rig: Rig, size: number, scale: number): ReturnType<Scenario> {
-  const plan: Plan = rig.pick({ warmUpSeconds: 3, rounds: 7, seconds: 0.7 }, QUICK);
+  const plan: Plan = rig.pick(FINE, QUICK);
   const clusters = [await clusterOf(rig, size), await clusterOf(rig, size * 10)] as const;
   const all = await interleave(clusters, plan);
   const [few, many] = all;

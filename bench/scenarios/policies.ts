@@ -1,5 +1,5 @@
 import { ratios } from '../harness/figures.js';
-import { costTable, describe, interleave, QUICK, type Load } from '../harness/load.js';
+import { costTable, describe, FINE, interleave, QUICK, type Load } from '../harness/load.js';
 import type { Scenario } from '../harness/scenario.js';
 import { startScopegate } from '../harness/servers.js';
 import { mix, range, type Policy } from '../harness/workload.js';
@@ -19,7 +19,7 @@ const others = (matchConstraints: (index: number) => object): Policy[] =>
   }));
 
 export const policies: Scenario = async (rig) => {
-  const plan = rig.pick({ warmUpSeconds: 3, rounds: 7, seconds: 0.7 }, QUICK);
+  const plan = rig.pick(FINE, QUICK);
   const plane = await rig.cluster();
   const load = async (instance: string, name: string, extraPolicies: Policy[]): Promise<Load> => ({
     server: await startScopegate(rig, plane, { name, extraPolicies, config: { instance } }),

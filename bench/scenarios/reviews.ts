@@ -1,5 +1,5 @@
 import { figure, median, ratios } from '../harness/figures.js';
-import { costTable, describe, interleave, QUICK, type Plan } from '../harness/load.js';
+import { costTable, describe, FINE, interleave, QUICK, type Plan } from '../harness/load.js';
 import type { Rig } from '../harness/rig.js';
 import type { Findings, Scenario } from '../harness/scenario.js';
 import { opaVersion, startFloor, startOpa, startScopegate } from '../harness/servers.js';
@@ -38,7 +38,7 @@ export async function compareWithPeers(rig: Rig, shape: Shape, plan: Plan): Prom
 }
 
 export const reviews: Scenario = async (rig) => {
-  const plan = rig.pick({ warmUpSeconds: 3, rounds: 7, seconds: 0.7 }, QUICK);
+  const plan = rig.pick(FINE, QUICK);
   const { blocks, chart, opaOverOurs, oursOverFloor } = await compareWithPeers(rig, SMALL, plan);
   return {
     blocks,
