@@ -13,7 +13,7 @@ let fleet: Fleet;
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
-  fleet = await Fleet.create(plane, 'ha');
+  fleet = (await Fleet.create(plane, 'ha')).configure({ server: { drainSeconds: 4 } });
   await plane.createNamespace('shop', { ...fleet.managed, tier: 'gold' });
   await plane.createNamespace('playground');
   await fleet.add(3);
@@ -43,7 +43,10 @@ test('a rolling restart fails no call, and every replica serves some', async () 
   };
   const wrong = await fleet.underTraffic('shop', async () => {
     await everyReplicaServes();
+    // With endpoints that keep up, even a replica that never drained would fail no call.
+    fleet.balancer.lagMs = 600;
     await roll(fleet.replicas);
+    fleet.balancer.lagMs = 0;
     await everyReplicaServes();
   });
   expect(wrong).toEqual([]);

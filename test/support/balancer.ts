@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { every } from '../../src/kube/time.js';
+import { every, sleep } from '../../src/kube/time.js';
 import type { ControlPlane } from './control-plane.js';
 import { freePort } from './processes.js';
 import type { Replica } from './replica.js';
@@ -10,6 +10,8 @@ export class Balancer {
   readonly replicas = new Set<Replica>();
   /** The `registration` section that points the API server here. */
   registration: { service: { name: string; port: number } } | { url: string } = { url: '' };
+  /** How long a change of readiness takes to reach the endpoints. */
+  lagMs = 0;
   private ready: Replica[] = [];
   private turn = 0;
   private readonly sockets = new Set<Socket>();
@@ -53,6 +55,7 @@ export class Balancer {
     const probed = await Promise.all(
       [...this.replicas].map(async (it) => ((await it.isReady()) ? [it] : [])),
     );
+    await sleep(this.lagMs);
     this.ready = probed.flat();
   }
 
