@@ -23,6 +23,10 @@ export type ResourceRule = z.infer<typeof resourceRuleSchema>;
 export const listed = (values: readonly string[], value: string): boolean =>
   values.includes(value) || values.includes('*');
 
+/** Without their subresources. */
+export const mainResources = (rule: ResourceRule): string[] =>
+  rule.resources.map((entry) => entry.replace(/\/.*/, ''));
+
 export function namesResource(
   rule: ResourceRule,
   { group, resource }: GroupVersionResource,

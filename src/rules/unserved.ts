@@ -1,6 +1,6 @@
 import type { Cluster } from '../kube/cluster.js';
 import { splitApiVersion, type Resource } from '../kube/resources.js';
-import { listed } from './resources.js';
+import { listed, mainResources } from './resources.js';
 import type { Rule } from './rule.js';
 
 /** These can only be created, so discovery leaves them out. */
@@ -12,12 +12,12 @@ export async function unservedResources(rules: readonly Rule[], cluster: Cluster
   if (groups.length === 0) return [];
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
   const notices = rules.flatMap((rule) =>
-    rule.resources.flatMap(({ apiGroups, resources: names }) => {
+    rule.resources.flatMap((entry) => {
+      const { apiGroups } = entry;
       const inGroups = (apiVersion: string): boolean => listed(apiGroups, splitApiVersion(apiVersion).group);
       if (unread.some(({ what }) => inGroups(what))) return [];
       const served = resources.filter(({ apiVersion }) => inGroups(apiVersion));
-      return names
-        .map((name) => name.replace(/\/.*/, ''))
+      return mainResources(entry)
         .filter((name) => name !== '*' && !UNLISTABLE.test(name) && !served.some((it) => it.plural === name))
         .map(
           (name) =>

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { GroupVersionResource } from './request.js';
-import { listed, type ResourceRule } from './resources.js';
+import { listed, mainResources, type ResourceRule } from './resources.js';
 import type { Rule } from './rule.js';
 
 /** Built-in groups that serve one version at most, so nothing in them is ever converted. */
@@ -26,9 +26,6 @@ export const isEvents = ({ group, resource }: GroupVersionResource): boolean =>
 
 const common = (a: readonly string[], b: readonly string[]): readonly string[] =>
   a.includes('*') ? b : b.includes('*') ? a : a.filter((item) => b.includes(item));
-
-const mainResources = (rule: ResourceRule): string[] =>
-  rule.resources.map((entry) => entry.replace(/\/.*/, ''));
 
 function overlap(a: ResourceRule, b: ResourceRule): boolean {
   return (

@@ -38,7 +38,7 @@ function tenTo(power: number): bigint {
   return 10n ** BigInt(power);
 }
 
-export function parseQuantity(text: string): Quantity | undefined {
+function parseQuantity(text: string): Quantity | undefined {
   const match = text === '' ? null : SYNTAX.exec(text);
   if (!match) return undefined;
   const [, sign, whole = '', fraction = '', binary, decimal, power = '0'] = match;
