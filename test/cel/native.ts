@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { crd } from '../rules/documents.js';
 import type { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { recorded, type Outcome } from './outcome.js';
@@ -10,16 +11,11 @@ const THINGS = '/apis/lab.test/v1/namespaces/default/things?dryRun=All';
 const BATCH = 60;
 
 export async function defineThings(api: Api): Promise<void> {
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  await api.must('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
-    metadata: { name: 'things.lab.test' },
-    spec: {
-      group: 'lab.test',
-      scope: 'Namespaced',
-      names: { kind: 'Thing', plural: 'things' },
-      versions: [{ name: 'v1', served: true, storage: true, schema }],
-    },
-  });
+  await api.must(
+    'POST',
+    '/apis/apiextensions.k8s.io/v1/customresourcedefinitions',
+    crd('Thing', 'Namespaced'),
+  );
 }
 
 /** What the API server makes of each expression as a validation of a native policy. */

@@ -7,30 +7,26 @@ import { Cache } from '../../src/kube/cache.js';
 import { Http } from '../../src/kube/http.js';
 import { Election } from '../../src/kube/lease.js';
 import { casOf } from '../../src/registration/bundle.js';
+import { crd } from '../rules/documents.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { Fleet, servedBy, verdictOf } from '../support/fleet.js';
 import { Link } from '../support/link.js';
 
 // A custom resource's history starts when it is defined, so the API server has surely forgotten version 1.
-const WIDGET = { apiVersion: 'test.example/v1', kind: 'Widget' };
+const WIDGET = { apiVersion: 'lab.test/v1', kind: 'Widget' };
 const WIDGETS = { ...WIDGET, plural: 'widgets', namespaced: true };
 const log = pino({ level: 'silent' });
 let plane: ControlPlane;
 let serial = 0;
 beforeAll(async () => {
   plane = await ControlPlane.start();
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  await plane.must('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
-    metadata: { name: 'widgets.test.example' },
-    spec: {
-      group: 'test.example',
-      scope: 'Namespaced',
-      names: { kind: 'Widget', plural: 'widgets' },
-      versions: [{ name: 'v1', served: true, storage: true, schema }],
-    },
-  });
-  await eventually(() => plane.get('/apis/test.example/v1/widgets'));
+  await plane.must(
+    'POST',
+    '/apis/apiextensions.k8s.io/v1/customresourcedefinitions',
+    crd('Widget', 'Namespaced'),
+  );
+  await eventually(() => plane.get('/apis/lab.test/v1/widgets'));
 });
 afterAll(() => plane?.stop());
 
@@ -52,7 +48,7 @@ async function connect({ onTestFinished }: TestContext) {
 /** Watches the Widgets of a new namespace that holds `names`. */
 async function watching(context: TestContext, names = ['first']) {
   const namespace = `watch-${serial++}`;
-  const path = `/apis/test.example/v1/namespaces/${namespace}/widgets`;
+  const path = `/apis/lab.test/v1/namespaces/${namespace}/widgets`;
   const create = (name: string) => plane.must('POST', path, { ...WIDGET, metadata: { name } });
   await plane.createNamespace(namespace);
   for (let at = 0; at < names.length; at += 10) await Promise.all(names.slice(at, at + 10).map(create));
