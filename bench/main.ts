@@ -1,7 +1,7 @@
 // `npm run bench`: Scopegate beside its peers, on loopback. docs/performance.md has the method.
 import { setMaxListeners } from 'node:events';
 import { Argument, Command, Option } from 'commander';
-import { messageOf } from '../src/manifests/errors.js';
+import { messageOf } from '../src/runtime/errors.js';
 import { requireTools } from '../test/support/tools.js';
 import { machine, markdownOf, tidy, writeSection } from './harness/document.js';
 import { targetTable, type Target } from './harness/figures.js';

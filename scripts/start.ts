@@ -1,7 +1,7 @@
 // `npm start`: serves the example from its cluster folder. It needs no cluster and reads no kubeconfig.
 import { parseArgs } from 'node:util';
 import { serve } from '../src/app.js';
-import { messageOf } from '../src/manifests/errors.js';
+import { messageOf } from '../src/runtime/errors.js';
 
 const { values } = parseArgs({ options: { port: { type: 'string' }, 'ops-port': { type: 'string' } } });
 const server = await serve({

@@ -12,9 +12,7 @@ import { inPod, loadCredentials } from './kube/credentials.js';
 import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { Election } from './kube/lease.js';
-import { sleep } from './kube/time.js';
 import { leaderWork, podName } from './leader.js';
-import { InputError } from './manifests/errors.js';
 import { createLog } from './ops/log.js';
 import { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, whyNotReady, type Replica } from './ops/replica.js';
@@ -25,6 +23,8 @@ import { Identity } from './registration/identity.js';
 import { Registrar } from './registration/registrar.js';
 import { folderStore, secretStore } from './registration/stores.js';
 import { unservedResources } from './rules/unserved.js';
+import { sleep } from './runtime/clock.js';
+import { InputError } from './runtime/errors.js';
 
 export interface ServeOptions extends Extensions {
   /** The path of a configuration file, or its content. */
@@ -119,7 +119,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   });
 
   const { scope } = gate;
-  const parts = { scope, checker, identity, registrars, election, intake: admission.intake };
+  const parts = { scope, checker, identity, registrars, election, limiter: admission.limiter };
   const replica: Replica = { ...parts, name, config, configDigest: installation.digest, stopping: false };
   metrics.expose(replica);
   const ops = opsServer(replica, metrics);

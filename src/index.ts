@@ -2,7 +2,7 @@ export { serve, type Scopegate, type ServeOptions } from './app.js';
 export type { ConfigInput } from './config/schema.js';
 export type { LicenseCheck } from './license/entitlement.js';
 export { LicenseUnknownError, type License } from './license/license.js';
-export type { KubeObject } from './manifests/files.js';
+export type { KubeObject } from './runtime/object.js';
 export { defineMutation, defineValidation, type RuleContext, type RuleOptions } from './rules/code-rule.js';
 export type { AdmissionRequest } from './rules/request.js';
 export type { Rule } from './rules/rule.js';

@@ -1,4 +1,4 @@
-import { sleep } from '../../src/kube/time.js';
+import { sleep } from '../../src/runtime/clock.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
 import { now, type History, type Payload } from './history.js';

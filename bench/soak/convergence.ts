@@ -1,7 +1,7 @@
 // What must be true once clients and faults have stopped.
 import { INSTANCE_LABEL } from '../../src/kube/names.js';
-import type { KubeObject } from '../../src/manifests/files.js';
-import { digestOf } from '../../src/manifests/json.js';
+import type { KubeObject } from '../../src/runtime/object.js';
+import { digestOf } from '../../src/runtime/json.js';
 import type { ScopeReport } from '../../src/ops/replica.js';
 import type { Namespace } from '../../src/scope/namespace.js';
 import { phaseOf } from '../../src/tenants/phases.js';

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:tls';
-import { sleep } from '../../src/kube/time.js';
+import { sleep } from '../../src/runtime/clock.js';
 import { eventually } from '../../test/support/eventually.js';
 import { now, type FaultKind, type History } from './history.js';
 import type { Random } from './random.js';

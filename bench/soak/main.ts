@@ -4,7 +4,7 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { availableParallelism, constants, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../../src/manifests/errors.js';
+import { messageOf } from '../../src/runtime/errors.js';
 import { CONTROL_PLANE, requireTools } from '../../test/support/tools.js';
 import { check } from './check.js';
 import { race } from './race.js';

@@ -1,5 +1,5 @@
 // The label race: label a namespace, and at once send an object that should be denied.
-import { sleep } from '../../src/kube/time.js';
+import { sleep } from '../../src/runtime/clock.js';
 import { READ_BUDGET_MS } from '../../src/scope/scope.js';
 import { eventually } from '../../test/support/eventually.js';
 import { now } from './history.js';

@@ -1,5 +1,5 @@
-import { every, sleep } from '../../src/kube/time.js';
-import { messageOf } from '../../src/manifests/errors.js';
+import { every, sleep } from '../../src/runtime/clock.js';
+import { messageOf } from '../../src/runtime/errors.js';
 import { Client } from './client.js';
 import { anchorOf, differences, snapshot } from './convergence.js';
 import { Faults } from './faults.js';

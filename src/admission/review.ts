@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { isDnsLabel } from '../kube/names.js';
-import { explainIssue, pathText } from '../manifests/issues.js';
 import type { Decision } from '../rules/decide.js';
 import { isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
 import type { Finding, Reason } from '../rules/rule.js';
+import { explainIssue, pathText } from '../runtime/field-errors.js';
 
 /** A request that gets an HTTP error instead of a verdict. */
 export class Refusal extends Error {

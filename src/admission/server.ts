@@ -3,12 +3,12 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { SecureContextOptions } from 'node:tls';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
-import { sleep } from '../kube/time.js';
 import { decide, type Decision, type Gate } from '../rules/decide.js';
 import type { AdmissionRequest } from '../rules/request.js';
 import type { Phase } from '../rules/rule.js';
+import { sleep } from '../runtime/clock.js';
 import { ScopeUnknownError } from '../scope/scope.js';
-import { Intake } from './body.js';
+import { InFlightLimiter } from './in-flight.js';
 import { decodeReview, encodeReview, Refusal } from './review.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -34,13 +34,13 @@ type ReviewRequest = FastifyRequest<{ Params: { lane?: string }; Querystring: { 
 
 /** The HTTPS side: reviews in, verdicts out. */
 export class AdmissionServer {
-  readonly intake: Intake;
+  readonly limiter: InFlightLimiter;
   private readonly app: FastifyInstance<Server>;
   private readonly retireAt = new WeakMap<Socket, number>();
   private draining = false;
 
   constructor(private readonly options: ServerOptions) {
-    this.intake = new Intake(options.maxInFlightBytes);
+    this.limiter = new InFlightLimiter(options.maxInFlightBytes);
     const app = (this.app = Fastify({
       https: {
         requestCert: options.clientCA !== undefined,
@@ -94,7 +94,7 @@ export class AdmissionServer {
     const began = performance.now();
     let result: Decision | number = 500;
     try {
-      return await this.intake.receive(http.raw, async (text) => {
+      return await this.limiter.receive(http.raw, async (text) => {
         if (text.length <= BATCHED_CHARS) await endOfTurn();
         const request = decodeReview(text);
         const lane = http.params.lane === undefined ? undefined : Number(http.params.lane);

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { buildGate } from '../installation.js';
 import { NAMESPACES } from '../kube/resources.js';
-import { InputError } from '../manifests/errors.js';
 import { unservedResources } from '../rules/unserved.js';
+import { InputError } from '../runtime/errors.js';
 import type { Namespace } from '../scope/namespace.js';
 import { Auditor } from '../tenants/audit.js';
 import {

@@ -4,14 +4,15 @@ import { NAMESPACES } from '../kube/resources.js';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { asStored, foldStringData } from '../kube/stored.js';
 import { LICENSE_LABEL } from '../license/checker.js';
-import { InputError } from '../manifests/errors.js';
-import { parseManifests, readManifests, type KubeObject, type Manifest } from '../manifests/files.js';
-import { readStdin } from '../manifests/text.js';
+import { parseManifests, readManifests, type Manifest } from '../manifests/files.js';
 import { decide, type Decision, type Gate } from '../rules/decide.js';
 import type { PatchOperation } from '../rules/patch.js';
 import { requestFor, type AdmissionRequest } from '../rules/request.js';
 import { covers, coversAnyVersion, namesResource } from '../rules/resources.js';
 import type { Action } from '../rules/rule.js';
+import { InputError } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { readStdin } from '../runtime/text.js';
 import { clusterDirOption, configOption, examples, load, namespaceName, quiet } from './options.js';
 import { count, note, outputOption, paint, plain, print, type OutputOptions } from './output.js';
 

@@ -18,9 +18,10 @@ import {
   verifyToken,
   type Claims,
 } from '../license/token.js';
-import { fileError, InputError } from '../manifests/errors.js';
-import { parseManifests, type KubeObject } from '../manifests/files.js';
-import { readStdin, readText } from '../manifests/text.js';
+import { parseManifests } from '../manifests/files.js';
+import { fileError, InputError } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { readStdin, readText } from '../runtime/text.js';
 import { examples, namespaceName } from './options.js';
 import { fields, note, outputOption, print, type OutputOptions } from './output.js';
 

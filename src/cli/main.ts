@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { messageOf } from '../manifests/errors.js';
+import { messageOf } from '../runtime/errors.js';
 import { addAudit } from './audit.js';
 import { addCheck } from './check.js';
 import { addExplain } from './explain.js';

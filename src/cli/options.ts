@@ -11,8 +11,8 @@ import { inPod, loadCredentials } from '../kube/credentials.js';
 import { Http } from '../kube/http.js';
 import { isDnsLabel } from '../kube/names.js';
 import { StaticCluster } from '../kube/static-cluster.js';
-import { InputError } from '../manifests/errors.js';
 import { readManifests } from '../manifests/files.js';
+import { InputError } from '../runtime/errors.js';
 
 export const quiet = pino({ level: 'silent' });
 

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { inPod, POD_CREDENTIALS } from '../kube/credentials.js';
-import { InputError } from '../manifests/errors.js';
-import { explainIssue, pathText } from '../manifests/issues.js';
 import type { Source } from '../manifests/source.js';
-import { readText } from '../manifests/text.js';
 import { parseDocuments } from '../manifests/yaml.js';
+import { InputError } from '../runtime/errors.js';
+import { explainIssue, pathText } from '../runtime/field-errors.js';
+import { readText } from '../runtime/text.js';
 import { configSchema, type Config, type ConfigInput } from './schema.js';
 
 export function loadConfig(file: string): Config {

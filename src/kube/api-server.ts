@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import { InputError, messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { InputError, messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';

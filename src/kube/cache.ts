@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import { keyOf } from './resources.js';
 
 /** A healthy watch is heard from more often than this. */

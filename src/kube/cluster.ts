@@ -1,4 +1,4 @@
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Cache } from './cache.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
 import type { Requirement } from './selector.js';

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { dirname, resolve } from 'node:path';
-import { InputError, messageOf } from '../manifests/errors.js';
-import { suggest } from '../manifests/issues.js';
-import { readText } from '../manifests/text.js';
+import { InputError, messageOf } from '../runtime/errors.js';
+import { suggest } from '../runtime/field-errors.js';
+import { readText } from '../runtime/text.js';
 
 export const POD_CREDENTIALS = '/var/run/secrets/kubernetes.io/serviceaccount';
 

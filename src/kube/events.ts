@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
 import { hasStatus } from './http.js';
 import { INSTANCE_LABEL } from './names.js';

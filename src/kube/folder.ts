@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs';
 import type { Logger } from 'pino';
-import { messageOf } from '../manifests/errors.js';
 import { manifestFiles, readManifests, type Manifest } from '../manifests/files.js';
+import { every } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
 import { StaticCluster } from './static-cluster.js';
-import { every } from './time.js';
 
 const POLL_MS = 250;
 

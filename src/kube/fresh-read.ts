@@ -1,4 +1,4 @@
-import { within } from './time.js';
+import { within } from '../runtime/clock.js';
 
 interface Batch<T> {
   result: Promise<T>;

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { sleep } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
 import { hasStatus } from './http.js';
 import { INSTANCE_LABEL } from './names.js';
 import type { Resource } from './resources.js';
-import { sleep } from './time.js';
 
 export const LEASES: Resource = {
   apiVersion: 'coordination.k8s.io/v1',

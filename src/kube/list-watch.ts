@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { backoff, sleep } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Cache } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
 import { ApiError, hasStatus, parse, type Http } from './http.js';
 import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
 import { selectorText } from './selector.js';
-import { backoff, sleep } from './time.js';
 
 const PAGE_SIZE = 500;
 /** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */

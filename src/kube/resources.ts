@@ -1,4 +1,4 @@
-import { InputError } from '../manifests/errors.js';
+import { InputError } from '../runtime/errors.js';
 
 export interface Kind {
   apiVersion: string;

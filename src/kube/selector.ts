@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { getOwn } from '../manifests/json.js';
+import { getOwn } from '../runtime/json.js';
 import { labelKey, labelValue } from './names.js';
 
 export type Labels = Readonly<Record<string, string>>;

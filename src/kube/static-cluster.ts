@@ -1,4 +1,5 @@
-import type { KubeObject, Manifest } from '../manifests/files.js';
+import type { Manifest } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';

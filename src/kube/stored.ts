@@ -1,5 +1,6 @@
-import type { KubeObject, Manifest } from '../manifests/files.js';
-import { digestOf, isObject } from '../manifests/json.js';
+import type { Manifest } from '../manifests/files.js';
+import { digestOf, isObject } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
 import { NAME_LABEL } from './names.js';
 import { isNamespace, keyOf } from './resources.js';
 

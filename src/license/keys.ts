@@ -1,6 +1,6 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
-import { InputError } from '../manifests/errors.js';
-import { readText } from '../manifests/text.js';
+import { InputError } from '../runtime/errors.js';
+import { readText } from '../runtime/text.js';
 
 export type Algorithm = 'EdDSA' | 'ES256';
 

@@ -1,6 +1,6 @@
 import type { Recorder } from '../kube/events.js';
-import { every } from '../kube/time.js';
-import type { KubeObject } from '../manifests/files.js';
+import { every } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { LicenseChecker } from './checker.js';
 import { entitlement } from './entitlement.js';
 

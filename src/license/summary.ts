@@ -1,5 +1,5 @@
 import { keyOf } from '../kube/resources.js';
-import { every } from '../kube/time.js';
+import { every } from '../runtime/clock.js';
 import type { Installed, LicenseChecker } from './checker.js';
 import { counts, entitlement, standing, type Clock } from './entitlement.js';
 

@@ -1,7 +1,7 @@
 import { CompactSign, compactVerify } from 'jose';
 import { z } from 'zod';
-import { pathText } from '../manifests/issues.js';
-import { decodeText } from '../manifests/text.js';
+import { pathText } from '../runtime/field-errors.js';
+import { decodeText } from '../runtime/text.js';
 import type { Key } from './keys.js';
 
 export const MAX_TOKEN_BYTES = 16 << 10;

@@ -1,35 +1,12 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { fileError, InputError } from './errors.js';
-import { isObject } from './json.js';
+import { fileError, InputError } from '../runtime/errors.js';
+import { isObject } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
+import { readText } from '../runtime/text.js';
 import type { Source } from './source.js';
-import { readText } from './text.js';
 import { parseDocuments } from './yaml.js';
-
-/** The fields that every Kubernetes object has. */
-export interface KubeObject {
-  apiVersion?: string;
-  kind?: string;
-  metadata: ObjectMeta;
-  [field: string]: unknown;
-}
-
-export interface ObjectMeta {
-  name?: string;
-  generateName?: string;
-  namespace?: string;
-  uid?: string;
-  resourceVersion?: string;
-  generation?: number;
-  creationTimestamp?: string;
-  deletionTimestamp?: string;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-  finalizers?: string[];
-  ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string; controller?: boolean }[];
-  managedFields?: { manager?: string; operation?: string; subresource?: string; fieldsV1?: unknown }[];
-}
 
 export interface Manifest {
   object: KubeObject & { apiVersion: string; kind: string };

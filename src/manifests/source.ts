@@ -1,7 +1,7 @@
 import { isMap, isScalar, isSeq, type LineCounter, type ParsedNode } from 'yaml';
 import type { z } from 'zod';
-import { InputError } from './errors.js';
-import { explainIssue, pathText, type Path } from './issues.js';
+import { InputError } from '../runtime/errors.js';
+import { explainIssue, pathText, type Path } from '../runtime/field-errors.js';
 
 export interface Lines {
   file: string;

@@ -9,8 +9,8 @@ import {
   type ParsedNode,
   type Scalar,
 } from 'yaml';
-import { InputError } from './errors.js';
-import { isObject, setOwn, type JsonObject } from './json.js';
+import { InputError } from '../runtime/errors.js';
+import { isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import { parseLeniently } from './lenient.js';
 import { resolvePlain } from './scalars.js';
 import { Source, type Lines } from './source.js';

@@ -3,9 +3,9 @@ import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
-import { digestOf } from '../manifests/json.js';
 import type { Identity } from '../registration/identity.js';
 import type { Registrar } from '../registration/registrar.js';
+import { digestOf } from '../runtime/json.js';
 import type { Scope } from '../scope/scope.js';
 
 /** The leader keeps a LeaderNote here on its Lease, for those who have a kubeconfig and nothing else. */
@@ -21,7 +21,7 @@ export interface Replica {
   identity: Identity;
   registrars: readonly Registrar[];
   election: Election | undefined;
-  intake: { inFlight: number };
+  limiter: { inFlight: number };
   stopping: boolean;
 }
 

@@ -2,8 +2,8 @@ import { createPrivateKey, randomBytes, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import type { Config } from '../config/schema.js';
-import { InputError, messageOf } from '../manifests/errors.js';
-import { readText } from '../manifests/text.js';
+import { InputError, messageOf } from '../runtime/errors.js';
+import { readText } from '../runtime/text.js';
 
 const DAY_MS = 86_400_000;
 const CLOCK_SKEW_MS = 3_600_000;

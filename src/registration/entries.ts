@@ -2,10 +2,10 @@ import type { Config } from '../config/schema.js';
 import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
 import type { Resource } from '../kube/resources.js';
 import { negate, type LabelSelector, type Requirement } from '../kube/selector.js';
-import type { KubeObject } from '../manifests/files.js';
 import type { ResourceRule } from '../rules/resources.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { FailurePolicy, Phase, Rule } from '../rules/rule.js';
+import type { KubeObject } from '../runtime/object.js';
 import { Matcher } from '../scope/matcher.js';
 
 /** Long enough for a live read, and the most that a hung replica can cost an unmanaged write. */

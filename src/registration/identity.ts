@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
-import { sleep } from '../kube/time.js';
-import { InputError, messageOf } from '../manifests/errors.js';
+import { sleep } from '../runtime/clock.js';
+import { InputError, messageOf } from '../runtime/errors.js';
 import {
   expiryOf,
   flawOf,

@@ -4,10 +4,10 @@ import type { ApiServer } from '../kube/api-server.js';
 import { Cache, STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import type { Resource } from '../kube/resources.js';
-import { backoff, every, sleep } from '../kube/time.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
 import type { Phase } from '../rules/rule.js';
+import { backoff, every, sleep } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import { casOf, fingerprint, Retirement, RETIRING, withCas } from './bundle.js';
 import { CONFIGURATIONS, emptyConfiguration, type Entry } from './entries.js';
 

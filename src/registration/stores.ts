@@ -6,9 +6,9 @@ import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
-import { fileError, InputError } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
-import { readText } from '../manifests/text.js';
+import { fileError, InputError } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { readText } from '../runtime/text.js';
 import type { Material } from './certificates.js';
 
 const FILES = ['ca.crt', 'ca.key', 'tls.crt', 'tls.key'] as const;

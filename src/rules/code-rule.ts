@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import { guessResource, splitApiVersion, type Kind } from '../kube/resources.js';
 import type { License } from '../license/license.js';
-import type { KubeObject } from '../manifests/files.js';
-import { pathText } from '../manifests/issues.js';
+import { pathText } from '../runtime/field-errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { AdmissionRequest, Operation } from './request.js';
 import type { FailurePolicy, Finding, Phase, Rule, RuleInput } from './rule.js';

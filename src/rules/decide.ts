@@ -1,7 +1,7 @@
-import { within } from '../kube/time.js';
 import type { License } from '../license/license.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { within } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Membership, Scope } from '../scope/scope.js';
 import { keepsScopegateRunning, onlyRemovesFinalizers } from './exemptions.js';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { INSTANCE_LABEL } from '../kube/names.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
 
 /** What Scopegate needs in order to run and upgrade. It holds in its own namespace, and for the chart's RBAC. */

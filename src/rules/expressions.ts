@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { Activation, CelCompileError, compile, type Program, type ResultType } from '../cel/index.js';
-import { InputError, messageOf } from '../manifests/errors.js';
-import type { Path } from '../manifests/issues.js';
 import type { Source } from '../manifests/source.js';
+import { InputError, messageOf } from '../runtime/errors.js';
+import type { Path } from '../runtime/field-errors.js';
 import { matchConstraintsSchema } from './match.js';
 import type { RuleInput } from './rule.js';
 

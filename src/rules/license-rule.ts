@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { within } from '../kube/time.js';
 import type { LicenseCheck } from '../license/entitlement.js';
-import { messageOf } from '../manifests/errors.js';
 import type { Source } from '../manifests/source.js';
+import { within } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
 import { activate, commonSpec, documentSchema, expression, Expressions, holds } from './expressions.js';
 import { compileMatch } from './match.js';
 import { ownKind } from './own-kind.js';

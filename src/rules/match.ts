@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { meetsAll, requirementsOf, selectorSchema, type Requirement } from '../kube/selector.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import { isNamespaceRequest, type AdmissionRequest } from './request.js';
 import { covers, coversAnyVersion, resourceRuleSchema, type ResourceRule } from './resources.js';
 import { EVENT_GROUPS, isConvertible, isEvents } from './versions.js';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { toJson } from '../cel/index.js';
-import type { KubeObject } from '../manifests/files.js';
-import { getOwn, isObject } from '../manifests/json.js';
 import type { Source } from '../manifests/source.js';
+import { getOwn, isObject } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
 import { commonSpec, documentSchema, evaluate, expression, Expressions } from './expressions.js';
 import { ownKind } from './own-kind.js';
 import type { Rule } from './rule.js';

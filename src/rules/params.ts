@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { guessResource, keyOf, splitApiVersion, type Kind } from '../kube/resources.js';
 import { meetsAll, requirementsOf, selectorSchema } from '../kube/selector.js';
 import { foldStringData } from '../kube/stored.js';
-import type { KubeObject, Manifest } from '../manifests/files.js';
+import type { Manifest } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import { conform } from './custom-schema.js';
 import type { AdmissionRequest } from './request.js';
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { getOwn, isObject } from '../manifests/json.js';
+import { getOwn, isObject } from '../runtime/json.js';
 import type { AdmissionRequest } from './request.js';
 
 export type PatchOperation =

@@ -1,8 +1,8 @@
 import { splitApiVersion } from '../kube/resources.js';
-import { InputError } from '../manifests/errors.js';
 import type { Manifest } from '../manifests/files.js';
-import { suggest } from '../manifests/issues.js';
 import type { Source } from '../manifests/source.js';
+import { InputError } from '../runtime/errors.js';
+import { suggest } from '../runtime/field-errors.js';
 import { licenseRule } from './license-rule.js';
 import { mutationRule } from './mutation-rule.js';
 import { candidates, isOfKind } from './params.js';

@@ -1,5 +1,5 @@
 import { isNamespace, splitApiVersion, type Resource } from '../kube/resources.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
 

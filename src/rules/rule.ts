@@ -1,7 +1,7 @@
 import type { Kind } from '../kube/resources.js';
 import type { Requirement } from '../kube/selector.js';
 import type { License } from '../license/license.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { AdmissionRequest } from './request.js';
 import type { ResourceRule } from './resources.js';

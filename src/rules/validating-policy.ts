@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Activation, Program } from '../cel/index.js';
 import type { Kind } from '../kube/resources.js';
-import { messageOf } from '../manifests/errors.js';
 import type { Manifest } from '../manifests/files.js';
 import type { Source } from '../manifests/source.js';
+import { messageOf } from '../runtime/errors.js';
 import { activate, commonSpec, documentSchema, evaluate, expression, Expressions } from './expressions.js';
 import { compileMatch, matchResourcesSchema } from './match.js';
 import { paramRefSchema, paramsLookup } from './params.js';

@@ -1,4 +1,4 @@
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 
 export interface Condition {
   type: string;

@@ -8,7 +8,7 @@ import {
   type Resource,
 } from '../kube/resources.js';
 import { requirementsOf, type LabelSelector } from '../kube/selector.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Scope } from './scope.js';
 
 /** There is no such object, or it is outside the scope. Callers are not told which. */

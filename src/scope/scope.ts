@@ -4,7 +4,7 @@ import type { Cluster } from '../kube/cluster.js';
 import { sharedFreshRead } from '../kube/fresh-read.js';
 import { isDnsLabel } from '../kube/names.js';
 import { NAMESPACES } from '../kube/resources.js';
-import { messageOf } from '../manifests/errors.js';
+import { messageOf } from '../runtime/errors.js';
 import { Matcher } from './matcher.js';
 import { trimNamespace, type Namespace } from './namespace.js';
 

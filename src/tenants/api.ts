@@ -3,7 +3,7 @@ import type { Event } from '../kube/events.js';
 import type { Kind, ObjectName } from '../kube/resources.js';
 import type { LabelSelector } from '../kube/selector.js';
 import type { License } from '../license/license.js';
-import type { KubeObject } from '../manifests/files.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { ScopedReader } from '../scope/reader.js';
 
 /** Its calls fail once this replica is no longer the leader. */

@@ -1,14 +1,14 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
-import { TimeoutError } from '../kube/time.js';
 import { LicenseUnknownError } from '../license/license.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
 import { decide, type Decision, type Gate } from '../rules/decide.js';
 import { requestFor } from '../rules/request.js';
 import { listed, namesResource } from '../rules/resources.js';
 import type { Finding, Rule } from '../rules/rule.js';
+import { TimeoutError } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 
 const AUDIT_USER = 'system:scopegate:audit';

@@ -1,7 +1,7 @@
 import { isNamespace, keyOf, type ObjectName } from '../kube/resources.js';
-import { backoff, sleep } from '../kube/time.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { backoff, sleep } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Controller } from './api.js';
 import { WorkQueue } from './queue.js';
 import { DEFAULT_CONCURRENCY, type Term } from './term.js';

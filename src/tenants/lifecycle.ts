@@ -1,6 +1,6 @@
 import { NAMESPACES } from '../kube/resources.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Namespace } from '../scope/namespace.js';
 import type { Subscriber } from './api.js';
 import { ReadyCondition } from './condition.js';

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { INSTANCE_LABEL } from '../kube/names.js';
 import { NAMESPACES } from '../kube/resources.js';
-import { messageOf } from '../manifests/errors.js';
-import type { KubeObject } from '../manifests/files.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Subscriber } from './api.js';
 import { identityOf, render, type Template } from './templates.js';
 import { fieldManager } from './term.js';

@@ -1,7 +1,8 @@
 import { guessResource, splitApiVersion } from '../kube/resources.js';
 import { foldStringData } from '../kube/stored.js';
-import type { KubeObject, Manifest } from '../manifests/files.js';
-import { isObject } from '../manifests/json.js';
+import type { Manifest } from '../manifests/files.js';
+import { isObject } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
 
 const PLACEHOLDER = '${namespace}';
 

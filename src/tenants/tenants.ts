@@ -1,7 +1,7 @@
-import { pacer } from '../kube/time.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { onEntitlementChange } from '../license/summary.js';
-import type { KubeObject } from '../manifests/files.js';
+import { pacer } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Scope } from '../scope/scope.js';
 import type { Controller, Subscriber } from './api.js';
 import { ControllerRunner } from './controller.js';

@@ -1,8 +1,8 @@
 import { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { requirementsOf, selectorText } from '../kube/selector.js';
-import { sleep } from '../kube/time.js';
-import type { KubeObject } from '../manifests/files.js';
+import { sleep } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
 import type { Watch } from './api.js';
 
 /** One kind across the cluster, indexed by namespace. */

@@ -3,7 +3,7 @@ import { check, PROPAGATION_MS } from '../../bench/soak/check.js';
 import { differences, type Snapshot } from '../../bench/soak/convergence.js';
 import { emptyHistory, type History, type Sample, type Write } from '../../bench/soak/history.js';
 import { Random } from '../../bench/soak/random.js';
-import { digestOf } from '../../src/manifests/json.js';
+import { digestOf } from '../../src/runtime/json.js';
 
 const LABELLED = 10_000;
 const UNLABELLED = 50_000;

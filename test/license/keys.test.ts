@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parsePrivateKey, parsePublicKeys } from '../../src/license/keys.js';
-import { InputError } from '../../src/manifests/errors.js';
+import { InputError } from '../../src/runtime/errors.js';
 import { newVendor } from '../support/licenses.js';
 
 const [ed, ec] = [newVendor(), newVendor('ES256')];

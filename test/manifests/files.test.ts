@@ -2,9 +2,9 @@ import { symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { InputError } from '../../src/manifests/errors.js';
 import { manifestFiles, parseManifests, readManifests } from '../../src/manifests/files.js';
 import { parseDocuments } from '../../src/manifests/yaml.js';
+import { InputError } from '../../src/runtime/errors.js';
 import { writeFiles } from '../support/replica.js';
 
 const YAML = 'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    é\n    two\n';

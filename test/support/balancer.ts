@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { every, sleep } from '../../src/kube/time.js';
+import { every, sleep } from '../../src/runtime/clock.js';
 import type { ControlPlane } from './control-plane.js';
 import { freePort } from './processes.js';
 import type { Replica } from './replica.js';

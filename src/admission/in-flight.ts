@@ -8,7 +8,7 @@ const HEADROOM_BYTES = 16 << 20;
 const ORDINARY_BYTES = 1 << 20;
 
 /** Reads request bodies, holding no more than a fixed number of bytes at once. */
-export class Intake {
+export class InFlightLimiter {
   inFlight = 0;
 
   constructor(private readonly capacity: number) {}

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { messageOf } from '../../src/manifests/errors.js';
+import { messageOf } from '../../src/runtime/errors.js';
 
 test('an error from JSON.parse does not pass on the text that it quotes', async () => {
   const error = await Promise.resolve('hunter2')
