@@ -5,6 +5,7 @@ import type { Decision } from '../rules/decide.js';
 import { isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
 import type { Finding, Reason } from '../rules/rule.js';
 import { explainIssue, pathText } from '../runtime/field-errors.js';
+import { oneLine } from '../runtime/text.js';
 
 /** A request that gets an HTTP error instead of a verdict. */
 export class Refusal extends Error {
@@ -76,8 +77,9 @@ const CODES: Record<Reason, number> = {
   Invalid: 422,
 };
 
+/** kubectl prints these as they come, and the API server drops a warning that holds a control character. */
 const linesOf = (findings: Finding[]): string[] => [
-  ...new Set(findings.map(({ rule, message }) => `[${rule}] ${message}`)),
+  ...new Set(findings.map(({ rule, message }) => oneLine(`[${rule}] ${message}`))),
 ];
 
 /** The one place that builds a response. */
@@ -88,16 +90,15 @@ export function encodeReview(uid: string, { allowed, findings, annotations, patc
     const reason = denials[0]?.reason ?? 'Forbidden';
     const lines = linesOf(denials);
     const message = lines.length === 1 ? lines[0] : `${lines.length} violations:\n${lines.join('\n')}`;
-    response.status = { status: 'Failure', code: CODES[reason], reason, message };
+    // Of a 422, `kubectl edit` shows the causes and nothing else.
+    const details = reason === 'Invalid' ? { causes: lines.map((line) => ({ message: line })) } : undefined;
+    response.status = { status: 'Failure', code: CODES[reason], reason, message, details };
   } else if (patch.length > 0) {
     response.patchType = 'JSONPatch';
     response.patch = Buffer.from(JSON.stringify(patch)).toString('base64');
   }
   if (findings.length + annotations.length > 0) {
-    // The API server drops a warning that holds a control character.
-    const warnings = linesOf(findings.filter(({ action }) => action === 'Warn')).map((line) =>
-      line.replace(/\p{Cc}+/gu, ' '),
-    );
+    const warnings = linesOf(findings.filter(({ action }) => action === 'Warn'));
     const audited = findings
       .filter(({ action }) => action === 'Audit')
       .map(({ rule, message }) => ({ policy: rule, message }));

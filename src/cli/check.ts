@@ -12,9 +12,9 @@ import { covers, coversAnyVersion, namesResource } from '../rules/resources.js';
 import type { Action } from '../rules/rule.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { readStdin } from '../runtime/text.js';
+import { oneLine, readStdin } from '../runtime/text.js';
 import { clusterDirOption, configOption, examples, load, namespaceName, quiet } from './options.js';
-import { count, note, outputOption, paint, plain, print, type OutputOptions } from './output.js';
+import { count, note, outputOption, paint, print, type OutputOptions } from './output.js';
 
 const USER = 'system:scopegate:check';
 
@@ -156,18 +156,18 @@ function noteNearMisses({ rules }: Gate, request: AdmissionRequest, notes: Set<s
 const VERBS = { Deny: ['red', 'denied'], Warn: ['yellow', 'warning'], Audit: ['grey', 'audited'] } as const;
 
 function describe({ file, line, kind, namespace, name, findings, mutations, skipped }: Result): string[] {
-  const subject = plain(`${file}:${line}: ${kind} ${namespace ? `${namespace}/` : ''}${name}`);
+  const subject = oneLine(`${file}:${line}: ${kind} ${namespace ? `${namespace}/` : ''}${name}`);
   return [
     ...(skipped === 'unmanaged'
       ? [`${subject}: ${paint('grey', 'skipped')}: its namespace is not managed`]
       : []),
     ...mutations.map((step) => {
       const value = 'value' in step ? ` = ${JSON.stringify(step.value)}` : '';
-      return `${subject}: ${paint('green', 'mutated')} ${plain(`${step.op} ${step.path}${value}`)}`;
+      return `${subject}: ${paint('green', 'mutated')} ${oneLine(`${step.op} ${step.path}${value}`)}`;
     }),
     ...findings.map(({ rule, action, message }) => {
       const [colour, verb] = VERBS[action];
-      return `${subject}: ${paint(colour, verb)} ${plain(`[${rule}] ${message}`)}`;
+      return `${subject}: ${paint(colour, verb)} ${oneLine(`[${rule}] ${message}`)}`;
     }),
   ];
 }

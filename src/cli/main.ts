@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../runtime/errors.js';
+import { oneLine } from '../runtime/text.js';
 import { addAudit } from './audit.js';
 import { addCheck } from './check.js';
 import { addExplain } from './explain.js';
@@ -46,7 +47,7 @@ try {
   } else {
     const bug = error instanceof TypeError || error instanceof ReferenceError;
     const lines = bug ? [String(error.stack)] : messageOf(error).split('\n');
-    for (const line of lines) console.error(`${paint('red', 'error:', process.stderr)} ${line}`);
+    for (const line of lines) console.error(`${paint('red', 'error:', process.stderr)} ${oneLine(line)}`);
     process.exitCode = 2;
   }
 }

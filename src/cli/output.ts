@@ -1,4 +1,5 @@
 import { Option } from 'commander';
+import { oneLine } from '../runtime/text.js';
 
 const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90 };
 
@@ -9,9 +10,6 @@ export function paint(
 ): string {
   return stream.isTTY && !process.env.NO_COLOR ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text;
 }
-
-/** Text from objects and tokens must not pass for a line, or a terminal command, of its own. */
-export const plain = (text: string): string => text.replace(/\p{Cc}+/gu, ' ');
 
 export interface OutputOptions {
   output?: string;
@@ -25,7 +23,11 @@ export function print({ output }: OutputOptions, value: unknown, text: () => str
 }
 
 export function note(text: string): void {
-  console.error(`${paint('grey', 'note:', process.stderr)} ${plain(text)}`);
+  console.error(`${paint('grey', 'note:', process.stderr)} ${oneLine(text)}`);
+}
+
+export function warn(text: string): void {
+  console.error(`${paint('yellow', 'warning:', process.stderr)} ${oneLine(text)}`);
 }
 
 export function table(rows: readonly (readonly string[])[], gap = 3): string {
@@ -35,7 +37,7 @@ export function table(rows: readonly (readonly string[])[], gap = 3): string {
   return rows
     .map((row) =>
       row
-        .map((cell, column) => plain(cell).padEnd((widths[column] ?? 0) + gap))
+        .map((cell, column) => oneLine(cell).padEnd((widths[column] ?? 0) + gap))
         .join('')
         .trimEnd(),
     )

@@ -39,3 +39,6 @@ export async function readStdin(): Promise<string> {
   }
   return decodeText(Buffer.concat(chunks), '<stdin>');
 }
+
+/** Text from objects and tokens must not pass for a line or a terminal command of its own, nor reorder its neighbours. */
+export const oneLine = (text: string): string => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ');

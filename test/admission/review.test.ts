@@ -20,6 +20,20 @@ test('a warning keeps to one line, or the API server would drop it', () => {
   ]);
 });
 
+test.each(
+  [...'\0\b\n\v\f\r\x1b\x7f\x85\x9b\u061c\u200e\u200f\u2028\u2029\u202a\u202e\u2066\u2069'].map((it) =>
+    it.codePointAt(0),
+  ),
+)('character %i reaches neither a denial, a cause nor a warning', (code) => {
+  const message = `é${String.fromCodePoint(code)}[forged] 名`;
+  const findings = ['Deny', 'Warn'].map((action) => ({ rule: 'r', action, message, reason: 'Invalid' }));
+  const line = '[r] é [forged] 名';
+  expect(encode({ allowed: false, findings })).toMatchObject({
+    status: { code: 422, message: line, details: { causes: [{ message: line }] } },
+    warnings: [line],
+  });
+});
+
 test('annotation keys are cut to what the API server takes, and stay distinct', () => {
   const keys = Object.keys(
     encode({
