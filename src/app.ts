@@ -12,18 +12,15 @@ import { inPod, loadCredentials } from './kube/credentials.js';
 import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { Election } from './kube/lease.js';
-import { leaderWork, podName } from './leader.js';
+import { leaderWork } from './leader.js';
 import { createLog } from './ops/log.js';
 import { Metrics } from './ops/metrics.js';
-import { leaderNote, NOTE_ANNOTATION, whyNotReady, type Replica } from './ops/replica.js';
+import { leaderNote, NOTE_ANNOTATION, podName, untilReady, type Replica } from './ops/replica.js';
 import { opsServer } from './ops/server.js';
 import { readCas } from './registration/certificates.js';
-import { entriesFor } from './registration/entries.js';
-import { Identity } from './registration/identity.js';
-import { Registrar } from './registration/registrar.js';
-import { folderStore, secretStore } from './registration/stores.js';
+import { buildRegistration } from './registration/registration.js';
 import { unservedResources } from './rules/unserved.js';
-import { sleep } from './runtime/clock.js';
+import { systemClock } from './runtime/clock.js';
 import { InputError } from './runtime/errors.js';
 
 export interface ServeOptions extends Extensions {
@@ -64,6 +61,7 @@ export async function serve(options: ServeOptions): Promise<Scopegate> {
 
 async function start(options: ServeOptions, running: AbortController): Promise<Scopegate> {
   const { signal } = running;
+  const clock = systemClock;
   const log = options.log ?? createLog();
   const config = typeof options.config === 'string' ? loadConfig(options.config) : configFrom(options.config);
   const installation = await loadInstallation(config, options);
@@ -84,49 +82,46 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
 
-  // A folder has no other replica to defer to.
-  const term = (): AbortSignal | undefined => (election ? election.term : signal);
+  const {
+    instance,
+    namespace,
+    server: { leaseSeconds },
+  } = config;
   const name = `${podName()}_${randomBytes(4).toString('hex')}`;
-  const election: Election | undefined =
-    api &&
-    new Election(
+  const election =
+    api && new Election({ api, name: instance, namespace, identity: name, leaseSeconds, clock, log });
+  const lead = api && leaderWork({ installation, api, gate, checker, clock, log }, signal);
+  const snapshots = { current: installation.rules, subscribe() {} };
+  const registration = await buildRegistration(
+    {
+      config,
+      snapshots,
       api,
-      {
-        name: config.instance,
-        namespace: config.namespace,
-        identity: name,
-        leaseSeconds: config.server.leaseSeconds,
-        lead: leaderWork(installation, api, gate, checker, log, signal),
-        annotations: () => ({ [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)) }),
-      },
+      election,
+      clock,
       log,
-    );
-
-  const { instance, registration } = config;
-  const registrars = (['mutate', 'validate'] as const).flatMap((phase) => {
-    if (!api || !registration) return [];
-    const entries = entriesFor(config, registration, installation.rules, phase);
-    return new Registrar({ api, instance, phase, entries, log, term, cas: () => identity.cas });
-  });
-  const shared = api && config.tls.mode === 'managed';
-  const identity: Identity = new Identity({
-    config,
-    log,
-    term,
-    store: shared ? secretStore(api, config, signal) : folderStore(config.tls.dir),
-    trusts: (cas) => registrars.map((registrar) => registrar.trusts(cas)).every(Boolean),
-    serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
-  });
+      serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
+    },
+    signal,
+  );
 
   const { scope } = gate;
-  const parts = { scope, checker, identity, registrars, election, limiter: admission.limiter };
-  const replica: Replica = { ...parts, name, config, configDigest: installation.digest, stopping: false };
+  const replica: Replica = {
+    name,
+    config,
+    configDigest: installation.digest,
+    scope,
+    checker,
+    certificates: registration.certificates,
+    registrars: registration.registrars,
+    election,
+    limiter: admission.limiter,
+    stopping: false,
+  };
   metrics.expose(replica);
   const ops = opsServer(replica, metrics);
   signal.addEventListener('abort', () => void Promise.all([ops.close(), admission.close(0)]), { once: true });
 
-  // Bad certificate files are the user's mistake, and should stop the start. The second pass serves a new one.
-  if (!shared) await identity.refresh(signal).then(() => identity.refresh(signal));
   startWatches(signal);
   const host = options.host ?? defaultHost();
   const port = await listening(admission.listen(host, options.port ?? 9443), '--port');
@@ -138,9 +133,11 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   );
 
   const campaigning = new AbortController();
-  const campaign = election?.run(campaigning.signal);
-  void identity.run(signal);
-  for (const registrar of registrars) void registrar.run(signal);
+  const annotations = (): Record<string, string> => ({
+    [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)),
+  });
+  const campaign = lead && election?.run({ onStartedLeading: lead, annotations }, campaigning.signal);
+  registration.start();
   if (api) {
     // Only advice, and an API server that cannot be read is reported by the watches.
     const unserved = unservedResources(installation.rules.all, api).catch(() => []);
@@ -159,10 +156,9 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   return {
     port,
     opsPort,
-    ready: (async () => {
-      while (whyNotReady(replica) && !signal.aborted) await sleep(25, signal);
+    ready: untilReady(replica, signal).then(() => {
       if (!signal.aborted) log.info({ managed: scope.managedNames().length }, 'ready');
-    })(),
+    }),
     close: ({ drainSeconds = config.server.drainSeconds } = {}) => (closing ??= close(drainSeconds)),
   };
 }

@@ -1,45 +1,75 @@
-import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import type { Installation } from './installation.js';
 import type { ApiServer } from './kube/api-server.js';
 import { recorder } from './kube/events.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
+import { podName } from './ops/replica.js';
 import type { Gate } from './rules/decide.js';
+import type { Clock } from './runtime/clock.js';
+import type { KubeObject } from './runtime/object.js';
 import type { Subscriber } from './tenants/api.js';
 import { auditSubscriber } from './tenants/audit-subscriber.js';
+import { ControllerContext } from './tenants/controller-context.js';
 import { provisioning } from './tenants/provisioning.js';
 import { Tenants } from './tenants/tenants.js';
-import { Term } from './tenants/term.js';
 
-export const podName = (): string => process.env.POD_NAME ?? hostname();
+export interface LeaderParts {
+  installation: Installation;
+  api: ApiServer;
+  gate: Gate;
+  checker: LicenseChecker | undefined;
+  clock: Clock;
+  log: Logger;
+}
 
-/** What this replica does each time it becomes the leader. */
-export function leaderWork(
-  { config, templates, controllers, ...installation }: Installation,
-  api: ApiServer,
-  gate: Gate,
-  checker: LicenseChecker | undefined,
-  log: Logger,
+/** Started each time this replica becomes the leader. It must stop when `leading` aborts. */
+type Runnable = (leading: AbortSignal) => void;
+
+/** Called once, before the watches start; `signal` lasts as long as the replica. Undefined if it is switched off. */
+type Setup = (parts: LeaderParts, signal: AbortSignal) => Runnable | undefined;
+
+/** All that only the leader does. */
+const LEADER_WORK: Setup[] = [tenantLifecycle, licenseNotices];
+
+export function leaderWork(parts: LeaderParts, signal: AbortSignal): Runnable {
+  const runnables = LEADER_WORK.map((setup) => setup(parts, signal));
+  return (leading) => runnables.forEach((run) => run?.(leading));
+}
+
+function tenantLifecycle(
+  { installation, api, gate, checker, log }: LeaderParts,
   signal: AbortSignal,
-): (term: AbortSignal) => void {
-  const { instance, namespace, tenants: settings } = config;
-  const metadata = { namespace, name: podName(), uid: process.env.POD_UID };
-  const pod = { apiVersion: 'v1', kind: 'Pod', metadata };
+): Runnable | undefined {
+  const { config, templates, controllers } = installation;
+  const { enabled, onRemoval, audit, perSecond } = config.tenants;
+  if (!enabled) return undefined;
   const subscribers = (): Subscriber[] => [
-    ...(templates.length > 0 ? [provisioning(instance, templates, settings.onRemoval)] : []),
-    ...(settings.audit ? [auditSubscriber(gate, api)] : []),
+    ...(templates.length > 0 ? [provisioning(config.instance, templates, onRemoval)] : []),
+    ...(audit ? [auditSubscriber(gate, api)] : []),
     ...installation.subscribers,
   ];
-  const tenants = settings.enabled
-    ? new Tenants(
-        { scope: gate.scope, checker, subscribers, controllers, pod, perSecond: settings.perSecond },
-        signal,
-      )
-    : undefined;
-  return (term) => {
-    void tenants?.lead(new Term(instance, api, gate.scope, gate.license, log, term));
-    if (checker)
-      reportLicenseProblems(checker, pod, recorder(api, instance, log, term, NOTICE_INTERVAL_MS), term);
+  const { scope, license } = gate;
+  const pod = ownPod(config.namespace);
+  const tenants = new Tenants({ scope, checker, subscribers, controllers, pod, perSecond }, signal);
+  return (leading) =>
+    void tenants.lead(new ControllerContext(config.instance, api, scope, license, log, leading));
+}
+
+function licenseNotices({ installation, api, checker, log }: LeaderParts): Runnable | undefined {
+  if (!checker) return undefined;
+  const { instance, namespace } = installation.config;
+  return (leading) => {
+    const record = recorder(api, instance, log, leading, NOTICE_INTERVAL_MS);
+    reportLicenseProblems(checker, ownPod(namespace), record, leading);
+  };
+}
+
+/** What Events about Scopegate itself are attached to. */
+function ownPod(namespace: string): KubeObject {
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { namespace, name: podName(), uid: process.env.POD_UID },
   };
 }

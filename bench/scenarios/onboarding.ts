@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
 import { createInterface } from 'node:readline';
 import type { Namespace } from '../../src/scope/namespace.js';
-import { phaseOf } from '../../src/tenants/phases.js';
+import { stateOf } from '../../src/tenants/states.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
 import { figure, table, type Target } from '../harness/figures.js';
@@ -43,7 +43,7 @@ async function watchActive(rig: Rig, plane: ControlPlane): Promise<Map<string, n
   const active = new Map<string, number>();
   const lines = createInterface({ input }).on('line', (line) => {
     const { object } = JSON.parse(line) as { object: Namespace };
-    if (phaseOf(object, 'scopegate') === 'Active' && !active.has(object.metadata.name))
+    if (stateOf(object, 'scopegate') === 'Active' && !active.has(object.metadata.name))
       active.set(object.metadata.name, performance.now());
   });
   // Ending the watch is an error to Node. One that ends early shows as a tenant that never turns Active.

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../src/runtime/object.js';
 import { digestOf } from '../../src/runtime/json.js';
 import type { ScopeReport } from '../../src/ops/replica.js';
 import type { Namespace } from '../../src/scope/namespace.js';
-import { phaseOf } from '../../src/tenants/phases.js';
+import { stateOf } from '../../src/tenants/states.js';
 import { OWN, type Rig } from './rig.js';
 import { ANCHOR } from './vendor.js';
 import { LABEL, TEMPLATES } from './workload.js';
@@ -49,7 +49,7 @@ export function differences(seen: Snapshot, expected: { licensed: boolean; ancho
   for (const namespace of namespaces) {
     const { name, deletionTimestamp } = namespace.metadata;
     if (name === OWN || deletionTimestamp) continue;
-    const phase = phaseOf(namespace, 'scopegate') ?? 'Removed';
+    const phase = stateOf(namespace, 'scopegate') ?? 'Removed';
     const mayWait = !expected.licensed && name !== ANCHOR;
     const wanted = !managed(namespace) ? 'Removed' : mayWait && phase === 'Paused' ? 'Paused' : 'Active';
     const objects = provisioned.filter(({ metadata }) => metadata.namespace === name).length;

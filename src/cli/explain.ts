@@ -7,7 +7,7 @@ import { InputError } from '../runtime/errors.js';
 import { getOwn } from '../runtime/json.js';
 import { Matcher, type NameReason } from '../scope/matcher.js';
 import type { Namespace } from '../scope/namespace.js';
-import { conditionOf } from '../tenants/phases.js';
+import { conditionOf } from '../tenants/states.js';
 import {
   clusterDirOption,
   configOption,

@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { Notifier } from '../runtime/changes.js';
 import type { KubeObject } from '../runtime/object.js';
 import { keyOf } from './resources.js';
 
@@ -15,6 +16,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   hasSynced = false;
   /** Why the watch is down, while it is. */
   problem: string | undefined;
+  /** Tells when a list is in, and when `problem` changes. */
+  readonly health = new Notifier();
   private readonly items = new Map<string, T>();
   private readonly listeners = new Set<Listener<T>>();
   private heardAt = performance.now();
@@ -71,6 +74,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.heard();
     this.hasSynced = true;
     this.markSynced();
+    this.health.notify();
   }
 
   heard(): void {
@@ -79,6 +83,12 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   caughtUp(): void {
     this.heard();
-    this.problem = undefined;
+    this.setProblem(undefined);
+  }
+
+  setProblem(problem: string | undefined): void {
+    if (problem === this.problem) return;
+    this.problem = problem;
+    this.health.notify();
   }
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
-import { sleep } from '../runtime/clock.js';
+import { Notifier, type Changes } from '../runtime/changes.js';
+import { sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
@@ -23,31 +24,40 @@ export interface LeaseSpec {
   leaseTransitions?: number;
 }
 
+/** Whether this replica leads. */
+export interface Leadership {
+  /** Given while it leads, and aborts before anybody else can take over. */
+  readonly signal: AbortSignal | undefined;
+  readonly changes: Changes;
+}
+
 export interface ElectionOptions {
+  api: Pick<ApiServer, 'get' | 'create' | 'merge'>;
   name: string;
   namespace: string;
   identity: string;
   leaseSeconds: number;
-  /** Starts the leader's work. `term` aborts before anybody else can take the Lease. */
-  lead(term: AbortSignal): void;
+  clock: Clock;
+  log: Logger;
+}
+
+export interface LeaderCallbacks {
+  /** `signal` aborts when the leadership ends. */
+  onStartedLeading(signal: AbortSignal): void;
   /** Written with each renewal. */
   annotations(): Record<string, string>;
 }
 
 /** Leader election on a Lease. Expiry is judged by the local clock alone, so clocks need not agree. */
-export class Election {
+export class Election implements Leadership {
+  readonly changes = new Notifier();
   private current: AbortController | undefined;
-  private termTimer: NodeJS.Timeout | undefined;
+  private cancelDeadline: (() => void) | undefined;
   private seen = { record: '', at: 0 };
 
-  constructor(
-    private readonly api: ApiServer,
-    private readonly options: ElectionOptions,
-    private readonly log: Logger,
-  ) {}
+  constructor(private readonly options: ElectionOptions) {}
 
-  /** Given while this replica leads. */
-  get term(): AbortSignal | undefined {
+  get signal(): AbortSignal | undefined {
     return this.current?.signal;
   }
 
@@ -56,23 +66,24 @@ export class Election {
   }
 
   /** Resolves after `signal` aborts and the Lease is released. */
-  async run(signal: AbortSignal): Promise<void> {
+  async run(callbacks: LeaderCallbacks, signal: AbortSignal): Promise<void> {
+    const { leaseSeconds, clock, log } = this.options;
     let problem = '';
-    signal.addEventListener('abort', () => this.endTerm(), { once: true });
+    signal.addEventListener('abort', () => this.stopLeading(), { once: true });
     while (!signal.aborted) {
       try {
-        await this.campaign(signal);
+        await this.campaign(callbacks, signal);
         problem = '';
       } catch (error) {
         if (!hasStatus(error, 409) && problem !== messageOf(error)) {
           problem = messageOf(error);
-          this.log.warn({ problem }, 'cannot reach the Lease');
+          log.warn({ problem }, 'cannot reach the Lease');
         }
       }
-      await sleep(((this.options.leaseSeconds * 1000) / 7.5) * (0.8 + Math.random() * 0.4), signal);
+      await sleep(((leaseSeconds * 1000) / 7.5) * (0.8 + clock.jitter() * 0.4), signal, clock);
     }
     await this.release().catch((error: unknown) =>
-      this.log.warn({ problem: messageOf(error) }, 'Lease not released'),
+      log.warn({ problem: messageOf(error) }, 'Lease not released'),
     );
   }
 
@@ -80,23 +91,23 @@ export class Election {
     return { timeoutMs: Math.min((this.options.leaseSeconds * 1000) / 3, 3000) };
   }
 
-  private async campaign(signal: AbortSignal): Promise<void> {
-    const { name, namespace, identity, leaseSeconds } = this.options;
-    const lease = await this.api.get(LEASES, this.options, this.call);
+  private async campaign(callbacks: LeaderCallbacks, signal: AbortSignal): Promise<void> {
+    const { api, name, namespace, identity, leaseSeconds, clock } = this.options;
+    const lease = await api.get(LEASES, this.options, this.call);
     const held = (lease?.spec ?? {}) as LeaseSpec;
-    const began = performance.now();
+    const began = clock.monotonic();
     const ours = held.holderIdentity === identity;
     const record = `${held.holderIdentity} ${held.renewTime}`;
-    // A deleted Lease may still have a holder who believes in it, so that waits out a term too.
+    // A deleted Lease may still have a holder who believes in it, so it is waited out too.
     const vanished = !lease && this.seen.record !== '' && !this.leading;
     if (lease && record !== this.seen.record) this.seen = { record, at: began };
     if (vanished || (held.holderIdentity && !ours)) {
-      this.endTerm();
+      this.stopLeading();
       if (began - this.seen.at < (held.leaseDurationSeconds ?? leaseSeconds) * 1000) return;
     }
     if (signal.aborted) return;
 
-    const now = new Date().toISOString().replace('Z', '000Z');
+    const now = new Date(clock.now()).toISOString().replace('Z', '000Z');
     const takeover = { acquireTime: now, leaseTransitions: (held.leaseTransitions ?? -1) + 1 };
     const next: KubeObject = {
       metadata: {
@@ -104,7 +115,7 @@ export class Election {
         namespace,
         resourceVersion: lease?.metadata.resourceVersion,
         labels: { [INSTANCE_LABEL]: name },
-        annotations: this.options.annotations(),
+        annotations: callbacks.annotations(),
       },
       spec: {
         holderIdentity: identity,
@@ -113,37 +124,42 @@ export class Election {
         ...(!ours && takeover),
       },
     };
-    await (lease
-      ? this.api.merge(LEASES, this.options, next, this.call)
-      : this.api.create(LEASES, next, this.call));
-    if (!signal.aborted) this.extendTerm(began + (leaseSeconds * 1000 * 2) / 3);
+    await (lease ? api.merge(LEASES, this.options, next, this.call) : api.create(LEASES, next, this.call));
+    if (!signal.aborted) this.leadUntil(began + (leaseSeconds * 1000 * 2) / 3, callbacks);
   }
 
-  private extendTerm(until: number): void {
-    clearTimeout(this.termTimer);
-    this.termTimer = setTimeout(() => this.endTerm(), until - performance.now());
+  private leadUntil(deadline: number, callbacks: LeaderCallbacks): void {
+    const { identity, clock, log } = this.options;
+    const leftMs = deadline - clock.monotonic();
+    // After a pause of the process, the answer may be older than the Lease.
+    if (leftMs <= 0) return this.stopLeading();
+    this.cancelDeadline?.();
+    this.cancelDeadline = clock.after(leftMs, () => this.stopLeading());
     if (this.current) return;
     this.current = new AbortController();
     setMaxListeners(0, this.current.signal);
-    this.log.info({ identity: this.options.identity }, 'leading');
-    this.options.lead(this.current.signal);
+    log.info({ identity }, 'leading');
+    this.changes.notify();
+    callbacks.onStartedLeading(this.current.signal);
   }
 
-  private endTerm(): void {
-    clearTimeout(this.termTimer);
+  private stopLeading(): void {
+    this.cancelDeadline?.();
     if (!this.current) return;
     this.current.abort(new Error('no longer the leader'));
     this.current = undefined;
-    this.log.info('no longer leading');
+    this.options.log.info('no longer leading');
+    this.changes.notify();
   }
 
   private async release(): Promise<void> {
-    const lease = await this.api.get(LEASES, this.options, this.call);
-    if (!lease || (lease.spec as LeaseSpec).holderIdentity !== this.options.identity) return;
+    const { api, identity } = this.options;
+    const lease = await api.get(LEASES, this.options, this.call);
+    if (!lease || (lease.spec as LeaseSpec).holderIdentity !== identity) return;
     const patch = {
       metadata: { resourceVersion: lease.metadata.resourceVersion },
       spec: { holderIdentity: '' },
     };
-    await this.api.merge(LEASES, this.options, patch, this.call);
+    await api.merge(LEASES, this.options, patch, this.call);
   }
 }

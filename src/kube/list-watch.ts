@@ -131,7 +131,7 @@ export async function keepWatching<T extends KubeObject>(
       const problem = messageOf(error);
       if (problem !== cache.problem)
         log.warn({ resource: resourceName(resource), problem }, 'watch failed; retrying');
-      cache.problem = problem;
+      cache.setProblem(problem);
       await sleep(
         backoff(++failures, 200, 5000) + (error instanceof ApiError ? error.retryAfterMs : 0),
         signal,

@@ -2,7 +2,7 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import { summarize } from '../license/summary.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';
-import { countPhases } from '../tenants/phases.js';
+import { countStates } from '../tenants/states.js';
 import { whyNotReady, type Replica } from './replica.js';
 
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
@@ -63,14 +63,14 @@ export class Metrics {
 
   /** Everything else is read from the replica's own state at each scrape. */
   expose(replica: Replica): void {
-    const { scope, checker, identity, registrars, config } = replica;
+    const { scope, checker, certificates, registrars, config } = replica;
     const { counts, cache, matcher } = scope;
     const license = (): ReturnType<typeof summarize> | undefined =>
       checker && summarize(checker.installed(), checker.clock);
     const seconds = (ms: number | undefined): number | undefined => (ms ? ms / 1000 : undefined);
     const tenants = (): Reading =>
       config.tenants.enabled
-        ? countPhases(
+        ? countStates(
             cache.values(),
             (it) => scope.includes(it) && it.metadata.name !== matcher.own,
             config.instance,
@@ -107,7 +107,7 @@ export class Metrics {
       seconds(Date.parse(license()?.expires ?? '')),
     );
     this.read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
-      seconds(identity.expiry),
+      seconds(certificates.expiry),
     );
   }
 

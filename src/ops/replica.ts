@@ -1,15 +1,19 @@
+import { hostname } from 'node:os';
 import type { Config } from '../config/schema.js';
 import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
-import type { Identity } from '../registration/identity.js';
+import type { CertificateManager } from '../registration/certificate-manager.js';
 import type { Registrar } from '../registration/registrar.js';
+import { aborted } from '../runtime/clock.js';
 import { digestOf } from '../runtime/json.js';
 import type { Scope } from '../scope/scope.js';
 
 /** The leader keeps a LeaderNote here on its Lease, for those who have a kubeconfig and nothing else. */
 export const NOTE_ANNOTATION = 'scopegate.dev/status';
+
+export const podName = (): string => process.env.POD_NAME ?? hostname();
 
 /** The parts of a running replica, as far as operations read them. */
 export interface Replica {
@@ -18,7 +22,7 @@ export interface Replica {
   configDigest: string;
   scope: Scope;
   checker: LicenseChecker | undefined;
-  identity: Identity;
+  certificates: CertificateManager;
   registrars: readonly Registrar[];
   election: Election | undefined;
   limiter: { inFlight: number };
@@ -43,19 +47,30 @@ export interface ScopeReport extends LeaderNote {
 }
 
 /** A stale watch is not among these: it would make every replica unready at once. */
-export function whyNotReady({ stopping, scope, identity, registrars }: Replica): string | undefined {
+export function whyNotReady({ stopping, scope, certificates, registrars }: Replica): string | undefined {
   if (stopping) return 'shutting down';
   if (!scope.cache.hasSynced)
     return `waiting for the first list of namespaces${scope.cache.problem ? `: ${scope.cache.problem}` : ''}`;
-  if (identity.accepted) return undefined;
-  if (identity.problem) return `no certificate: ${identity.problem}`;
+  if (certificates.accepted) return undefined;
+  if (certificates.problem) return `no certificate: ${certificates.problem}`;
   const problem = registrars.find(({ cache }) => cache.problem)?.cache.problem;
   return `waiting for the registration to trust this replica's certificate${problem ? `: ${problem}` : ''}`;
 }
 
-export function leaderNote({ checker, identity }: Replica, maxSecrets = Infinity): LeaderNote {
+/** Resolves when the replica is first ready, or when `signal` aborts. */
+export function untilReady(replica: Replica, signal: AbortSignal): Promise<void> {
+  const ready = new Promise<void>((resolve) => {
+    const check = (): void => void (whyNotReady(replica) ?? resolve());
+    for (const changes of [replica.scope.cache.health, replica.certificates.changes])
+      changes.subscribe(check, signal);
+    check();
+  });
+  return Promise.race([ready, aborted(signal)]);
+}
+
+export function leaderNote({ checker, certificates }: Replica, maxSecrets = Infinity): LeaderNote {
   const license = checker && summarize(checker.installed(), checker.clock);
-  const { expiry } = identity;
+  const { expiry } = certificates;
   return {
     license: license && { ...license, secrets: license.secrets.slice(0, maxSecrets) },
     certificateExpires: expiry === undefined ? undefined : new Date(expiry).toISOString(),

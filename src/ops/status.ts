@@ -11,7 +11,7 @@ import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
 import { Matcher } from '../scope/matcher.js';
 import { trimNamespace, type Namespace } from '../scope/namespace.js';
-import { countPhases, type TenantPhase } from '../tenants/phases.js';
+import { countStates, type TenantState } from '../tenants/states.js';
 import { NOTE_ANNOTATION, type LeaderNote, type ScopeReport } from './replica.js';
 
 export interface Status extends LeaderNote {
@@ -21,7 +21,7 @@ export interface Status extends LeaderNote {
   /** `entries` is null for a configuration that does not exist. */
   registration: { kind: string; entries: string[] | null }[];
   /** `managed` is null when neither a configuration nor an entry gives the scope. */
-  namespaces: { managed: number | null; phases: Record<TenantPhase, number> };
+  namespaces: { managed: number | null; phases: Record<TenantState, number> };
   replicas?: { url: string; report?: Omit<ScopeReport, 'managed'>; problem?: string }[];
   digestsAgree?: boolean;
   problems: string[];
@@ -56,7 +56,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
       : name === namespace || entries.some((entry) => manages(entry, labels));
   const all: Namespace[] = [];
   for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, false));
-  const phases = countPhases(
+  const phases = countStates(
     all,
     (it) => config.tenants.enabled && it.metadata.name !== namespace && managed(it),
     instance,

@@ -26,6 +26,11 @@ export class Retirement {
 
   constructor(private readonly noticeMs: number) {}
 
+  /** When the plan may next change of its own accord. */
+  get deadlines(): number[] {
+    return [...this.next.values()].map(({ at }) => at);
+  }
+
   /** Of the `foreign` CAs, which stay in the bundle and which are announced. */
   plan(
     foreign: readonly string[],

@@ -74,16 +74,14 @@ export function flawOf(
   }
 }
 
-const isDue = (pem: string, days: number, now: number): boolean => expiryOf(pem) - now < (days * DAY_MS) / 3;
+const dueAt = (pem: string, days: number): number => expiryOf(pem) - (days * DAY_MS) / 3;
 
-/** Whether sound material is in the last third of its life. */
-export function needsRenewal(
-  material: Material,
-  { certificateDays, caDays }: Lifetimes,
-  now: number,
-): boolean {
-  return isDue(material['tls.crt'], certificateDays, now) || isDue(material['ca.crt'], caDays, now);
-}
+/** When sound material enters the last third of its life. */
+export const renewalTime = (material: Material, { certificateDays, caDays }: Lifetimes): number =>
+  Math.min(dueAt(material['tls.crt'], certificateDays), dueAt(material['ca.crt'], caDays));
+
+export const needsRenewal = (material: Material, lifetimes: Lifetimes, now: number): boolean =>
+  now >= renewalTime(material, lifetimes);
 
 /** A new certificate, under the old CA while that is good. It keeps the old names, which other replicas may need. */
 export async function renew(
@@ -143,7 +141,7 @@ function usableCa(
     const key = createPrivateKey(pem);
     const fits =
       key.asymmetricKeyDetails?.namedCurve === 'prime256v1' && new X509Certificate(cert).checkPrivateKey(key);
-    if (fits && !isDue(cert, caDays, now))
+    if (fits && now < dueAt(cert, caDays))
       return { cert, key: key.export({ type: 'pkcs8', format: 'pem' }).toString() };
   } catch {
     // Unreadable, so it is replaced.

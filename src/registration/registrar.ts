@@ -3,9 +3,11 @@ import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
 import { Cache, STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
+import type { Leadership } from '../kube/lease.js';
 import type { Resource } from '../kube/resources.js';
 import type { Phase } from '../rules/rule.js';
-import { backoff, every, sleep } from '../runtime/clock.js';
+import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/changes.js';
+import { backoff, sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { casOf, fingerprint, Retirement, RETIRING, withCas } from './bundle.js';
@@ -21,14 +23,21 @@ const NOTICE_MS = STALE_AFTER_MS + 5000;
 const CALM_MS = 10_000;
 
 export interface RegistrarOptions {
-  api: ApiServer;
+  api: Pick<ApiServer, 'get' | 'create' | 'merge' | 'watch'>;
   instance: string;
   phase: Phase;
-  entries: Entry[];
+  /** The entries that the current rules need. Asked again whenever `rules` changes. */
+  entries(): Entry[];
+  rules: Changes;
+  leadership: Leadership;
+  clock: Clock;
   log: Logger;
-  cas(): string[];
-  /** Given while this replica leads. */
-  term(): AbortSignal | undefined;
+}
+
+/** The CAs that this replica needs in the bundle. */
+export interface OwnCas {
+  readonly cas: string[];
+  readonly changes: Changes;
 }
 
 export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
@@ -37,22 +46,28 @@ export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
 /** Keeps one webhook configuration right. The leader owns its entries; any replica may add its own CA. */
 export class Registrar {
   readonly cache = new Cache();
+  /** Tells when `trusts` may have another answer. */
+  readonly changes = new Notifier();
   writes = 0;
+  private wanted: Entry[];
+  /** Only until it has been seen or asked for, so that a deleted one stays deleted. */
+  private mayCreate = true;
   private readonly resource: Resource;
-  /** One for each term: another leader may have made the announcements since. */
+  /** One for each spell as leader: another leader may have made the announcements since. */
   private readonly retirements = new WeakMap<AbortSignal, Retirement>();
   /** The CAs that every entry holds, and from when the API server can be counted on to know. */
   private trustedFrom = new Map<string, number>();
-  private syncedAt = Infinity;
+  private graceEndsAt = Infinity;
   private streak = 0;
   private notBefore = 0;
 
   constructor(private readonly options: RegistrarOptions) {
     this.resource = CONFIGURATIONS[options.phase];
+    this.wanted = options.entries();
   }
 
   get needed(): boolean {
-    return this.options.entries.length > 0;
+    return this.wanted.length > 0;
   }
 
   /** True for a configuration that was deleted: that is the emergency switch, and replicas stay ready. */
@@ -60,10 +75,13 @@ export class Registrar {
     return this.cache.hasSynced && !this.cache.get(this.options.instance);
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    const { api, instance, entries, log } = this.options;
-    if (entries.length > 0) await this.createIfMissing(signal);
+  async run(own: OwnCas, signal: AbortSignal): Promise<void> {
+    const { api, instance, rules, leadership, clock, log } = this.options;
+    this.followRules();
+    rules.subscribe(() => this.followRules(), signal);
+    await this.createIfMissing(signal);
     this.cache.subscribe((_, after) => {
+      this.mayCreate = false;
       this.noteCas(entriesIn(after));
       if (!after)
         log.warn(
@@ -72,31 +90,51 @@ export class Registrar {
         );
     }, signal);
     api.watch(this.resource, { name: instance }, this.cache, signal);
+    const sources = [this.cache, this.cache.health, rules, leadership.changes];
+    // A loop of its own, so that a write that hangs does not hold up readiness.
+    void reconcileOn(sources, clock, signal, () => this.announceTrust());
     await this.cache.synced;
-    this.syncedAt = performance.now();
-    await every(200, signal, () => this.repair(signal));
+    await reconcileOn([...sources, own.changes], clock, signal, () => this.repair(own, signal));
   }
 
   trusts(cas: readonly string[]): boolean {
-    const { instance, entries: wanted, term } = this.options;
+    const { wanted } = this;
+    const { instance, leadership, clock } = this.options;
     if (!this.cache.hasSynced) return wanted.length === 0 && this.cache.problem !== undefined;
     if (this.absent) return true;
-    const now = performance.now();
+    const now = clock.monotonic();
     const entries = entriesIn(this.cache.get(instance));
-    if (entries.length === 0 && (wanted.length === 0 || (!term() && now - this.syncedAt > EMPTY_GRACE_MS)))
+    if (entries.length === 0 && (wanted.length === 0 || (!leadership.signal && now >= this.graceEndsAt)))
       return true;
     return cas.every((ca) => (this.trustedFrom.get(ca) ?? Infinity) <= now);
+  }
+
+  private followRules(): void {
+    const wanted = this.options.entries();
+    if (isDeepStrictEqual(wanted, this.wanted)) return;
+    this.wanted = wanted;
+    // New rules are no rival writer, and must not wait as if they were.
+    this.streak = this.notBefore = 0;
+  }
+
+  private announceTrust(): number {
+    const now = this.options.clock.monotonic();
+    if (this.cache.hasSynced) this.graceEndsAt = Math.min(this.graceEndsAt, now + EMPTY_GRACE_MS);
+    this.changes.notify();
+    return untilNext([this.graceEndsAt, ...this.trustedFrom.values()], now);
   }
 
   private noteCas(entries: Entry[]): void {
     const [first = [], ...rest] = entries.map(casOf);
     const everywhere = first.filter((ca) => rest.every((bundle) => bundle.includes(ca)));
-    const from = this.cache.hasSynced ? performance.now() + SETTLE_MS : 0;
+    const from = this.cache.hasSynced ? this.options.clock.monotonic() + SETTLE_MS : 0;
     this.trustedFrom = new Map(everywhere.map((ca) => [ca, this.trustedFrom.get(ca) ?? from]));
   }
 
   private async createIfMissing(signal: AbortSignal): Promise<void> {
-    const { api, instance, phase, log } = this.options;
+    const { api, instance, phase, clock, log } = this.options;
+    if (!this.needed || !this.mayCreate) return;
+    this.mayCreate = false;
     for (let failures = 1; !signal.aborted; failures++) {
       try {
         const found = await api.get(this.resource, { name: instance }, { signal });
@@ -106,35 +144,45 @@ export class Registrar {
         if (hasStatus(error, 403))
           log.warn({ problem: messageOf(error) }, 'cannot create the webhook configuration');
         if (hasStatus(error, 403, 409)) return;
-        await sleep(backoff(failures, 200, 5000), signal);
+        await sleep(backoff(failures, 200, 5000, clock), signal, clock);
       }
     }
   }
 
-  private async repair(signal: AbortSignal): Promise<void> {
-    const { api, instance, log } = this.options;
+  /** Resolves to how long it may rest, if nothing changes. */
+  private async repair(own: OwnCas, signal: AbortSignal): Promise<number> {
+    const { instance, leadership, clock } = this.options;
+    await this.createIfMissing(signal);
     const current = this.cache.get(instance);
-    const cas = this.options.cas();
-    const now = performance.now();
-    if (!current || cas.length === 0 || now < this.notBefore) return;
+    const { cas } = own;
+    const now = clock.monotonic();
+    if (!current || cas.length === 0) return Infinity;
+    if (now < this.notBefore) return this.notBefore - now;
 
-    const term = this.options.term();
+    const leading = leadership.signal;
     const entries = entriesIn(current);
     const announced = current.metadata.annotations?.[RETIRING]?.split(',') ?? [];
-    const next = term
-      ? await this.asLeader(term, entries, announced, cas)
+    const next = leading
+      ? await this.asLeader(leading, entries, announced, cas)
       : asStandby(entries, announced, cas);
-    if (isDeepStrictEqual(next, { entries, announced })) return;
+    if (isDeepStrictEqual(next, { entries, announced }))
+      return untilNext((leading && this.retirements.get(leading)?.deadlines) ?? [], now);
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
     this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
-    this.notBefore = now + backoff(this.streak, 400, 30_000);
+    this.notBefore = now + backoff(this.streak, 400, 30_000, clock);
+    await this.write(current, next, leading ?? signal);
+    return this.notBefore - clock.monotonic();
+  }
+
+  private async write(current: KubeObject, next: Plan, signal: AbortSignal): Promise<void> {
+    const { api, instance, log } = this.options;
     const { resourceVersion } = current.metadata;
     const metadata = { resourceVersion, annotations: { [RETIRING]: next.announced.join(',') || null } };
     try {
       // Unlike an apply, a merge patch cannot bring back a configuration that was just deleted.
       const patch = { metadata, webhooks: next.entries };
-      await api.merge(this.resource, { name: instance }, patch, { signal: term ?? signal });
+      await api.merge(this.resource, { name: instance }, patch, { signal });
       this.writes++;
       log.info({ kind: this.resource.kind, entries: next.entries.length }, 'webhook configuration written');
     } catch (error) {
@@ -147,19 +195,19 @@ export class Registrar {
   }
 
   private async asLeader(
-    term: AbortSignal,
+    leading: AbortSignal,
     entries: Entry[],
     announced: string[],
     cas: string[],
   ): Promise<Plan> {
-    const retirement = this.retirements.get(term) ?? new Retirement(NOTICE_MS);
-    this.retirements.set(term, retirement);
+    const retirement = this.retirements.get(leading) ?? new Retirement(NOTICE_MS);
+    this.retirements.set(leading, retirement);
     // First entries must trust every replica from their first call, whichever CA it serves from.
-    const known = entries.length === 0 && this.needed ? await this.siblingEntries(term) : entries;
+    const known = entries.length === 0 && this.needed ? await this.siblingEntries(leading) : entries;
     const foreign = [...new Set(known.flatMap(casOf))].filter((ca) => !cas.includes(ca));
-    const { keep, announce } = retirement.plan(foreign, announced, performance.now());
+    const { keep, announce } = retirement.plan(foreign, announced, this.options.clock.monotonic());
     return {
-      entries: this.options.entries.map((entry) => withCas(entry, [...cas, ...keep])),
+      entries: this.wanted.map((entry) => withCas(entry, [...cas, ...keep])),
       announced: announce.sort(),
     };
   }

@@ -6,12 +6,16 @@ import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
-import { fileError, InputError } from '../runtime/errors.js';
+import type { Changes } from '../runtime/changes.js';
+import { every, type Clock } from '../runtime/clock.js';
+import { fileError, InputError, messageOf } from '../runtime/errors.js';
+import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { readText } from '../runtime/text.js';
 import type { Material } from './certificates.js';
 
 const FILES = ['ca.crt', 'ca.key', 'tls.crt', 'tls.key'] as const;
+const POLL_MS = 500;
 
 export interface Stored {
   material: Partial<Material>;
@@ -20,21 +24,39 @@ export interface Stored {
 }
 
 /** Where certificates are kept. */
-export interface Store {
+export interface Store extends Changes {
   place: string;
   /** Undefined while the first read is under way. */
   read(): Stored | undefined;
 }
 
-export function folderStore(dir: string): Store {
-  return {
-    place: dir,
-    read() {
-      const present = FILES.filter((file) => existsSync(join(dir, file)));
-      const material = Object.fromEntries(present.map((file) => [file, readText(join(dir, file))]));
-      return { material, replace: async (next) => writeFiles(dir, next) };
-    },
-  };
+/** Polls, since file events miss the swap of a mounted volume. */
+export function folderStore(dir: string, clock: Clock): Store {
+  function read(): Stored {
+    const present = FILES.filter((file) => existsSync(join(dir, file)));
+    const material = Object.fromEntries(present.map((file) => [file, readText(join(dir, file))]));
+    return { material, replace: async (next) => writeFiles(dir, next) };
+  }
+
+  function stamp(): string {
+    try {
+      return digestOf(read().material);
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+
+  function subscribe(listener: () => void, signal: AbortSignal): void {
+    let seen = '';
+    const poll = (): void => {
+      const before = seen;
+      seen = stamp();
+      if (seen !== before) listener();
+    };
+    void every(POLL_MS, signal, poll, clock);
+  }
+
+  return { place: dir, read, subscribe };
 }
 
 function writeFiles(dir: string, material: Material): void {
@@ -61,15 +83,19 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
   const cache = new Cache();
   api.watch(SECRETS, name, cache, signal);
 
-  async function write(known: KubeObject | undefined, material: Material, term: AbortSignal): Promise<void> {
+  async function write(
+    known: KubeObject | undefined,
+    material: Material,
+    leading: AbortSignal,
+  ): Promise<void> {
     const data = Object.fromEntries(
       FILES.map((file) => [file, Buffer.from(material[file] ?? '').toString('base64')]),
     );
     const labels = { [INSTANCE_LABEL]: instance };
     const metadata = { ...name, labels, resourceVersion: known?.metadata.resourceVersion };
     try {
-      if (known) await api.merge(SECRETS, name, { metadata, data }, { signal: term });
-      else await api.create(SECRETS, { metadata, type: 'kubernetes.io/tls', data }, { signal: term });
+      if (known) await api.merge(SECRETS, name, { metadata, data }, { signal: leading });
+      else await api.create(SECRETS, { metadata, type: 'kubernetes.io/tls', data }, { signal: leading });
     } catch (error) {
       if (!known && hasStatus(error, 404)) {
         throw new InputError(
@@ -82,11 +108,15 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
 
   return {
     place: `Secret ${keyOf(name)}`,
+    subscribe(listener, until) {
+      cache.subscribe(listener, until);
+      cache.health.subscribe(listener, until);
+    },
     read() {
       if (!cache.hasSynced && cache.problem) throw new Error(cache.problem);
       if (!cache.hasSynced) return undefined;
       const known = cache.get(keyOf(name));
-      return { material: materialOf(known), replace: (material, term) => write(known, material, term) };
+      return { material: materialOf(known), replace: (material, leading) => write(known, material, leading) };
     },
   };
 }

@@ -1,20 +1,54 @@
-import { setTimeout as delay } from 'node:timers/promises';
-
-/** Resolves after `ms`, or at once when `signal` aborts. */
-export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  await delay(ms, undefined, { signal }).catch(() => {});
+/** Time, as passed to whatever must be testable without waiting. */
+export interface Clock {
+  /** Milliseconds since 1970. It can jump, so it is for dates only. */
+  now(): number;
+  /** Milliseconds that only go forward, for durations. */
+  monotonic(): number;
+  /** Calls back once. The function returned cancels that. */
+  after(ms: number, callback: () => void): () => void;
+  /** From 0 to 1, to spread out timers so that replicas do not act in step. */
+  jitter(): number;
 }
 
-/** Doubles with each failure up to `maxMs`, with jitter so that replicas do not retry in step. */
-export function backoff(failures: number, baseMs = 200, maxMs = 10_000): number {
-  return Math.min(baseMs * 2 ** Math.max(failures - 1, 0), maxMs) * (0.5 + Math.random() / 2);
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  monotonic: () => performance.now(),
+  after(ms, callback) {
+    const timer = setTimeout(callback, Math.max(Math.ceil(ms), 0));
+    return () => clearTimeout(timer);
+  },
+  jitter: () => Math.random(),
+};
+
+/** Resolves after `ms`, or at once when `signal` aborts. */
+export function sleep(ms: number, signal?: AbortSignal, clock: Clock = systemClock): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const cancel = clock.after(ms, wake);
+    signal?.addEventListener('abort', wake);
+    function wake(): void {
+      cancel();
+      signal?.removeEventListener('abort', wake);
+      resolve();
+    }
+  });
+}
+
+/** Doubles with each failure up to `maxMs`, with jitter. */
+export function backoff(failures: number, baseMs = 200, maxMs = 10_000, clock: Clock = systemClock): number {
+  return Math.min(baseMs * 2 ** Math.max(failures - 1, 0), maxMs) * (0.5 + clock.jitter() / 2);
 }
 
 /** Runs `task` now and then after each pause, until `signal` aborts. It must not throw. */
-export async function every(ms: number, signal: AbortSignal, task: () => unknown): Promise<void> {
+export async function every(
+  ms: number,
+  signal: AbortSignal,
+  task: () => unknown,
+  clock: Clock = systemClock,
+): Promise<void> {
   while (!signal.aborted) {
     await task();
-    await sleep(ms, signal);
+    await sleep(ms, signal, clock);
   }
 }
 

@@ -3,11 +3,11 @@ import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Controller } from './api.js';
+import { DEFAULT_CONCURRENCY, type ControllerContext } from './controller-context.js';
 import { WorkQueue } from './queue.js';
-import { DEFAULT_CONCURRENCY, type Term } from './term.js';
 import type { Watched } from './watches.js';
 
-/** Runs one controller for one term. */
+/** Runs one controller for as long as this replica leads. */
 export class ControllerRunner {
   private watched: Watched | undefined;
   private readonly queue: WorkQueue;
@@ -16,18 +16,18 @@ export class ControllerRunner {
 
   constructor(
     private readonly controller: Controller,
-    private readonly term: Term,
+    private readonly context: ControllerContext,
     private readonly serves: (namespace: string) => boolean,
   ) {
     this.queue = new WorkQueue((key) => this.reconcile(key), {
       concurrency: controller.concurrency ?? DEFAULT_CONCURRENCY,
-      signal: term.signal,
+      signal: context.signal,
       onError: (object, error) => this.warn(error, object),
     });
   }
 
   async start(): Promise<void> {
-    const { signal, watches } = this.term;
+    const { signal, watches } = this.context;
     signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)), {
       once: true,
     });
@@ -75,13 +75,13 @@ export class ControllerRunner {
   }
 
   private async reconcile(key: string): Promise<void> {
-    const { controller, term } = this;
+    const { controller, context } = this;
     const object = this.watched?.cache.get(key);
     const held = this.held.get(key);
     const gone = object?.metadata.uid !== held?.uid;
     if (held && (gone || (object && !this.isServed(object)))) {
       const { namespace, name } = held;
-      await term.call(controller, () =>
+      await context.call(controller, () =>
         controller.release?.({ namespace, name }, gone ? 'deleted' : 'out-of-scope'),
       );
       this.held.delete(key);
@@ -89,14 +89,14 @@ export class ControllerRunner {
     if (!object || !this.isServed(object)) return;
     const { namespace, name = '', uid } = object.metadata;
     this.held.set(key, { namespace, name, uid });
-    const result = await term.call(controller, (context) =>
-      controller.reconcile(structuredClone(object), context),
+    const result = await context.call(controller, (work) =>
+      controller.reconcile(structuredClone(object), work),
     );
     if (result?.requeueAfterSeconds !== undefined)
       this.queue.addAfter(key, result.requeueAfterSeconds * 1000);
   }
 
-  /** All at once, so that a slow release neither holds up the rest nor pushes them into the next term. */
+  /** All at once, so that a slow release neither holds up the rest nor pushes them on to the next leader. */
   private async resign({ namespace, name }: ObjectName, key: string): Promise<void> {
     try {
       await this.controller.release?.({ namespace, name }, 'not-leader');
@@ -106,7 +106,7 @@ export class ControllerRunner {
   }
 
   private warn(error: unknown, object?: string): void {
-    this.term.log.warn(
+    this.context.log.warn(
       { worker: this.controller.name, object, problem: messageOf(error) },
       'controller failed',
     );

@@ -4,8 +4,8 @@ import { NAMESPACES } from '../kube/resources.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Subscriber } from './api.js';
+import { fieldManager } from './controller-context.js';
 import { identityOf, render, type Template } from './templates.js';
-import { fieldManager } from './term.js';
 
 const NAME = 'provisioning';
 /** Names the object it is on, so that a tenant's copy of that object is not taken for ours. */

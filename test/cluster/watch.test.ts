@@ -7,6 +7,7 @@ import { Cache } from '../../src/kube/cache.js';
 import { Http } from '../../src/kube/http.js';
 import { Election } from '../../src/kube/lease.js';
 import { casOf } from '../../src/registration/bundle.js';
+import { systemClock } from '../../src/runtime/clock.js';
 import { crd } from '../rules/documents.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
@@ -271,9 +272,16 @@ describe.concurrent('faults', () => {
         history.push(`${identity} leads`);
         term.addEventListener('abort', () => history.push(`${identity} stops`));
       };
-      const options = { name, namespace: 'default', identity, leaseSeconds, lead, annotations: () => ({}) };
-      const election = new Election(api, options, log);
-      const done = election.run(running.signal);
+      const election = new Election({
+        api,
+        name,
+        namespace: 'default',
+        identity,
+        leaseSeconds,
+        clock: systemClock,
+        log,
+      });
+      const done = election.run({ onStartedLeading: lead, annotations: () => ({}) }, running.signal);
       return { link, election, resign: () => (running.abort(), done) };
     }
 

@@ -1,6 +1,6 @@
 import type { Condition, Namespace } from '../scope/namespace.js';
 
-export const PHASES = [
+export const STATES = [
   'Discovered',
   'Paused',
   'Registering',
@@ -9,10 +9,11 @@ export const PHASES = [
   'Deregistering',
   'Removed',
 ] as const;
-export type TenantPhase = (typeof PHASES)[number];
+/** Users know it as the tenant's phase, in metrics, logs and JSON. In the code, `Phase` is admission's. */
+export type TenantState = (typeof STATES)[number];
 
 /** Where the namespace is, and how far its subscribers are. Each is true now, whatever came before. */
-export type Fact =
+export type Observation =
   | 'out' // outside the scope
   | 'released' // outside, and every subscriber has let go
   | 'held' // inside, but the licence gate is shut
@@ -20,8 +21,8 @@ export type Fact =
   | 'failing' // inside, and some subscriber's last call failed
   | 'done'; // inside, and every subscriber has succeeded
 
-/** A fact that is not listed leaves the phase as it is. */
-const TRANSITIONS: Record<TenantPhase, Partial<Record<Fact, TenantPhase>>> = {
+/** An observation that is not listed leaves the state as it is. */
+const TRANSITIONS: Record<TenantState, Partial<Record<Observation, TenantState>>> = {
   Discovered: { held: 'Paused', working: 'Registering', out: 'Removed' },
   Paused: { working: 'Registering', out: 'Removed' },
   Registering: { done: 'Active', failing: 'Failed', out: 'Deregistering' },
@@ -31,12 +32,13 @@ const TRANSITIONS: Record<TenantPhase, Partial<Record<Fact, TenantPhase>>> = {
   Removed: { held: 'Paused', working: 'Registering' },
 };
 
-export const nextPhase = (phase: TenantPhase, fact: Fact): TenantPhase => TRANSITIONS[phase][fact] ?? phase;
+export const nextState = (state: TenantState, observation: Observation): TenantState =>
+  TRANSITIONS[state][observation] ?? state;
 
-/** Whether subscribers and controllers work for a tenant in this phase. */
-export const isServed = (phase: TenantPhase): boolean => ['Registering', 'Active', 'Failed'].includes(phase);
+/** Whether subscribers and controllers work for a tenant in this state. */
+export const isServed = (state: TenantState): boolean => ['Registering', 'Active', 'Failed'].includes(state);
 
-export const MESSAGES: Record<TenantPhase, string> = {
+export const MESSAGES: Record<TenantState, string> = {
   Discovered: 'In scope; onboarding has not begun',
   Paused: 'Onboarding waits for a valid licence; admission rules apply as usual',
   Registering: 'Onboarding is under way',
@@ -53,20 +55,20 @@ export const conditionOf = (namespace: Namespace | undefined, instance: string):
   namespace?.status?.conditions?.find(({ type }) => type === conditionType(instance));
 
 /** The condition is the only record of a tenant, so a new leader starts from it. */
-export function phaseOf(namespace: Namespace | undefined, instance: string): TenantPhase | undefined {
+export function stateOf(namespace: Namespace | undefined, instance: string): TenantState | undefined {
   const reason = conditionOf(namespace, instance)?.reason;
-  return PHASES.find((phase) => phase === reason);
+  return STATES.find((state) => state === reason);
 }
 
-export function countPhases(
+export function countStates(
   namespaces: Iterable<Namespace>,
   managed: (namespace: Namespace) => boolean,
   instance: string,
-): Record<TenantPhase, number> {
-  const counts = Object.fromEntries(PHASES.map((phase) => [phase, 0])) as Record<TenantPhase, number>;
+): Record<TenantState, number> {
+  const counts = Object.fromEntries(STATES.map((state) => [state, 0])) as Record<TenantState, number>;
   for (const namespace of namespaces) {
-    const phase = phaseOf(namespace, instance) ?? (managed(namespace) ? 'Discovered' : undefined);
-    if (phase) counts[phase]++;
+    const state = stateOf(namespace, instance) ?? (managed(namespace) ? 'Discovered' : undefined);
+    if (state) counts[state]++;
   }
   return counts;
 }

@@ -16,7 +16,7 @@ export const DEFAULT_CONCURRENCY = 16;
 export const fieldManager = (instance: string, worker: string): string => `${instance}/${worker}`;
 
 /** What the leader works with, for as long as it leads. */
-export class Term {
+export class ControllerContext {
   readonly watches: Watches;
   readonly record: Recorder;
 

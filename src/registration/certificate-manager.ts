@@ -1,0 +1,158 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/schema.js';
+import type { Leadership } from '../kube/lease.js';
+import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/changes.js';
+import { sleep, type Clock } from '../runtime/clock.js';
+import { InputError, messageOf } from '../runtime/errors.js';
+import {
+  expiryOf,
+  flawOf,
+  hostNames,
+  needsRenewal,
+  pemBlocks,
+  renew,
+  renewalTime,
+  type Material,
+} from './certificates.js';
+import type { Store, Stored } from './stores.js';
+
+const TOLERATED_FAILURES = 2;
+/** Timers do not follow the wall clock, which may be set, or run on while the machine sleeps. */
+const LONGEST_WAIT_MS = 60_000;
+
+/** A CA bundle by which the API server checks this replica. */
+export interface Trust {
+  trusts(cas: readonly string[]): boolean;
+  readonly changes: Changes;
+}
+
+export interface CertificateManagerOptions {
+  config: Config;
+  store: Store;
+  bundles: readonly Trust[];
+  /** The leader is the one that renews. */
+  leadership: Leadership;
+  clock: Clock;
+  log: Logger;
+  serve(material: Material): void;
+}
+
+const same = (a: Partial<Material> | undefined, b: Partial<Material>): boolean =>
+  a?.['tls.crt'] === b['tls.crt'] && a?.['ca.crt'] === b['ca.crt'] && a?.['tls.key'] === b['tls.key'];
+
+/** The certificate that this replica serves. It moves to a new one only once the API server trusts that. */
+export class CertificateManager {
+  /** Tells of a change in `cas` or `accepted`. */
+  readonly changes = new Notifier();
+  /** Once true it stays so: wiping the registration must not take every replica out of service. */
+  accepted = false;
+  problem: string | undefined = 'not loaded yet';
+  private serving: Material | undefined;
+  private latest: Material | undefined;
+  private failures = 0;
+  private readonly names: string[];
+
+  constructor(private readonly options: CertificateManagerOptions) {
+    const { config } = options;
+    const names = hostNames(config);
+    // Somebody else's certificate needs only the name that the API server calls.
+    this.names = config.tls.mode === 'managed' ? names : config.registration ? names.slice(0, 1) : [];
+  }
+
+  /** The CAs that this replica needs in the bundle. */
+  get cas(): string[] {
+    return [
+      ...new Set([this.serving, this.latest].flatMap((material) => pemBlocks(material?.['ca.crt'] ?? ''))),
+    ];
+  }
+
+  get expiry(): number | undefined {
+    return this.serving && expiryOf(this.serving['tls.crt']);
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const { store, bundles, leadership, clock } = this.options;
+    const sources = [store, leadership.changes, ...bundles.map(({ changes }) => changes)];
+    return reconcileOn(sources, clock, signal, () => this.reconcile(signal));
+  }
+
+  private async reconcile(signal: AbortSignal): Promise<number> {
+    const { config, clock } = this.options;
+    const began = clock.now();
+    try {
+      this.adopt();
+      await this.refresh(signal);
+    } catch (error) {
+      // Files caught half written look wrong for a moment.
+      if (++this.failures <= TOLERATED_FAILURES) return this.pauseMs;
+      this.complain(messageOf(error));
+      return 1500;
+    }
+    this.failures = 0;
+    this.problem = undefined;
+    const dates = [this.serving, this.latest].flatMap((material) =>
+      material ? [renewalTime(material, config.tls), expiryOf(material['tls.crt'])] : [],
+    );
+    return Math.min(untilNext(dates, began), LONGEST_WAIT_MS);
+  }
+
+  private get pauseMs(): number {
+    return this.accepted ? 500 : 100;
+  }
+
+  /** Takes up what the store holds, and mends or renews it if it is ours to manage. */
+  async refresh(signal: AbortSignal): Promise<void> {
+    const { config, store, leadership, clock } = this.options;
+    const now = clock.now();
+    const stored = store.read();
+    if (!stored) return;
+    const flaw = flawOf(stored.material, this.names, now);
+    if (!flaw && !same(this.latest, stored.material)) {
+      this.latest = stored.material as Material;
+      this.changes.notify();
+      this.adopt();
+    }
+    if (config.tls.mode === 'files') {
+      if (flaw) throw new InputError(`${store.place}: ${flaw}`);
+      return;
+    }
+    // A replica with nothing to serve cannot wait for a leader, which may have another configuration.
+    const mandate = leadership.signal ?? (flaw && !this.accepted ? signal : undefined);
+    if (mandate && (flaw || needsRenewal(stored.material as Material, config.tls, now)))
+      await this.replace(stored, mandate);
+  }
+
+  private complain(problem: string): void {
+    const { log, store } = this.options;
+    if (problem !== this.problem) log.warn({ store: store.place, problem }, 'cannot load the certificate');
+    this.problem = problem;
+  }
+
+  private async replace(stored: Stored, signal: AbortSignal): Promise<void> {
+    const { config, store, clock, log } = this.options;
+    await stored.replace(await renew(stored.material, this.names, config.tls, clock.now()), signal);
+    log.debug({ store: store.place }, 'certificate issued');
+    // Time for the write, ours or a rival's, to come back through the watch.
+    await sleep(this.pauseMs, signal, clock);
+  }
+
+  private adopt(): void {
+    const { latest, serving, options } = this;
+    if (!latest || (this.accepted && same(serving, latest))) return;
+    const cas = pemBlocks(latest['ca.crt']);
+    const trusted = options.bundles.every((bundle) => bundle.trusts(cas));
+    if (
+      !same(serving, latest) &&
+      (trusted || !this.accepted || flawOf(serving ?? {}, [], options.clock.now()))
+    ) {
+      options.serve(latest);
+      this.serving = latest;
+      options.log.info(
+        { expires: new Date(expiryOf(latest['tls.crt'])).toISOString() },
+        'serving a certificate',
+      );
+    }
+    this.accepted ||= trusted;
+    if (trusted || this.serving !== serving) this.changes.notify();
+  }
+}

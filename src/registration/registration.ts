@@ -1,0 +1,75 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/schema.js';
+import type { ApiServer } from '../kube/api-server.js';
+import type { Leadership } from '../kube/lease.js';
+import type { RuleSet } from '../rules/rule-set.js';
+import { Notifier, type Changes } from '../runtime/changes.js';
+import type { Clock } from '../runtime/clock.js';
+import { CertificateManager } from './certificate-manager.js';
+import type { Material } from './certificates.js';
+import { entriesFor } from './entries.js';
+import { Registrar } from './registrar.js';
+import { folderStore, secretStore } from './stores.js';
+
+export interface RegistrationOptions {
+  config: Config;
+  snapshots: Changes & { readonly current: RuleSet };
+  /** Both are left out for a cluster folder. */
+  api: ApiServer | undefined;
+  election: Leadership | undefined;
+  clock: Clock;
+  log: Logger;
+  serve(material: Material): void;
+}
+
+export interface Registration {
+  certificates: CertificateManager;
+  registrars: Registrar[];
+  /** Call it once the replica listens, since the API server may call as soon as it is registered. */
+  start(): void;
+}
+
+/** What makes the API server call this replica and trust it: the certificate, and the webhook configurations. */
+export async function buildRegistration(
+  options: RegistrationOptions,
+  signal: AbortSignal,
+): Promise<Registration> {
+  const { config, snapshots, api, clock, log, serve } = options;
+  const { instance, registration } = config;
+  // A folder has no other replica to defer to.
+  const leadership = options.election ?? { signal, changes: new Notifier() };
+  const registrars = (['mutate', 'validate'] as const).flatMap((phase) => {
+    if (!api || !registration) return [];
+    return new Registrar({
+      api,
+      instance,
+      phase,
+      leadership,
+      clock,
+      log,
+      rules: snapshots,
+      entries: () => entriesFor(config, registration, snapshots.current, phase),
+    });
+  });
+  const shared = api && config.tls.mode === 'managed';
+  const store = shared ? secretStore(api, config, signal) : folderStore(config.tls.dir, clock);
+  const certificates = new CertificateManager({
+    config,
+    store,
+    bundles: registrars,
+    leadership,
+    clock,
+    log,
+    serve,
+  });
+  // Bad certificate files are the user's mistake, and should stop the start. The second pass serves a new one.
+  if (!shared) await certificates.refresh(signal).then(() => certificates.refresh(signal));
+  return {
+    certificates,
+    registrars,
+    start() {
+      void certificates.run(signal);
+      for (const registrar of registrars) void registrar.run(certificates, signal);
+    },
+  };
+}

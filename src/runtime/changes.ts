@@ -1,0 +1,46 @@
+import type { Clock } from './clock.js';
+
+/** Anything that says when it has changed. Listeners read the new state for themselves. */
+export interface Changes {
+  subscribe(listener: () => void, signal: AbortSignal): void;
+}
+
+export class Notifier implements Changes {
+  private readonly listeners = new Set<() => void>();
+
+  subscribe(listener: () => void, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.listeners.add(listener);
+    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+  }
+
+  notify(): void {
+    for (const listener of this.listeners) listener();
+  }
+}
+
+/**
+ * Runs `reconcile` now, after each change in `sources`, and when the milliseconds that it returned have passed
+ * (Infinity for never). Runs do not overlap, and changes during one lead to one more. It must not throw.
+ */
+export async function reconcileOn(
+  sources: readonly Changes[],
+  clock: Clock,
+  signal: AbortSignal,
+  reconcile: () => number | Promise<number>,
+): Promise<void> {
+  let wake: (() => void) | undefined;
+  for (const source of sources) source.subscribe(() => wake?.(), signal);
+  signal.addEventListener('abort', () => wake?.(), { once: true });
+  while (!signal.aborted) {
+    const woken = new Promise<void>((resolve) => (wake = resolve));
+    const requeueAfterMs = await reconcile();
+    const cancel = requeueAfterMs < Infinity ? clock.after(requeueAfterMs, () => wake?.()) : undefined;
+    await woken;
+    cancel?.();
+  }
+}
+
+/** How long until the first of `times` that is still to come. */
+export const untilNext = (times: Iterable<number>, now: number): number =>
+  Math.min(...[...times].filter((time) => time > now)) - now;
