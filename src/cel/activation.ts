@@ -8,6 +8,7 @@ export class Activation implements Frame {
   private cost = POLICY_BUDGET;
   private work = WORK_BUDGET;
   private variables: Map<Program, unknown> | undefined = undefined;
+  private prepared: typeof meter.prepared = undefined;
 
   /** The inputs are the output of `JSON.parse`. They are neither copied nor changed. */
   constructor(readonly inputs: Readonly<Record<string, unknown>>) {}
@@ -17,16 +18,32 @@ export class Activation implements Frame {
     return this.cost < 0;
   }
 
-  /** Throws `CelError`. A bool, a string and null come back as themselves; pass anything else to `toJson`. */
+  /**
+   * Throws `CelError`. A bool, a string and null come back as themselves; pass anything else to `toJson`.
+   * Any other error, such as one that asks for an access review, passes through and leaves no trace here, so the
+   * program can be run again as if for the first time.
+   */
   evaluate(program: Program): unknown {
-    meter.work = this.work;
+    const { cost, work } = this;
+    const variables = this.variables?.size ?? 0;
+    const prepared = this.prepared?.size ?? 0;
+    meter.work = work;
+    meter.prepared = this.prepared;
     try {
       return this.run(program);
     } catch (error) {
       if (error instanceof RangeError) throw new CelError('the data is too large or nested too deeply');
+      if (!(error instanceof CelError)) {
+        this.cost = cost;
+        meter.work = work;
+        truncate(this.variables, variables);
+        truncate(meter.prepared, prepared);
+      }
       throw error;
     } finally {
       this.work = meter.work;
+      this.prepared = meter.prepared;
+      meter.prepared = undefined;
     }
   }
 
@@ -67,4 +84,9 @@ export class Activation implements Frame {
   private checkBudget(): void {
     if (this.cost < 0) throw new CelCostError('the policy ran out of cost budget');
   }
+}
+
+/** Forgets all but the oldest entries. */
+function truncate<K>(map: Map<K, unknown> | undefined, size: number): void {
+  for (const key of [...(map?.keys() ?? [])].slice(size)) map?.delete(key);
 }

@@ -12,7 +12,12 @@ export const POLICY_BUDGET = 10_000_000;
 export const WORK_BUDGET = 20_000_000;
 
 /** What the running expression has left. Evaluation is synchronous, so one meter serves all. */
-export const meter = { cost: 0, work: 0 };
+export const meter = {
+  cost: 0,
+  work: 0,
+  /** What this evaluation of a policy has paid to prepare. See `prepared`. */
+  prepared: undefined as Map<string, unknown> | undefined,
+};
 
 export function charge(cost: number): void {
   if ((meter.cost -= cost) < 0) throw new CelCostError('operation cancelled: actual cost limit exceeded');

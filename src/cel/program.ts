@@ -1,6 +1,9 @@
+import { pathsOf } from './analysis/paths.js';
+import type { Read } from './analysis/read.js';
 import { Compiler } from './compiler/compiler.js';
 import type { Node } from './compiler/node.js';
 import { CelCompileError } from './errors.js';
+import type { Expr } from './syntax/expr.js';
 import { parse } from './syntax/parse.js';
 import { show, type Type } from './typing/type.js';
 
@@ -17,6 +20,13 @@ export interface Program {
   readonly source: string;
   /** Top-level names read, directly or through variables. */
   readonly reads: ReadonlySet<string>;
+  /** The `variables.x` used, directly or not. Each comes after those that it uses. */
+  readonly variables: ReadonlyMap<string, Program>;
+  /** What is read of each input, directly or through variables. Worked out when first asked for. */
+  readonly paths: ReadonlyMap<string, readonly Read[]>;
+  readonly syntax: Expr;
+  /** The static type of a node of `syntax`. The data need not keep to it. */
+  typeOf(expr: Expr): Type;
   readonly root: Node;
 }
 
@@ -32,9 +42,21 @@ const ACCEPTED: Record<Exclude<ResultType, 'any'>, { types: string[]; hint: stri
 export function compile(source: string, declarations: Declarations, result: ResultType = 'any'): Program {
   try {
     const compiler = new Compiler(declarations);
-    const root = compiler.finish(compiler.compile(parse(source)));
+    const syntax = parse(source);
+    const root = compiler.finish(compiler.compile(syntax));
     checkResult(root.type, result);
-    return { source, reads: compiler.reads, root };
+    let paths: Program['paths'] | undefined;
+    return {
+      source,
+      reads: compiler.reads,
+      variables: compiler.variables,
+      get paths() {
+        return (paths ??= pathsOf(this));
+      },
+      syntax,
+      typeOf: (expr) => compiler.typeOf(expr),
+      root,
+    };
   } catch (error) {
     if (error instanceof RangeError)
       throw new CelCompileError('nested too deeply; split it into variables', 0);

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { meter } from '../../src/cel/cost.js';
 import { Activation, CelCostError, CelError, compile, toJson } from '../../src/cel/index.js';
 
 const names = ['object'];
@@ -43,6 +44,36 @@ describe('work that the API server prices at next to nothing is still bounded', 
     "object.text.findAll('(ab{500})?a').size() > 0",
   ])('%#', (source) => {
     expect(() => run(`${source} || true`, object)).toThrow(CelCostError);
+  });
+});
+
+describe('work does not depend on what is cached', () => {
+  const matchAny = 'object.images.all(i, object.patterns.exists(p, i.matches(p)))';
+  const patterns = (count: number, tag: string) =>
+    range(count).map(
+      (i) =>
+        `^registry-${i}\\.${tag}\\.example\\.com/[a-z0-9]+([._/-][a-z0-9]+)*(:[a-z0-9.]+)?@sha256:[a-f0-9]{64}$`,
+    );
+
+  test('120 image regexes admit a Pod of 20 containers, the first time too', () => {
+    const images = range(20).map(() => `registry-119.a.example.com/web@sha256:${'0'.repeat(64)}`);
+    const object = { images, patterns: patterns(120, 'a') };
+    expect([run(matchAny, object), run(matchAny, object)]).toEqual([true, true]);
+  });
+
+  test.each([
+    [matchAny, { images: ['x'], patterns: patterns(3, 'b') }],
+    ["'a'.matches(object) || true", '(unclosed'],
+    ['timestamp(0).getHours(object)', 'Asia/Tokyo'],
+    ["timestamp(0).getHours('Asia/Seoul') + timestamp(0).getHours('Asia/Seoul')", null],
+  ])('%s', (source, object) => {
+    const workLeft = () => (run(source, object), meter.work);
+    expect(workLeft()).toBe(workLeft());
+  });
+
+  test('more regexes than the budget pays for are refused every time', () => {
+    const object = { images: ['x'], patterns: range(120).map((i) => `${i}${'a'.repeat(900)}`) };
+    for (let i = 0; i < 2; i++) expect(() => run(matchAny, object)).toThrow(CelCostError);
   });
 });
 

@@ -42,7 +42,7 @@ test('long lists and long chains compile, and endless nesting is refused', () =>
   for (const source of [`object in [${numbers}]`, numbers.map((i) => `object==${i}`).join('||')]) {
     expect(activation.evaluate(compile(source, { names }))).toBe(true);
   }
-  for (const source of ['('.repeat(9000), `${'!'.repeat(90_000)}true`]) {
+  for (const source of ['('.repeat(9000), `1${'+1'.repeat(9000)}`]) {
     expect(() => compile(source, { names })).toThrow(expect.objectContaining({ name: 'CelCompileError' }));
   }
 });

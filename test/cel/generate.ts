@@ -118,19 +118,25 @@ const GRAMMAR: Record<string, [leaves: string, forms: string]> = {
 /** Shown as text, these let a comparison pin down a whole value. */
 const PRINTABLE = ['int', 'double', 'string', 'string', 'ints', 'strings', 'dyn'];
 
-/** The same seed gives the same expressions. `valueOf` says what Scopegate makes of a string expression. */
-export function generate(seed: number, count: number, valueOf: (expression: string) => string | undefined) {
+/** The same seed gives the same choices. */
+export function seeded(seed: number, grammar = GRAMMAR) {
   let state = seed >>> 0;
   const random = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
   const pick = <T>(choices: T[]) => choices[Math.floor(random() * choices.length)]!;
 
   function expand(type: string, depth: number): string {
-    const [leaves, forms] = GRAMMAR[type]!;
+    const [leaves, forms] = grammar[type]!;
     const choices = forms && depth > 0 && random() < 0.85 ? forms : leaves;
     const form = pick(choices.split(';')).trim();
     return form.replace(/\$([a-z]+)/g, (_, hole) => expand(hole, depth - 1));
   }
 
+  return { random, pick, expand };
+}
+
+/** `valueOf` says what Scopegate makes of a string expression. */
+export function generate(seed: number, count: number, valueOf: (expression: string) => string | undefined) {
+  const { pick, expand } = seeded(seed);
   return Array.from({ length: count }, (_, i) => {
     const depth = pick([1, 2, 2, 3]);
     if (i % 2 === 0) return expand('bool', depth);

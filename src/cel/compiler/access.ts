@@ -1,5 +1,5 @@
 import { CelCompileError, fail } from '../errors.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { typeOfVariable } from '../typing/inputs.js';
 import { BOOL, DYN, isParameter, optionalOf, parseTypes, type Type } from '../typing/type.js';
 import { Optional, isJsonMap, isMap, kindOf, lookUp, toNumber } from '../values.js';
@@ -34,6 +34,7 @@ export function compileAccess(compiler: Compiler, expr: Access, test = false): N
     const key = link.op === 'index' ? compiler.compile(link.index) : undefined;
     if (link.op === 'select') type = fieldType(compiler, type, link);
     else if (key) type = itemType(compiler, type, key.type, link);
+    compiler.checked.set(link, type);
     cost += 1 + (key?.cost ?? 0);
     const known = link.op === 'select' ? link.field : key?.constant;
     return {
@@ -101,7 +102,10 @@ function takeVariable(compiler: Compiler, base: Expr, chain: Access[]): Node | u
   }
   chain.shift();
   for (const name of program.reads) compiler.reads.add(name);
+  for (const [name, used] of program.variables) compiler.variables.set(name, used);
+  compiler.variables.set(first.field, program);
   const type = typeOfVariable(program.root.type);
+  compiler.checked.set(first, first.optional ? optionalOf(type) : type);
   if (first.optional) {
     return { type: optionalOf(type), cost: 2, run: (frame) => new Optional(frame.variable(program)) };
   }

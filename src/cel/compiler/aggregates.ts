@@ -1,5 +1,5 @@
 import { CelCompileError } from '../errors.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { DYN, listOf, mapOf, optionalOf, sameType, type Type } from '../typing/type.js';
 import { BuiltMap, kindOf } from '../values.js';
 import type { Compiler } from './compiler.js';

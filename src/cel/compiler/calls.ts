@@ -3,7 +3,7 @@ import { WORK_BUDGET, charge, meter } from '../cost.js';
 import { CelCompileError, CelCostError, CelError } from '../errors.js';
 import { FUNCTIONS, whyMissing } from '../library/index.js';
 import type { Overload } from '../library/overload.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { BOOL, isParameter, show, type Type } from '../typing/type.js';
 import { noOverload, toNumber } from '../values.js';
 import type { Compiler } from './compiler.js';
@@ -139,5 +139,7 @@ function fold(node: Node, args: Node[], isConversion: boolean, offset: number): 
     if (!(error instanceof CelError)) throw error;
     if (eager && !(error instanceof CelCostError)) throw new CelCompileError(error.message, offset);
     return node;
+  } finally {
+    meter.prepared = undefined;
   }
 }

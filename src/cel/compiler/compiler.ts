@@ -1,6 +1,6 @@
 import { CelCompileError } from '../errors.js';
-import type { Declarations } from '../program.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Declarations, Program } from '../program.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { typeOfInput } from '../typing/inputs.js';
 import { DYN, named, show, type Type } from '../typing/type.js';
 import { Unifier } from '../typing/unifier.js';
@@ -34,11 +34,12 @@ const TYPE_NAMES = new Set([
 export class Compiler {
   readonly types = new Unifier();
   readonly reads = new Set<string>();
+  readonly variables = new Map<string, Program>();
   /** Checks that must wait until every type is inferred. */
   readonly lastChecks: (() => void)[] = [];
   /** Inside a call of `format`, the only place where a literal may mix types. */
   formatDepth = 0;
-  private readonly checked = new Map<Expr, Type>();
+  readonly checked = new Map<Expr, Type>();
   private readonly locals: Local[] = [];
 
   constructor(readonly declarations: Declarations) {}
@@ -67,6 +68,11 @@ export class Compiler {
         return compileList(this, expr);
       case 'map':
         return compileMap(this, expr);
+      case 'message':
+        throw new CelCompileError(
+          `message literals, such as ${expr.type}{…}, are unsupported; use a map`,
+          expr.offset,
+        );
       case 'call':
         return (
           compileLogic(this, expr) ??
@@ -101,6 +107,7 @@ export class Compiler {
     if (expr.op !== 'name' || expr.name === '__result__') {
       throw new CelCompileError('expected the name of a variable, as in all(x, …)', expr.offset);
     }
+    this.checked.set(expr, type);
     return { name: expr.name, type, value: undefined };
   }
 

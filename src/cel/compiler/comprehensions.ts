@@ -1,6 +1,6 @@
 import { charge, work } from '../cost.js';
 import { CelCompileError, absorb, fail, type CelError } from '../errors.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { BOOL, DYN, INT, isParameter, listOf, mapOf, type Type } from '../typing/type.js';
 import { BuiltMap, isMap, keysOf, kindOf, lookUp, noOverload, type AnyMap } from '../values.js';
 import type { Compiler, Local } from './compiler.js';
@@ -38,6 +38,11 @@ const MACROS = new Map<string, [number, Macro]>([
 ]);
 
 export const COMPREHENSIONS = [...MACROS.keys()].map((key) => key.slice(0, -2));
+
+/** How many of a method's arguments are variables; undefined if it is no comprehension. */
+export function loopVariables({ name, args }: ExprOf<'call'>): number | undefined {
+  return MACROS.get(`${name}/${args.length}`)?.[0];
+}
 
 /** Undefined for a call that is no comprehension. */
 export function compileComprehension(compiler: Compiler, expr: ExprOf<'call'>): Node | undefined {

@@ -1,7 +1,7 @@
 import { equals } from '../compare.js';
 import { charge, traversal } from '../cost.js';
 import { CelCompileError } from '../errors.js';
-import type { ExprOf } from '../syntax/parse.js';
+import type { ExprOf } from '../syntax/expr.js';
 import { BOOL } from '../typing/type.js';
 import { Bytes, Opaque, noOverload } from '../values.js';
 import type { Compiler } from './compiler.js';

@@ -1,6 +1,6 @@
 import { charge } from '../cost.js';
 import { CelCompileError, CelError, absorb } from '../errors.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { BOOL } from '../typing/type.js';
 import { kindOf } from '../values.js';
 import { compileAccess } from './access.js';

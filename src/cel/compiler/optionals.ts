@@ -1,5 +1,5 @@
 import { charge } from '../cost.js';
-import type { Expr, ExprOf } from '../syntax/parse.js';
+import type { Expr, ExprOf } from '../syntax/expr.js';
 import { BOOL, optionalOf } from '../typing/type.js';
 import { Optional, noOverload } from '../values.js';
 import type { Compiler } from './compiler.js';

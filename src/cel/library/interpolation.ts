@@ -1,7 +1,7 @@
 import { tryCompare } from '../compare.js';
 import { scanCost, work, workOnText } from '../cost.js';
 import { CelCompileError, fail } from '../errors.js';
-import type { Expr } from '../syntax/parse.js';
+import type { Expr } from '../syntax/expr.js';
 import {
   Bytes,
   Duration,

@@ -1,4 +1,4 @@
-import type { Expr } from '../syntax/parse.js';
+import type { Expr } from '../syntax/expr.js';
 import { DYN, isParameter, parseTypes, type Type } from '../typing/type.js';
 import { isInt, kindOf } from '../values.js';
 

@@ -4,29 +4,26 @@ import { CelCompileError, fail } from '../errors.js';
 import type { Int } from '../values.js';
 import { widthAt } from './code-points.js';
 import { overload, type Overload } from './overload.js';
+import { prepared } from './prepared.js';
 
 type Search = (regex: RE2JS, text: string, limit?: Int) => unknown;
 
-const CACHE_SIZE = 128;
-/** Patterns that are computed, most often from parameters. Null for one that is invalid. */
-const cache = new Map<string, RE2JS | null>();
-
-function computed(pattern: string): RE2JS {
-  let regex = cache.get(pattern);
-  if (regex === undefined) {
-    // Charged beforehand, by the most that repetition can multiply the pattern.
-    work(1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200));
+/** Patterns that are computed, most often from parameters. */
+const computed = prepared({
+  name: 'regex',
+  cacheSize: 128,
+  make(pattern) {
     try {
-      regex = RE2JS.compile(pattern);
+      return RE2JS.compile(pattern);
     } catch (error) {
       if (!(error instanceof RE2JSException)) throw error;
-      regex = null;
+      return null;
     }
-    if (cache.size >= CACHE_SIZE) cache.clear();
-    cache.set(pattern, regex);
-  }
-  return regex ?? fail('invalid regular expression');
-}
+  },
+  // Repetition multiplies a pattern, by how much is known only afterwards.
+  atMost: (pattern) => 1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200),
+  actual: (pattern, regex) => 1000 + pattern.length * 200 + regex.programSize() * 15,
+});
 
 /** The cost goes by the pattern's length, which understates one such as `a{1000}`. */
 function workOnSearch(regex: RE2JS, length: number): void {
@@ -69,7 +66,7 @@ function searching(signature: string, search: Search): Overload {
     return search(regex, text, limit);
   };
   const general = (text: string, pattern: string, limit?: Int): unknown =>
-    run(computed(pattern), text, limit);
+    run(computed(pattern) ?? fail('invalid regular expression'), text, limit);
   return overload(signature, general, cost, ({ constants: [, pattern], operands }) => {
     if (typeof pattern !== 'string') return undefined;
     try {

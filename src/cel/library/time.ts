@@ -2,28 +2,24 @@ import { work } from '../cost.js';
 import { fail } from '../errors.js';
 import { Duration, SECOND, Timestamp, int, toBigInt, type Int } from '../values.js';
 import { overload, type Overload } from './overload.js';
+import { prepared } from './prepared.js';
 import { formatDuration, formatTimestamp, parseDuration, parseTimestamp, splitSeconds } from './time-text.js';
 
 const DAY_MS = 86_400_000;
-const zones = new Map<string, Intl.DateTimeFormat>();
 
-function zoneNamed(name: string): Intl.DateTimeFormat {
-  let zone = zones.get(name);
-  if (zone) return zone;
-  work(5000);
+const zoneNamed = prepared({ name: 'zone', cacheSize: 256, make: loadZone, atMost: () => 5000 });
+
+function loadZone(name: string): Intl.DateTimeFormat | null {
+  let zone: Intl.DateTimeFormat;
   try {
     zone = new Intl.DateTimeFormat('en-US', { timeZone: name, timeZoneName: 'longOffset' });
   } catch {
-    fail('unknown time zone');
+    return null;
   }
   // Intl ignores case, and newer versions take offsets; Go looks for a file of this name.
   const canonical = zone.resolvedOptions().timeZone;
-  if (!/^[A-Z]/.test(name) || (canonical !== name && canonical.toLowerCase() === name.toLowerCase())) {
-    fail('unknown time zone');
-  }
-  if (zones.size >= 256) zones.clear();
-  zones.set(name, zone);
-  return zone;
+  const miscased = canonical !== name && canonical.toLowerCase() === name.toLowerCase();
+  return /^[A-Z]/.test(name) && !miscased ? zone : null;
 }
 
 /** Seconds east of UTC, for a zone's name or an offset such as `-08:00`. */
@@ -35,7 +31,7 @@ function offsetOf(zone: string, millis: number): number {
       /^([+-]?\d{1,9}):([+-]?\d{1,9})$/.exec(zone) ?? fail('invalid time zone offset');
     return (Number(hours) * 60 + (zone.startsWith('-') ? -1 : 1) * Number(minutes)) * 60;
   }
-  const shown = zoneNamed(zone).format(millis);
+  const shown = (zoneNamed(zone) ?? fail('unknown time zone')).format(millis);
   const [, sign, hours = 0, minutes = 0, seconds = 0] = /GMT([+-])(\d+):(\d+)(?::(\d+))?/.exec(shown) ?? [];
   return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
 }
