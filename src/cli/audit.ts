@@ -5,41 +5,21 @@ import { unservedResources } from '../rules/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Namespace } from '../scope/namespace.js';
 import { Auditor } from '../tenants/audit.js';
-import {
-  clusterDirOption,
-  configOption,
-  connect,
-  examples,
-  load,
-  namespaceName,
-  quiet,
-  withKubeconfig,
-  type ClusterOptions,
-} from './options.js';
+import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
+import { examples, namespaceName, quiet } from './options.js';
 import { count, note, outputOption, print, table, type OutputOptions } from './output.js';
 
 export function addAudit(program: Command): void {
-  withKubeconfig(program.command('audit').addOption(configOption().makeOptionMandatory()))
+  withConfiguration(program.command('audit'))
     .description('list existing objects that the rules would refuse; exit 1 if there are any')
     .argument('[namespace]', 'even one that is not managed yet; default: every managed one', namespaceName)
-    .addOption(clusterDirOption())
     .addOption(outputOption('table'))
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate audit --config scopegate.yaml',
-        'scopegate audit shop --config scopegate.yaml -o json',
-      ),
-    )
+    .addHelpText('after', examples('scopegate audit', 'scopegate audit shop --config scopegate.yaml -o json'))
     .action(run);
 }
 
-async function run(
-  name: string | undefined,
-  options: ClusterOptions & OutputOptions & { config: string },
-): Promise<void> {
-  const installation = await load(options.config);
-  const cluster = await connect(options);
+async function run(name: string | undefined, options: ConfigurationOptions & OutputOptions): Promise<void> {
+  const { installation, cluster, warnings } = await loadConfiguration(options);
   const { gate } = buildGate(installation, cluster, quiet);
   const namespace =
     name === undefined ? undefined : ((await cluster.get(NAMESPACES, { name })) as Namespace | undefined);
@@ -68,7 +48,7 @@ async function run(
     })),
   );
   const { judged, unread } = report;
-  print(options, { judged, preview, violations, unread }, () => {
+  print(options, { judged, preview, violations, unread, warnings }, () => {
     const rows = violations.map((it) => [
       it.namespace,
       `${it.kind}/${it.name}`,

@@ -8,16 +8,8 @@ import { getOwn } from '../runtime/json.js';
 import { Matcher, type NameReason } from '../scope/matcher.js';
 import type { Namespace } from '../scope/namespace.js';
 import { conditionOf } from '../tenants/states.js';
-import {
-  clusterDirOption,
-  configOption,
-  connect,
-  examples,
-  load,
-  namespaceName,
-  withKubeconfig,
-  type ClusterOptions,
-} from './options.js';
+import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
+import { examples, namespaceName } from './options.js';
 import { fields, outputOption, print, table, type OutputOptions } from './output.js';
 
 const BY_NAME: Record<NameReason, [because: string, change: string]> = {
@@ -33,21 +25,20 @@ const BY_NAME: Record<NameReason, [because: string, change: string]> = {
 };
 
 export function addExplain(program: Command): void {
-  withKubeconfig(program.command('explain').addOption(configOption().makeOptionMandatory()))
+  withConfiguration(program.command('explain'))
     .description('say why a namespace is or is not managed')
     .argument('<namespace>', 'its name', namespaceName)
-    .addOption(clusterDirOption())
     .addOption(outputOption())
-    .addHelpText('after', examples('scopegate explain shop --config scopegate.yaml'))
+    .addHelpText(
+      'after',
+      examples('scopegate explain shop', 'scopegate explain shop --config scopegate.yaml'),
+    )
     .action(run);
 }
 
-async function run(
-  name: string,
-  options: ClusterOptions & OutputOptions & { config: string },
-): Promise<void> {
-  const { config, rules } = await load(options.config);
-  const cluster = await connect(options);
+async function run(name: string, options: ConfigurationOptions & OutputOptions): Promise<void> {
+  const { installation, cluster, warnings } = await loadConfiguration(options);
+  const { config, rules } = installation;
   const namespace = (await cluster.get(NAMESPACES, { name })) as Namespace | undefined;
   if (!namespace) throw new InputError(`namespace "${name}" does not exist, so it is not managed`);
   const matcher = new Matcher(config);
@@ -59,7 +50,8 @@ async function run(
   const condition = conditionOf(namespace, config.instance);
   const tenant = condition && { phase: condition.reason, message: condition.message };
 
-  print(options, { namespace: name, managed, because, change, tenant: tenant ?? null, rules: applying }, () =>
+  const answer = { namespace: name, managed, because, change, tenant: tenant ?? null, rules: applying };
+  print(options, { ...answer, warnings }, () =>
     fields({
       Namespace: name,
       Managed: managed ? 'yes' : 'no',

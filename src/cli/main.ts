@@ -27,7 +27,7 @@ const program = new Command('scopegate')
 Examples:
   scopegate serve --config scopegate.yaml --kubeconfig ~/.kube/config
   helm template ./shop | scopegate check --config scopegate.yaml -
-  scopegate explain shop --config scopegate.yaml
+  scopegate explain shop
 
 Exit status: 0 all is well, 1 the answer is no, 2 the command could not be carried out.`,
   );

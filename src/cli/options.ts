@@ -3,8 +3,6 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { pino } from 'pino';
-import { loadConfig } from '../config/load.js';
-import { loadInstallation, type Installation } from '../installation.js';
 import { ApiServer } from '../kube/api-server.js';
 import type { Cluster } from '../kube/cluster.js';
 import { inPod, loadCredentials } from '../kube/credentials.js';
@@ -22,8 +20,10 @@ export interface ClusterOptions {
   clusterDir?: string;
 }
 
-export const configOption = (): Option =>
-  new Option('-c, --config <file>', 'the configuration file').env('SCOPEGATE_CONFIG');
+export const configOption = (fallback?: string): Option =>
+  new Option('-c, --config <file>', `the configuration file${fallback ? `; ${fallback}` : ''}`).env(
+    'SCOPEGATE_CONFIG',
+  );
 
 export const clusterDirOption = (): Option =>
   new Option('--cluster-dir <folder>', 'a folder of manifests that stands in for the cluster').conflicts(
@@ -43,11 +43,11 @@ export function namespaceName(text: string): string {
   return text;
 }
 
-export const load = (file: string): Promise<Installation> => loadInstallation(loadConfig(file));
+export const folderOrNothing = (folder: string | undefined): Cluster =>
+  new StaticCluster(readManifests(folder ? [folder] : []).map(({ object }) => object));
 
 /** Commands that only read find their cluster as kubectl does. `serve` never does. */
-export async function connect({ kubeconfig, context, clusterDir }: ClusterOptions): Promise<Cluster> {
-  if (clusterDir) return new StaticCluster(readManifests([clusterDir]).map(({ object }) => object));
+export async function connect({ kubeconfig, context }: ClusterOptions): Promise<Cluster> {
   const ambient =
     process.env.KUBECONFIG?.split(delimiter) ?? (inPod() ? [] : [join(homedir(), '.kube', 'config')]);
   const files = kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file));

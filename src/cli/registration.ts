@@ -4,7 +4,8 @@ import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
 import { emptyConfiguration, entriesFor } from '../registration/entries.js';
-import { configOption, examples, load } from './options.js';
+import { loadConfiguration } from './configuration/load.js';
+import { configOption, examples } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
 
 export function addRegistration(program: Command): void {
@@ -22,7 +23,7 @@ export function addRegistration(program: Command): void {
 }
 
 async function run(options: OutputOptions & { config: string; caFile?: string }): Promise<void> {
-  const { config, rules } = await load(options.config);
+  const { config, rules } = (await loadConfiguration(options, { preferOffline: true })).installation;
   const cas = options.caFile ? readCas(options.caFile) : undefined;
   // Teams that keep these in git leave `registration` out, so that the server writes nothing.
   const registration =

@@ -5,11 +5,11 @@ import type { Cluster } from '../kube/cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
+import { loadConfiguration } from './configuration/load.js';
 import {
   configOption,
   connect,
   examples,
-  load,
   namespaceName,
   quiet,
   withKubeconfig,
@@ -42,7 +42,9 @@ export function addStatus(program: Command): void {
 }
 
 async function run(urls: string[], options: Options): Promise<void> {
-  const installation = options.config ? await load(options.config) : undefined;
+  const { installation } = options.config
+    ? await loadConfiguration({ config: options.config }, { preferOffline: true })
+    : {};
   const config =
     installation?.config ?? configFrom({ namespace: options.namespace, instance: options.instance });
   const cluster = await connect(options);

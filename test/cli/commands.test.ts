@@ -7,7 +7,7 @@ import { byLabels } from '../../src/cli/explain.js';
 import { meetsAll } from '../../src/kube/selector.js';
 import { on, own } from '../rules/documents.js';
 import { scopegate, writeFiles } from '../support/replica.js';
-import { MANAGED, namespace } from '../support/reviews.js';
+import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
 
 const cli = (line, options) => scopegate(line.split(' '), { cwd: join(ROOT, 'examples'), ...options });
@@ -42,6 +42,57 @@ describe('check', () => {
       namespace: 'fresh',
     });
     expect(JSON.parse(unmanaged.stdout).results[0]).toMatchObject({ allowed: true, skipped: 'unmanaged' });
+  });
+
+  test.each([
+    ['a bare Namespace keeps its labels', {}, undefined, 1],
+    ['another label joins them', { tier: 'gold' }, undefined, 1],
+    ['a new value replaces the old', { 'scopegate.dev/managed': 'false' }, undefined, 0],
+    ['null removes a label', { 'scopegate.dev/managed': null }, undefined, 0],
+    ['a label that the last apply set goes when it is left out', {}, MANAGED, 0],
+    ['a label that the last apply did not set stays', {}, { tier: 'gold' }, 1],
+  ])('the input is merged over the cluster: %s', async (_, labels, last, code) => {
+    const live = namespace('shop', MANAGED);
+    const applied = JSON.stringify(namespace('shop', last));
+    if (last) live.metadata.annotations = { 'kubectl.kubernetes.io/last-applied-configuration': applied };
+    const input = `${BAD}---\n${stringify(namespace('shop', labels))}`;
+    const line = `check --config scopegate.yaml --cluster-dir ${writeFiles({ 'shop.yaml': live })} -n shop -`;
+    expect((await cli(line, { input })).code).toBe(code);
+  });
+
+  const settings = (data) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data });
+
+  test.each([
+    ['', 'system:scopegate:check system:authenticated'],
+    [' --as ann --as-group a --as-group b', 'ann a b system:authenticated'],
+    [
+      ' --as system:serviceaccount:ci:bot',
+      'system:serviceaccount:ci:bot system:serviceaccounts system:serviceaccounts:ci system:authenticated',
+    ],
+  ])('rules see the user of check%s', async (flags, user) => {
+    const messageExpression = "request.userInfo.username + ' ' + request.userInfo.groups.join(' ')";
+    const cwd = writeFiles({
+      'scopegate.yaml': { policies: ['rule.yaml'] },
+      'rule.yaml': boundPolicy('who', { expression: 'false', messageExpression }),
+    });
+    const { stdout } = await cli(`check -c scopegate.yaml${flags} -`, {
+      cwd,
+      input: stringify(settings({})),
+    });
+    expect(stdout).toContain(`denied [who] ${user}\n`);
+  });
+
+  test('--old makes an UPDATE of its namesakes', async () => {
+    const rule = { operations: ['UPDATE'] };
+    const cwd = writeFiles({
+      'scopegate.yaml': { policies: ['rule.yaml'] },
+      'rule.yaml': boundPolicy('frozen', { expression: 'object.data == oldObject.data' }, { rule }),
+      'old.yaml': settings({ a: '1' }),
+      'new.yaml': settings({ a: '2' }),
+    });
+    const lines = ['new.yaml', '--old old.yaml old.yaml', '--old old.yaml new.yaml'];
+    const results = await Promise.all(lines.map((line) => cli(`check -c scopegate.yaml ${line}`, { cwd })));
+    expect(results.map(({ code }) => code)).toEqual([0, 0, 1]);
   });
 
   test('an unknown namespace is judged as if managed', async () => {
@@ -87,11 +138,18 @@ describe('check', () => {
 test.each([
   [`check ${EXAMPLE} missing.yaml`, 'error: missing.yaml: no such file or folder'],
   [`check ${EXAMPLE} -`, 'found no objects to check'],
-  ['check manifests', "required option '-c, --config <file>'"],
+  ['check manifests', 'to use a local configuration instead, pass --config'],
+  ['check --cluster-dir cluster manifests', '--cluster-dir holds no configuration'],
+  ['explain shop --instance a/b/c', 'must look like scopegate or'],
+  [
+    `check ${EXAMPLE} --old manifests/good-pod.yaml manifests/bad-pod.yaml`,
+    'no object has the apiVersion, kind',
+  ],
+  [`check ${EXAMPLE} --old - -`, 'standard input cannot hold both'],
   ['serve --config scopegate.yaml', 'pass --kubeconfig or --cluster-dir'],
   [`explain nowhere ${EXAMPLE}`, 'namespace "nowhere" does not exist'],
 ])('a mistake exits 2 with no stack trace: %s', async (line, message) => {
-  const { code, stderr } = await cli(line, { env: { KUBERNETES_SERVICE_HOST: '' } });
+  const { code, stderr } = await cli(line, { env: { KUBERNETES_SERVICE_HOST: '', KUBECONFIG: 'absent' } });
   expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining(message) });
   expect(stderr).not.toMatch(/^\s+at /m);
 });

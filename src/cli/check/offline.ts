@@ -1,0 +1,95 @@
+import { buildGate, type Installation } from '../../installation.js';
+import { afterApply, AppliedCluster } from '../../kube/applied-cluster.js';
+import type { Cluster } from '../../kube/cluster.js';
+import { isDnsLabel } from '../../kube/names.js';
+import { isNamespace, NAMESPACES } from '../../kube/resources.js';
+import { asStored, foldStringData } from '../../kube/stored.js';
+import type { Manifest } from '../../manifests/files.js';
+import type { Gate } from '../../rules/decide.js';
+import { requestFor, type AdmissionRequest } from '../../rules/request.js';
+import type { KubeObject } from '../../runtime/object.js';
+import { quiet } from '../options.js';
+
+type Written = Manifest['object'];
+
+/** What judges manifests that have not been applied. */
+export interface Offline {
+  gate: Gate;
+  cluster: AppliedCluster;
+}
+
+export interface Write {
+  object: Written;
+  /** Given, the write is an UPDATE. */
+  oldObject?: Written | undefined;
+  userInfo: AdmissionRequest['userInfo'];
+}
+
+/** Rules see `base` as if the manifests had been applied to it. Those that name no namespace get `namespace`. */
+export async function setUpOffline(
+  installation: Installation,
+  base: Cluster,
+  manifests: readonly Manifest[],
+  namespace: string,
+): Promise<Offline> {
+  const cluster = new AppliedCluster(base);
+  const objects = manifests.map(({ object }) => object);
+  // Once for the CRDs, which say what is namespaced, and again when every object has its namespace.
+  cluster.apply(objects);
+  await placeIn(namespace, manifests, cluster);
+  cluster.apply(objects);
+  return { gate: buildGate(installation, cluster, quiet).gate, cluster };
+}
+
+export async function placeIn(
+  namespace: string,
+  manifests: readonly Manifest[],
+  cluster: Cluster,
+): Promise<void> {
+  for (const { object, source } of manifests) {
+    const { name, generateName } = object.metadata;
+    if (!name && !generateName) throw source.error(['metadata', 'name'], 'is required');
+    if ((await cluster.resolve(object)).namespaced) object.metadata.namespace ||= namespace;
+  }
+}
+
+/** The request that the API server would send, and a stand-in for its namespace if there is no such namespace. */
+export async function prepare(
+  { gate, cluster }: Offline,
+  { object, oldObject, userInfo }: Write,
+): Promise<{ request: AdmissionRequest; assume: KubeObject | undefined }> {
+  const resource = await cluster.resolve(object);
+  const { name, namespace } = object.metadata;
+  // A Namespace is in scope by the labels that it has, as well as by those that it is given.
+  const live =
+    !oldObject && isNamespace(object) && name ? await cluster.before(resource, { name }) : undefined;
+  const versions = live
+    ? { object: afterApply(live, object), oldObject: live }
+    : { object: asSent(object), oldObject: oldObject && asSent(oldObject) };
+  const request = { ...requestFor(resource, versions, ''), userInfo };
+
+  // Passing whatever names an unknown namespace would let a misspelling through a pipeline.
+  const unknown =
+    resource.namespaced &&
+    namespace !== undefined &&
+    gate.scope.matcher.byName(namespace) !== false &&
+    !(isDnsLabel(namespace) && (await cluster.get(NAMESPACES, { name: namespace })));
+  const assume = unknown
+    ? asStored({ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: namespace } })
+    : undefined;
+  return { request, assume };
+}
+
+function asSent(object: Written): Written {
+  const { labels } = asStored(object).metadata;
+  return foldStringData({ ...object, metadata: { ...object.metadata, ...(labels && { labels }) } });
+}
+
+/** With the groups that the API server adds for `kubectl --as`. */
+export function impersonate(username: string, given: readonly string[] = []): AdmissionRequest['userInfo'] {
+  const home = /^system:serviceaccount:([^:]+):[^:]+$/.exec(username)?.[1];
+  const groups =
+    home && given.length === 0 ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : given;
+  const anonymous = username === 'system:anonymous' || groups.includes('system:unauthenticated');
+  return { username, groups: [...new Set([...groups, `system:${anonymous ? 'un' : ''}authenticated`])] };
+}

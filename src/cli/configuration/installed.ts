@@ -1,0 +1,95 @@
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, dirname, join, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { configFrom } from '../../config/load.js';
+import type { Config, ConfigInput } from '../../config/schema.js';
+import type { Cluster } from '../../kube/cluster.js';
+import { hasStatus } from '../../kube/http.js';
+import { guessResource } from '../../kube/resources.js';
+import { parseDocuments } from '../../manifests/yaml.js';
+import { InputError, messageOf } from '../../runtime/errors.js';
+import type { Instance } from './instances.js';
+
+const CONFIG_MAPS = guessResource({ apiVersion: 'v1', kind: 'ConfigMap' });
+const CONFIG_KEY = 'scopegate.yaml';
+const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
+
+/** The chart's ConfigMap, laid out as the kubelet mounts it. */
+export interface Installed {
+  /** Its modules are those in the ConfigMap. */
+  config: Config;
+  /** Paths of modules that only the replicas have. */
+  imageModules: string[];
+  /** Rewrites the paths in a message to say where the files came from. */
+  relabel(text: string): string;
+}
+
+/** The files exist until `use` has finished. */
+export async function withInstalled<T>(
+  cluster: Cluster,
+  instance: Instance,
+  use: (installed: Installed) => T | Promise<T>,
+): Promise<T> {
+  const { data, binaryData } = await readConfigMap(cluster, instance);
+  const origin = `ConfigMap ${instance.namespace}/${instance.name}`;
+  const root = mkdtempSync(join(tmpdir(), 'scopegate-installed-'));
+  const folder = join(root, 'files');
+  const relabel = (text: string): string => text.replaceAll(folder + sep, `${origin}: `);
+  try {
+    mkdirSync(folder);
+    for (const [key, text] of Object.entries(data)) writeFileSync(join(folder, basename(key)), text);
+    for (const [key, text] of Object.entries(binaryData))
+      writeFileSync(join(folder, basename(key)), text, 'base64');
+    // As in the image, a module may import "scopegate".
+    mkdirSync(join(root, 'node_modules'));
+    symlinkSync(PACKAGE, join(root, 'node_modules', 'scopegate'), 'junction');
+
+    const config = parseConfig(data[CONFIG_KEY] ?? '', folder, instance, origin);
+    // The cluster's text must not choose which of this machine's files are read, or run.
+    const stored = (path: string): boolean => dirname(path) === folder;
+    const files = [...config.policies, ...config.tenants.templates, ...(config.license?.publicKeys ?? [])];
+    const outside = files.find((path) => !stored(path));
+    if (outside) throw new InputError(`${origin} names ${outside}, which it does not hold`);
+    const imageModules = config.modules.filter((path) => !stored(path));
+    return await use({
+      config: { ...config, modules: config.modules.filter(stored) },
+      imageModules,
+      relabel,
+    });
+  } catch (error) {
+    throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
+  } finally {
+    rmSync(root, { recursive: true, force: true });
+  }
+}
+
+type Files = Record<string, string>;
+
+async function readConfigMap(
+  cluster: Cluster,
+  { name, namespace }: Instance,
+): Promise<{ data: Files; binaryData: Files }> {
+  if (!namespace)
+    throw new InputError(`"${name}" has registered nothing; say where it is with --instance NAMESPACE/NAME`);
+  const object = await cluster.get(CONFIG_MAPS, { namespace, name }).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    throw new InputError(`${messageOf(error)}; ask for permission to get that ConfigMap`);
+  });
+  const { data = {}, binaryData = {} } = (object ?? {}) as { data?: Files; binaryData?: Files };
+  if (data[CONFIG_KEY] === undefined) {
+    throw new InputError(
+      `there is no ConfigMap ${namespace}/${name} with a ${CONFIG_KEY}, so the chart did not install "${name}"`,
+    );
+  }
+  return { data, binaryData };
+}
+
+function parseConfig(text: string, folder: string, { namespace }: Instance, origin: string): Config {
+  const [source] = parseDocuments(text, join(folder, CONFIG_KEY));
+  try {
+    return configFrom({ namespace, ...(source?.value as ConfigInput) }, folder);
+  } catch (error) {
+    throw new InputError(`${origin}: ${messageOf(error)}\nis this command older than the installation?`);
+  }
+}

@@ -1,0 +1,56 @@
+import type { Cluster } from '../../kube/cluster.js';
+import { hasStatus } from '../../kube/http.js';
+import { INSTANCE_LABEL } from '../../kube/names.js';
+import { CONFIGURATIONS, type Entry } from '../../registration/entries.js';
+import { InputError, messageOf } from '../../runtime/errors.js';
+import type { KubeObject } from '../../runtime/object.js';
+
+export interface Instance {
+  name: string;
+  /** Unknown while it has registered nothing, unless Helm installed it. */
+  namespace: string | undefined;
+  entries: Entry[];
+}
+
+/**
+ * The instance that `--instance` names, or else the `likely` one, or the only one. It is found by its
+ * webhook configuration, since any tenant could make a ConfigMap that looks like Scopegate's.
+ */
+export async function findInstance(cluster: Cluster, named?: string, likely?: string): Promise<Instance> {
+  const [name, namespace] = named?.split('/').toReversed() ?? [];
+  if (name && namespace) return { name, namespace, entries: [] };
+  const all = await listInstances(cluster);
+  const match = all.find((it) => it.name === (name ?? likely));
+  const found = match ?? (!name && all.length === 1 ? all[0] : undefined);
+  if (found) return found;
+  if (all.length === 0)
+    throw new InputError('Scopegate has no webhook configuration in this cluster; is the context right?');
+  const names = all.map((it) => it.name).join(', ');
+  throw new InputError(
+    name
+      ? `there is no instance "${name}"; this cluster has ${names}`
+      : `this cluster has several instances (${names}); choose one with --instance`,
+  );
+}
+
+async function listInstances(cluster: Cluster): Promise<Instance[]> {
+  const found: Instance[] = [];
+  try {
+    for await (const object of cluster.list(CONFIGURATIONS.validate)) found.push(...instanceOf(object));
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    throw new InputError(`${messageOf(error)}; say where Scopegate is with --instance NAMESPACE/NAME`);
+  }
+  return found;
+}
+
+function instanceOf({ metadata: { name = '', labels, annotations }, webhooks }: KubeObject): Instance[] {
+  if (labels?.[INSTANCE_LABEL] !== name) return [];
+  const entries = (webhooks ?? []) as Entry[];
+  const own = entries.find((entry) => entry.name.startsWith('own.'));
+  const namespace =
+    own?.namespaceSelector.matchExpressions?.[0]?.values?.[0] ??
+    entries[0]?.clientConfig.service?.namespace ??
+    annotations?.['meta.helm.sh/release-namespace'];
+  return [{ name, namespace, entries }];
+}

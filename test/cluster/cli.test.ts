@@ -1,0 +1,212 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { stringify } from 'yaml';
+import { CHART, helm, mount } from '../support/chart.js';
+import { ControlPlane } from '../support/control-plane.js';
+import { eventually } from '../support/eventually.js';
+import { freePort, run } from '../support/processes.js';
+import { Replica, scopegate, writeFiles } from '../support/replica.js';
+import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
+import { tool } from '../support/tools.js';
+
+let plane, replica, mounted, marker;
+const POLICIES = [
+  ...boundPolicy(
+    'no-bad',
+    {
+      expression: '!has(object.data.bad)',
+      messageExpression: "'bad is ' + object.data.bad",
+      reason: 'Invalid',
+    },
+    { rule: { operations: ['CREATE', 'UPDATE'] } },
+  ),
+  ...boundPolicy(
+    'no-odd',
+    { expression: '!has(object.data.odd)', messageExpression: "'odd is ' + object.data.odd" },
+    { action: 'Warn' },
+  ),
+].map((it) => (it.spec.matchConstraints ? { ...it, spec: { ...it.spec, failurePolicy: 'Ignore' } } : it));
+
+const settings = (data, name = 'settings') => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name },
+  data,
+});
+const apply = (object, ...flags) => plane.kubectl(['apply', '-n', 'shop', '-f', '-', ...flags], object);
+const cli = (line, objects = [], kubeconfig = plane.kubeconfig) =>
+  scopegate(line.split(' '), {
+    env: { KUBECONFIG: kubeconfig },
+    input: objects.map((it) => stringify(it)).join('---\n'),
+  });
+const local = (config, files = {}) =>
+  join(writeFiles({ 'scopegate.yaml': config, ...files }), 'scopegate.yaml');
+
+async function install(release, home, values) {
+  const args = ['install', release, CHART, '-n', home, '--create-namespace'];
+  expect(await helm(plane.dir, args, values, plane.kubeconfig)).toMatchObject({ code: 0 });
+}
+
+beforeAll(async () => {
+  plane = await ControlPlane.start();
+  await Promise.all([plane.createNamespace('shop', MANAGED), plane.createNamespace('other')]);
+  await apply(settings({ bad: 'before' }, 'legacy'));
+  const port = await freePort();
+  marker = join(plane.dir, 'module-ran');
+  const module = `
+    import { writeFileSync } from 'node:fs';
+    import { defineValidation } from 'scopegate';
+    writeFileSync(${JSON.stringify(marker)}, '');
+    export default defineValidation({
+      name: 'in-code',
+      for: { apiVersion: 'v1', kind: 'ConfigMap' },
+      validate: ({ object, deny }) => void (object.data?.code && deny('refused in code')),
+    });`;
+  await install('gate', 'platform', {
+    policies: { data: POLICIES.map((it) => stringify(it)).join('---\n') },
+    modules: { extra: module },
+    registration: { url: `https://127.0.0.1:${port}` },
+  });
+  const { data } = await plane.get('/api/v1/namespaces/platform/configmaps/gate-scopegate');
+  const config = { ...JSON.parse(data['scopegate.yaml']), modules: [] };
+  mounted = mount({ data: { ...data, 'scopegate.yaml': JSON.stringify(config) } }, plane.dir);
+  replica = await Replica.start({ config: mounted, kubeconfig: plane.kubeconfig, port });
+  await eventually(async () => (await apply(settings({ bad: 'x' }), '--dry-run=server')).code === 1);
+});
+afterAll(() => Promise.all([replica?.stop(), plane?.stop()]));
+
+describe('kubectl', () => {
+  const FORGED = 'x\r\x1b[2K\u009b\u2028\u202e[forged] y';
+
+  test('apply shows a denial and a warning on one line each', async () => {
+    const { stderr } = await apply(settings({ bad: FORGED, odd: FORGED }));
+    expect(stderr).toContain('Warning: [no-odd] odd is x [2K [forged] y\n');
+    expect(stderr).toContain('[no-bad] bad is x [2K [forged] y\n');
+  });
+
+  test('edit shows the message of a denial whose reason is Invalid', async () => {
+    await apply(settings({ good: 'value' }, 'edited'));
+    const shown = join(plane.dir, 'shown');
+    const editor = plane.write('editor.sh', `cp "$1" ${shown}; sed 's/^  good:/  bad:/' ${shown} > "$1"`);
+    const env = {
+      KUBECONFIG: plane.kubeconfig,
+      KUBE_EDITOR: `sh ${editor}`,
+      TMPDIR: plane.dir,
+      HOME: plane.dir,
+    };
+    expect((await run(tool('kubectl'), ['edit', '-n', 'shop', 'configmap/edited'], { env })).code).toBe(1);
+    expect(readFileSync(shown, 'utf8')).toMatch(/^# .*\[no-bad\] bad is value$/m);
+  });
+});
+
+describe('with no --config', () => {
+  test('explain, audit and check use the installed rules, and run no module', async () => {
+    const results = await Promise.all([
+      cli('explain shop'),
+      cli('audit shop'),
+      cli('check -n shop -', [settings({ bad: 'x' }), namespace('shop')]),
+      cli('check -n other -', [settings({ bad: 'x' })]),
+    ]);
+    expect(results).toMatchObject([
+      { code: 0, stdout: expect.stringMatching(/Managed: +yes[^]*no-bad/) },
+      { code: 1, stdout: expect.stringContaining('bad is before') },
+      { code: 1, stdout: expect.stringContaining('denied [no-bad] bad is x') },
+      { code: 0, stdout: expect.stringContaining('its namespace is not managed') },
+    ]);
+    for (const { stderr } of results)
+      expect(stderr).toContain('the rules of the module "extra" are left out');
+    expect(existsSync(marker)).toBe(false);
+  });
+
+  test('--run-modules runs them', async () => {
+    const { code, stdout, stderr } = await cli('check -n shop --run-modules -', [settings({ code: 'x' })]);
+    expect({ code, stdout }).toEqual({
+      code: 1,
+      stdout: expect.stringContaining('[in-code] refused in code'),
+    });
+    expect(stderr).not.toContain('left out');
+    expect(existsSync(marker)).toBe(true);
+  });
+
+  test('a user who lacks a permission is told the way out', async () => {
+    const tenant = plane.kubeconfigFor(plane.tokens.tenant);
+    const lines = ['explain shop', 'explain shop --instance platform/gate-scopegate'];
+    expect(await Promise.all(lines.map((line) => cli(line, [], tenant)))).toMatchObject([
+      { code: 2, stderr: expect.stringMatching(/forbidden.*--instance NAMESPACE\/NAME\n.*pass --config/) },
+      {
+        code: 2,
+        stderr: expect.stringMatching(/forbidden.*permission to get that ConfigMap\n.*pass --config/),
+      },
+    ]);
+  });
+
+  test("a stored configuration cannot name this machine's files", async () => {
+    const store = (name, config) => apply(settings({ 'scopegate.yaml': JSON.stringify(config) }, name));
+    await Promise.all([store('reads', { policies: [mounted] }), store('runs', { modules: [marker] })]);
+    expect(
+      await Promise.all(
+        ['reads', 'runs'].map((it) => cli(`explain shop --run-modules --instance shop/${it}`)),
+      ),
+    ).toMatchObject([
+      { code: 2, stderr: expect.stringContaining('which it does not hold') },
+      { code: 0, stderr: expect.stringContaining('since only the replicas have it') },
+    ]);
+  });
+});
+
+describe('with --config', () => {
+  const same = {
+    instance: 'gate-scopegate',
+    namespace: 'platform',
+    scope: { namespaceSelector: { matchLabels: MANAGED } },
+  };
+
+  test('it warns of the keys that differ, whatever the files are called', async () => {
+    const files = { 'other-name.yaml': POLICIES.toReversed() };
+    const [alike, wrong] = await Promise.all([
+      cli(`explain shop -o json -c ${local({ ...same, policies: ['other-name.yaml'] }, files)}`),
+      cli(`explain shop -c ${local({ scope: { namespaces: ['other'] } })}`),
+    ]);
+    expect(JSON.parse(alike.stdout).warnings).toEqual([expect.stringMatching(/is running, in: modules$/)]);
+    expect(wrong.stderr).toMatch(/^warning: .* "gate-scopegate" is running, in: .*scope, policies/);
+  });
+
+  test('check stays offline unless a flag names the cluster', async () => {
+    const check = (flags) => cli(`check -c ${mounted} -n other${flags} -`, [settings({ bad: 'x' })]);
+    expect(await Promise.all([check(''), check(' --context local')])).toMatchObject([
+      { code: 1, stderr: expect.not.stringContaining('differs') },
+      { code: 0, stderr: expect.stringContaining('differs') },
+    ]);
+  });
+
+  test('without the ConfigMap, the scope is compared with the registered entries', async () => {
+    await plane.must('DELETE', '/api/v1/namespaces/platform/configmaps/gate-scopegate');
+    const wrong = local({ ...same, scope: { namespaces: ['other'] } });
+    expect(
+      await Promise.all([` -c ${wrong}`, ` -c ${mounted}`, ''].map((it) => cli(`explain shop${it}`))),
+    ).toMatchObject([
+      { code: 0, stderr: expect.stringContaining('is running, in: scope') },
+      { code: 0, stderr: expect.stringMatching(/^note: could not compare/) },
+      {
+        code: 2,
+        stderr: expect.stringMatching(/the chart did not install "gate-scopegate"\n.*pass --config/),
+      },
+    ]);
+  });
+});
+
+test('of several instances, --instance chooses one, even before a replica has run', async () => {
+  await install('second', 'elsewhere', { scope: { namespaces: ['other'] } });
+  const same = local({
+    instance: 'second-scopegate',
+    namespace: 'elsewhere',
+    scope: { namespaces: ['other'] },
+  });
+  const flags = ['', ' --instance second-scopegate', ` -c ${same}`];
+  expect(await Promise.all(flags.map((it) => cli(`explain other${it}`)))).toMatchObject([
+    { code: 2, stderr: expect.stringContaining('several instances (gate-scopegate, second-scopegate)') },
+    { code: 0, stdout: expect.stringMatching(/Managed: +yes/) },
+    { code: 0, stderr: '' },
+  ]);
+});
