@@ -2,9 +2,11 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { on, own } from '../rules/documents.js';
 import { CHART, helm, mount } from '../support/chart.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
+import { licenseSecret, newVendor } from '../support/licenses.js';
 import { freePort, run } from '../support/processes.js';
 import { Replica, scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
@@ -177,6 +179,25 @@ describe('with --config', () => {
     expect(await Promise.all([check(''), check(' --context local')])).toMatchObject([
       { code: 1, stderr: expect.not.stringContaining('differs') },
       { code: 0, stderr: expect.stringContaining('differs') },
+    ]);
+  });
+
+  test("check counts the cluster's licences, and those in the input", async () => {
+    const vendor = newVendor();
+    const secret = licenseSecret('shop', 'licence', await vendor.issue());
+    const config = local(
+      { ...same, policies: ['rule.yaml'], license: { product: 'acme-db', publicKeys: ['key.pem'] } },
+      {
+        'key.pem': vendor.publicKey,
+        'rule.yaml': own('LicenseRule', 'paid', on('v1', 'configmaps'), { feature: 'autoscaling' }),
+      },
+    );
+    const check = async (...more) =>
+      (await cli(`check -c ${config} --context local -n shop -`, [settings({}), ...more])).code;
+    expect(await Promise.all([check(), check(secret)])).toEqual([1, 0]);
+    await apply(secret);
+    expect(await Promise.all([check(), check({ ...secret, stringData: { license: 'spoilt' } })])).toEqual([
+      0, 1,
     ]);
   });
 
