@@ -10,7 +10,7 @@ import { show, type Type } from './typing/type.js';
 export type ResultType = 'bool' | 'bool|dyn' | 'string' | 'string|null' | 'list' | 'any';
 
 export interface Declarations {
-  /** Top-level names in scope: some of object, oldObject, request, namespaceObject, params. */
+  /** Top-level names in scope: some of object, oldObject, request, namespaceObject, params, authorizer. */
   names: readonly string[];
   /** The `variables.x` visible to this expression. Left out, `variables` is undeclared. */
   variables?: ReadonlyMap<string, Program>;

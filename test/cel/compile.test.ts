@@ -11,7 +11,7 @@ test.each([
   ['^params.a == 1', 'the policy needs a paramKind'],
   ["variables.^tem == ''", 'did you mean "team"?'],
   ["request.^userinfo.username == ''", 'did you mean "userInfo"?'],
-  ["^authorizer.path('/').check('get').allowed()", '"authorizer" is unsupported'],
+  ["^authorizer.path('/').check('get').allowed()", '"authorizer" is not available'],
   ['Object^{a: 1} != null', 'message literals'],
   ["'é' + ('a') ^+ 1 == ''", '"+" does not apply to string and int'],
   ["'a'.^startsWith()", 'there is string.startsWith(string)'],

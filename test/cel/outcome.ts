@@ -23,6 +23,7 @@ const resource = { group: 'lab.test', version: 'v1', resource: 'things' };
 const inputs = {
   object: JSON.parse(recorded.objectJson),
   oldObject: null,
+  authorizer: () => ({ allowed: true }),
   request: {
     uid: 'from-the-review',
     kind,

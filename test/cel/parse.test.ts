@@ -34,6 +34,7 @@ test.each([
   ['[1,^,]', 'unexpected ","'],
   ['[1 ^2]', 'expected "]"'],
   ['a.^', 'unexpected end; expected a name'],
+  ['a.^in', 'expected a name'],
   ['a ^& b', 'did you mean "&&"?'],
   ['a ==^\u00a0b', 'character U+00A0'],
   ["a == ^'b\n'", 'not closed'],

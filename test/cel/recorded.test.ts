@@ -10,5 +10,5 @@ test('only these are refused as unsupported though the API server accepts them',
   const declined = [...recorded.probes, ...cases]
     .filter(({ expression, result }) => result !== 'refused' && outcomeOf(expression).result === 'refused')
     .map(({ expression }) => outcomeOf(expression).detail?.split(' is unsupported')[0]);
-  expect(declined).toEqual(['"authorizer"', 'the format clause %e']);
+  expect(declined).toEqual(['the format clause %e']);
 });

@@ -1,4 +1,5 @@
 import { loopVariables } from '../compiler/comprehensions.js';
+import { REQUEST_FIELDS } from '../library/authorizer.js';
 import type { Program } from '../program.js';
 import { childrenOf, type Expr, type ExprOf } from '../syntax/expr.js';
 import { Tracker, type Origins } from './origins.js';
@@ -44,6 +45,9 @@ class Walker {
       case 'name':
         return scope.get(expr.name) ?? this.input(expr);
       case 'select':
+        if (this.program.typeOf(expr).name === 'kubernetes.authorization.ResourceCheck') {
+          this.readRequest(REQUEST_FIELDS.requestResource, expr);
+        }
         return (
           this.variable(expr, scope) ??
           this.step(this.visit(expr.target, scope), { kind: 'field', name: expr.field }, expr)
@@ -91,8 +95,18 @@ class Walker {
   }
 
   /** Any other name is that of a type or a library. */
-  private input({ name, offset }: ExprOf<'name'>): Origins {
-    return this.program.reads.has(name) ? this.tracker.input(name, { program: this.program, offset }) : [];
+  private input(expr: ExprOf<'name'>): Origins {
+    if (!this.program.reads.has(expr.name)) return [];
+    const origins = this.tracker.input(expr.name, { program: this.program, offset: expr.offset });
+    if (expr.name !== 'authorizer') return origins;
+    this.tracker.use(origins, 'value');
+    this.readRequest(REQUEST_FIELDS.authorizer, expr);
+    return [];
+  }
+
+  private readRequest(fields: readonly string[], expr: Expr): void {
+    const request = this.tracker.input('request', { program: this.program, offset: expr.offset });
+    for (const name of fields) this.tracker.use(this.step(request, { kind: 'field', name }, expr), 'value');
   }
 
   private variable({ target, field }: ExprOf<'select'>, scope: Scope): Origins | undefined {

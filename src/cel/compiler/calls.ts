@@ -67,7 +67,7 @@ function qualify(compiler: Compiler, { name, target }: ExprOf<'call'>): { name: 
 }
 
 function unknownFunction(compiler: Compiler, name: string, target: Expr | undefined, offset: number): Error {
-  // A fault in the target comes first, so that `authorizer.group(…)` is refused by its proper name.
+  // A fault in the target comes first, as it may be the cause of this one.
   if (target) compiler.compile(target);
   if (MACROS.includes(name)) return new CelCompileError(`wrong arguments for "${name}"`, offset);
   const why = whyMissing(name);

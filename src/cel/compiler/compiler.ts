@@ -1,4 +1,5 @@
 import { CelCompileError } from '../errors.js';
+import { authorizerOf, requestResourceOf } from '../library/authorizer.js';
 import type { Declarations, Program } from '../program.js';
 import type { Expr, ExprOf } from '../syntax/expr.js';
 import { typeOfInput } from '../typing/inputs.js';
@@ -63,7 +64,7 @@ export class Compiler {
         return this.name(expr);
       case 'select':
       case 'index':
-        return this.typeName(expr) ?? compileAccess(this, expr);
+        return this.typeName(expr) ?? this.authorizer(expr) ?? compileAccess(this, expr);
       case 'list':
         return compileList(this, expr);
       case 'map':
@@ -127,6 +128,8 @@ export class Compiler {
     const local = this.local(name);
     if (local) return { type: local.type, cost: 1, run: () => local.value };
     const { names, variables } = this.declarations;
+    const authorizer = this.authorizer(expr);
+    if (authorizer) return authorizer;
     if (names.includes(name)) {
       this.reads.add(name);
       return { type: typeOfInput(name), cost: 1, run: (frame) => frame.inputs[name] ?? null };
@@ -134,7 +137,7 @@ export class Compiler {
     const type = this.typeName(expr);
     if (type) return type;
     if (name === 'authorizer') {
-      throw new CelCompileError('"authorizer" is unsupported; keep this check in a native policy', offset);
+      throw new CelCompileError('"authorizer" is not available in a messageExpression', offset);
     }
     if (name === 'variables' && variables) {
       throw new CelCompileError('"variables" as a whole is unsupported; write variables.name', offset);
@@ -142,6 +145,17 @@ export class Compiler {
     const known = [...this.locals.map((other) => other.name), ...names, ...(variables ? ['variables'] : [])];
     const advice = name === 'params' ? 'the policy needs a paramKind' : `in scope are ${known.join(', ')}`;
     throw new CelCompileError(unknown('name', name, known, known.length > 0 ? advice : ''), offset);
+  }
+
+  /** To the API server, `authorizer.requestResource` is one name. */
+  private authorizer(expr: Expr): Node | undefined {
+    const name = dottedName(expr);
+    if (name !== 'authorizer' && name !== 'authorizer.requestResource') return undefined;
+    if (this.local('authorizer') || !this.declarations.names.includes('authorizer')) return undefined;
+    this.reads.add('authorizer').add('request');
+    const [type, of] =
+      name === 'authorizer' ? ['Authorizer', authorizerOf] : ['ResourceCheck', requestResourceOf];
+    return { type: named(`kubernetes.authorization.${type}`), cost: 1, run: (frame) => of(frame.inputs) };
   }
 
   private typeName(expr: Expr): Node | undefined {

@@ -39,7 +39,7 @@ const LOWER = 'must consist of lower case alphanumeric characters';
 const ENDS = 'and must start and end with an alphanumeric character';
 const NAME_RULE = `consist of alphanumeric characters, '-', '_' or '.', ${ENDS}`;
 
-const subdomain = shaped(
+export const subdomain = shaped(
   253,
   `${LABEL}(\\.${LABEL})*`,
   `a lowercase RFC 1123 subdomain ${LOWER}, '-' or '.', ${ENDS}`,
@@ -49,7 +49,7 @@ const plainLabel = shaped(63, LABEL, `a lowercase RFC 1123 label ${LOWER} or '-'
   'my-name',
   '123-abc',
 ]);
-const label: Check = (text) =>
+export const label: Check = (text) =>
   text.includes('.') && subdomain(text).length === 0
     ? [...atMost(63, text), 'must not contain dots']
     : plainLabel(text);

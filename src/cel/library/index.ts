@@ -1,3 +1,4 @@
+import { authorizer } from './authorizer.js';
 import { cidr } from './cidr.js';
 import { conversions } from './conversions.js';
 import { format } from './format.js';
@@ -31,6 +32,7 @@ const LIBRARIES = [
   cidr,
   format,
   semver,
+  authorizer,
 ];
 
 const functions = new Map<string, Overload[]>();

@@ -67,7 +67,7 @@ function join(list: unknown[], separator = ''): string {
 // Go's spaces. JavaScript's `trim` differs on U+0085 and U+FEFF.
 const SPACE = /\p{White_Space}/u;
 
-function trim(text: string): string {
+export function trim(text: string): string {
   let start = 0;
   let end = text.length;
   while (start < end && SPACE.test(text.charAt(start))) start++;

@@ -159,7 +159,7 @@ class Parser {
   private message(): Expr | undefined {
     const start = this.token;
     const parts = [this.word().text];
-    while (this.accept('.')) parts.push(this.token.kind === 'word' ? this.next().text : '');
+    while (this.accept('.')) parts.push(this.token.kind === 'word' ? this.word().text : '');
     const { offset } = this.token;
     if (parts.includes('') || !this.accept('{')) {
       this.token = start;
@@ -203,7 +203,8 @@ class Parser {
   }
 
   private word(): Token {
-    if (this.token.kind !== 'word') throw this.unexpected('a name');
+    const { kind, text } = this.token;
+    if (kind !== 'word' || text === 'in' || CONSTANTS.has(text)) throw this.unexpected('a name');
     return this.next();
   }
 

@@ -34,6 +34,9 @@ const FULL_NAMES = new Map([
   ['Format', 'kubernetes.NamedFormat'],
   ['IP', 'net.IP'],
   ['CIDR', 'net.CIDR'],
+  ...['Authorizer', 'PathCheck', 'GroupCheck', 'ResourceCheck', 'Decision'].map(
+    (name) => [name, `kubernetes.authorization.${name}`] as const,
+  ),
 ]);
 
 /** Reads a list of types such as `map<K, list<string>>, int`. */
