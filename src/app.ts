@@ -91,7 +91,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const election =
     api && new Election({ api, name: instance, namespace, identity: name, leaseSeconds, clock, log });
   const lead = api && leaderWork({ installation, api, gate, checker, clock, log }, signal);
-  const snapshots = { current: installation.rules, subscribe() {} };
+  const { snapshots } = gate;
   const registration = await buildRegistration(
     {
       config,
@@ -128,7 +128,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   await listening(ops.listen({ host, port: options.opsPort ?? 8081 }), '--ops-port');
   const opsPort = (ops.server.address() as AddressInfo).port;
   log.info(
-    { host, port, opsPort, rules: installation.rules.all.length, consistency: scope.mode },
+    { host, port, opsPort, rules: snapshots.current.rules.length, consistency: scope.mode },
     'listening',
   );
 
@@ -140,7 +140,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   registration.start();
   if (api) {
     // Only advice, and an API server that cannot be read is reported by the watches.
-    const unserved = unservedResources(installation.rules.all, api).catch(() => []);
+    const unserved = unservedResources(snapshots.current.rules, api).catch(() => []);
     void unserved.then((notices) => notices.forEach((notice) => log.warn(notice)));
   }
 

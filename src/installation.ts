@@ -8,11 +8,11 @@ import { LicenseChecker } from './license/checker.js';
 import { readPublicKeys, type Key } from './license/keys.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
 import { readManifests } from './manifests/files.js';
-import type { Gate } from './rules/decide.js';
-import { readPolicyFiles } from './rules/library-files.js';
-import { compilePolicies } from './rules/policy-files.js';
-import { RuleSet } from './rules/rule-set.js';
-import type { Rule } from './rules/rule.js';
+import type { Gate } from './rules/gate.js';
+import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
+import { readPolicyFiles } from './rules/kinds/library-files.js';
+import { compilePolicies } from './rules/kinds/policy-files.js';
+import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
 import { scopedReader } from './scope/reader.js';
@@ -22,7 +22,7 @@ import { compileTemplates, type Template } from './tenants/templates.js';
 
 /** What code adds to Scopegate. */
 export interface Extensions {
-  rules?: readonly Rule[];
+  rules?: readonly CodeRule[];
   subscribers?: readonly Subscriber[];
   controllers?: readonly Controller[];
 }
@@ -30,7 +30,7 @@ export interface Extensions {
 /** A configuration with every file that it names read and checked. */
 export interface Installation {
   config: Config;
-  rules: RuleSet;
+  snapshot: Snapshot;
   subscribers: Subscriber[];
   controllers: Controller[];
   templates: Template[];
@@ -47,7 +47,7 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   const keys = readPublicKeys(config.license?.publicKeys ?? []);
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
-  rules.push(...code.flatMap((part) => part.rules ?? []));
+  rules.push(...code.flatMap((part) => part.rules ?? []).map(fromCode));
   const subscribers = code.flatMap((part) => part.subscribers ?? []);
   const controllers = code.flatMap((part) => part.controllers ?? []);
 
@@ -69,7 +69,16 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
     config.modules.map((file) => readFileSync(file, 'utf8')),
     rules.map(({ name }) => name),
   ]);
-  return { config, rules: new RuleSet(rules), subscribers, controllers, templates, keys, notices, digest };
+  return {
+    config,
+    snapshot: new Snapshot(rules),
+    subscribers,
+    controllers,
+    templates,
+    keys,
+    notices,
+    digest,
+  };
 }
 
 /** Takes whatever a module exports, alone or in lists, that is a rule, a subscriber or a controller. */
@@ -85,7 +94,7 @@ async function loadModule(file: string): Promise<Extensions> {
   const having = <T>(...methods: string[]): T[] =>
     values.filter((value) => methods.some((method) => typeof value[method] === 'function')) as T[];
   const found = {
-    rules: having<Rule>('evaluate'),
+    rules: having<CodeRule>('evaluate'),
     subscribers: having<Subscriber>('enter', 'leave'),
     controllers: having<Controller>('reconcile'),
   };
@@ -101,19 +110,26 @@ async function loadModule(file: string): Promise<Extensions> {
 
 /** The parts that judge requests against `cluster`. Nothing is read until `start`. */
 export function buildGate(
-  { config, rules, keys }: Installation,
+  { config, snapshot, keys }: Installation,
   cluster: Cluster,
   log: Logger,
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const scope = new Scope(
     config,
     cluster,
-    rules.all.some((rule) => rule.readsNamespace),
+    snapshot.rules.some((rule) => rule.readsNamespace),
   );
   const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
   const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
   return {
-    gate: { instance: config.instance, rules, scope, reader: scopedReader(cluster, scope), license },
+    gate: {
+      instance: config.instance,
+      snapshots: new SnapshotSource(snapshot),
+      scope,
+      reader: scopedReader(cluster, scope),
+      license,
+      authorize: (review, options) => cluster.authorize(review, options),
+    },
     checker,
     start(signal) {
       scope.start(signal);

@@ -1,15 +1,15 @@
 import type { Logger } from 'pino';
+import { auditSubscriber } from './audit/subscriber.js';
 import type { Installation } from './installation.js';
 import type { ApiServer } from './kube/api-server.js';
 import { recorder } from './kube/events.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
 import { podName } from './ops/replica.js';
-import type { Gate } from './rules/decide.js';
+import type { Gate } from './rules/gate.js';
 import type { Clock } from './runtime/clock.js';
 import type { KubeObject } from './runtime/object.js';
 import type { Subscriber } from './tenants/api.js';
-import { auditSubscriber } from './tenants/audit-subscriber.js';
 import { ControllerContext } from './tenants/controller-context.js';
 import { provisioning } from './tenants/provisioning.js';
 import { Tenants } from './tenants/tenants.js';

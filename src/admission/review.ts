@@ -2,8 +2,9 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { isDnsLabel } from '../kube/names.js';
 import type { Decision } from '../rules/decide.js';
+import type { Finding } from '../rules/enforce.js';
 import { isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
-import type { Finding, Reason } from '../rules/rule.js';
+import type { Reason } from '../rules/rule.js';
 import { explainIssue, pathText } from '../runtime/field-errors.js';
 import { oneLine } from '../runtime/text.js';
 

@@ -3,11 +3,12 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { SecureContextOptions } from 'node:tls';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
-import { decide, type Decision, type Gate } from '../rules/decide.js';
-import type { AdmissionRequest } from '../rules/request.js';
+import { decide, type Decision } from '../rules/decide.js';
+import type { Gate } from '../rules/gate.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { ScopeUnknownError } from '../scope/scope.js';
+import { logDecision } from './decision-log.js';
 import { InFlightLimiter } from './in-flight.js';
 import { decodeReview, encodeReview, Refusal } from './review.js';
 
@@ -60,7 +61,7 @@ export class AdmissionServer {
       const handler = (request: ReviewRequest, reply: FastifyReply): Promise<string> =>
         this.handle(phase, request, reply);
       app.post(`/${phase}`, handler);
-      app.post(`/${phase}/:lane(^\\d+$)`, handler);
+      app.post(`/${phase}/:lane(^[-a-z0-9]+$)`, handler);
     }
   }
 
@@ -97,10 +98,10 @@ export class AdmissionServer {
       return await this.limiter.receive(http.raw, async (text) => {
         if (text.length <= BATCHED_CHARS) await endOfTurn();
         const request = decodeReview(text);
-        const lane = http.params.lane === undefined ? undefined : Number(http.params.lane);
+        const trace = log.isLevelEnabled('debug');
         const timeoutMs = timeForRules(http.query.timeout) - (performance.now() - began);
-        result = await decide(gate, phase, request, { lane, timeoutMs });
-        if (result.findings.length + result.failures.length > 0) logDecision(log, request, result);
+        result = await decide(gate, phase, request, { lane: http.params.lane, timeoutMs, trace });
+        logDecision(log, request, result, trace);
         return encodeReview(request.uid, result);
       });
     } catch (error) {
@@ -143,31 +144,4 @@ function endOfTurn(): Promise<void> {
 export function timeForRules(timeout: unknown): number {
   const seconds = typeof timeout === 'string' && /^\d{1,2}s$/.test(timeout) ? parseInt(timeout) : 10;
   return Math.max(seconds * 1000 - 1250, 500);
-}
-
-function logDecision(
-  log: Logger,
-  request: AdmissionRequest,
-  { allowed, findings, failures }: Decision,
-): void {
-  const { uid, operation, namespace, name, subResource, dryRun } = request;
-  const what = {
-    uid,
-    user: request.userInfo.username,
-    operation,
-    kind: request.kind.kind,
-    namespace,
-    name,
-    subResource,
-    dryRun,
-  };
-  // A message can quote the object, so those about Secrets stay out of the log.
-  const quotable = request.resource.resource !== 'secrets';
-  for (const { rule, problem } of failures)
-    log.warn({ ...what, rule, problem: quotable ? problem : undefined }, 'rule failed');
-  const noted = findings.filter(({ action }) => action === (allowed ? 'Audit' : 'Deny'));
-  if (noted.length === 0) return;
-  const rules = [...new Set(noted.map(({ rule }) => rule))];
-  const messages = quotable ? noted.slice(0, 10).map(({ message }) => message.slice(0, 500)) : undefined;
-  log.info({ ...what, rules, messages }, allowed ? 'audited' : 'denied');
 }

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
+import { Auditor } from '../audit/auditor.js';
 import { buildGate } from '../installation.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { unservedResources } from '../rules/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Namespace } from '../scope/namespace.js';
-import { Auditor } from '../tenants/audit.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
 import { examples, namespaceName, quiet } from './options.js';
 import { count, note, outputOption, print, table, type OutputOptions } from './output.js';
@@ -28,7 +28,8 @@ async function run(name: string | undefined, options: ConfigurationOptions & Out
   const preview = namespace !== undefined && !gate.scope.includes(namespace);
   if (preview)
     note(`namespace "${name}" is not managed; this is a preview of what would be found if it were`);
-  if (!options.clusterDir) (await unservedResources(gate.rules.all, cluster)).forEach((text) => note(text));
+  if (!options.clusterDir)
+    (await unservedResources(gate.snapshots.current.rules, cluster)).forEach((text) => note(text));
 
   const progress = (resource: string, judged: number): void => {
     const text = `reading ${resource} (${judged} judged so far)`;

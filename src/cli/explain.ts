@@ -38,7 +38,7 @@ export function addExplain(program: Command): void {
 
 async function run(name: string, options: ConfigurationOptions & OutputOptions): Promise<void> {
   const { installation, cluster, warnings } = await loadConfiguration(options);
-  const { config, rules } = installation;
+  const { config, snapshot } = installation;
   const namespace = (await cluster.get(NAMESPACES, { name })) as Namespace | undefined;
   if (!namespace) throw new InputError(`namespace "${name}" does not exist, so it is not managed`);
   const matcher = new Matcher(config);
@@ -46,7 +46,7 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
   const managed = matcher.matches(name, labels);
   const reason = matcher.reason(name);
   const [because, change] = reason ? BY_NAME[reason] : byLabels(name, matcher.requirements, labels);
-  const applying = managed ? rules.all.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
+  const applying = managed ? snapshot.rules.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
   const condition = conditionOf(namespace, config.instance);
   const tenant = condition && { phase: condition.reason, message: condition.message };
 
@@ -66,12 +66,12 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
   );
 }
 
-function appliesIn({ resources, namespaceSelector = [] }: Rule, labels: Labels): boolean {
+function appliesIn({ match: { resources, namespaceSelector } }: Rule, labels: Labels): boolean {
   return resources.some(({ scope }) => scope !== 'Cluster') && meetsAll(namespaceSelector, labels);
 }
 
-function summarize({ name, phase, resources }: Rule): { name: string; phase: string; resources: string[] } {
-  return { name, phase, resources: [...new Set(resources.flatMap((entry) => entry.resources))] };
+function summarize({ name, phase, match }: Rule): { name: string; phase: string; resources: string[] } {
+  return { name, phase, resources: [...new Set(match.resources.flatMap((entry) => entry.resources))] };
 }
 
 export function byLabels(

@@ -23,13 +23,13 @@ export function addRegistration(program: Command): void {
 }
 
 async function run(options: OutputOptions & { config: string; caFile?: string }): Promise<void> {
-  const { config, rules } = (await loadConfiguration(options, { preferOffline: true })).installation;
+  const { config, snapshot } = (await loadConfiguration(options, { preferOffline: true })).installation;
   const cas = options.caFile ? readCas(options.caFile) : undefined;
   // Teams that keep these in git leave `registration` out, so that the server writes nothing.
   const registration =
     config.registration ?? registrationSchema.parse({ service: { name: config.instance } });
   const items = (['validate', 'mutate'] as const).flatMap((phase) => {
-    const webhooks = entriesFor(config, registration, rules, phase).map((entry) =>
+    const webhooks = entriesFor(config, registration, snapshot, phase).map((entry) =>
       cas ? withCas(entry, cas) : entry,
     );
     return webhooks.length > 0 || phase === 'validate'

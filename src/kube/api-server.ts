@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import { AccessUnknownError, type AccessDecision, type AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';
@@ -14,6 +15,13 @@ export interface WriteOptions extends ReadOptions {
 interface ResourceList {
   resources: { name: string; kind: string; namespaced: boolean; verbs: string[] }[];
 }
+
+const ACCESS_REVIEWS: Resource = {
+  apiVersion: 'authorization.k8s.io/v1',
+  kind: 'SubjectAccessReview',
+  plural: 'subjectaccessreviews',
+  namespaced: false,
+};
 
 /** The real cluster. Unlike a folder, it can be written to. */
 export class ApiServer implements Cluster {
@@ -66,6 +74,14 @@ export class ApiServer implements Cluster {
 
   async *list(resource: Resource, query: Query = {}, options?: ReadOptions): AsyncIterable<KubeObject> {
     for await (const page of pages(this.http, resource, query, options)) yield* page.items;
+  }
+
+  async authorize(spec: AccessReview, options?: ReadOptions): Promise<AccessDecision> {
+    try {
+      return (await this.create(ACCESS_REVIEWS, { metadata: {}, spec }, options)).status as AccessDecision;
+    } catch (error) {
+      throw new AccessUnknownError(`cannot ask the authorizer: ${messageOf(error)}`);
+    }
   }
 
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {

@@ -2,7 +2,8 @@ import type { Manifest } from '../manifests/files.js';
 import { InputError } from '../runtime/errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Cluster, Query } from './cluster.js';
+import type { AccessDecision, AccessReview } from './access.js';
+import type { Cluster, Query, ReadOptions } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
 import { StaticCluster } from './static-cluster.js';
@@ -43,6 +44,10 @@ export class AppliedCluster implements Cluster {
     const object = this.read.get(key) ?? this.base.get(resource, name);
     this.read.set(key, object);
     return object;
+  }
+
+  authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision> {
+    return this.base.authorize(review, options);
   }
 
   async get(resource: Resource, name: ObjectName): Promise<KubeObject | undefined> {

@@ -1,4 +1,5 @@
 import type { KubeObject } from '../runtime/object.js';
+import type { AccessDecision, AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
 import type { Requirement } from './selector.js';
@@ -29,6 +30,8 @@ export interface Cluster {
   /** Undefined when there is no such object. */
   get(resource: Resource, name: ObjectName, options?: ReadOptions): Promise<KubeObject | undefined>;
   list(resource: Resource, query?: Query, options?: ReadOptions): AsyncIterable<KubeObject>;
+  /** Rejects with AccessUnknownError. */
+  authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
   /** Keeps `cache` equal to what `query` selects, until `signal` aborts. */
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void;
 }

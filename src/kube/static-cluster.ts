@@ -1,5 +1,6 @@
 import type { Manifest } from '../manifests/files.js';
 import type { KubeObject } from '../runtime/object.js';
+import { AccessUnknownError } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
@@ -68,6 +69,10 @@ export class StaticCluster implements Cluster {
 
   async *list(resource: Resource, query: Query = {}): AsyncIterable<KubeObject> {
     yield* this.select(resource, query);
+  }
+
+  async authorize(): Promise<never> {
+    throw new AccessUnknownError('what the authorizer would answer cannot be known without a cluster');
   }
 
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {

@@ -37,7 +37,11 @@ export class Metrics {
     'rule',
     'action',
   ]);
-  private readonly failures = this.counter('rule_failures_total', 'Rules that threw or overran.', ['rule']);
+  private readonly failures = this.counter(
+    'rule_failures_total',
+    'Errors in rules, whatever their failure policy.',
+    ['rule'],
+  );
   private readonly duration = new Histogram({
     name: 'scopegate_review_duration_seconds',
     help: 'From the first byte of a review to its answer.',
@@ -58,7 +62,8 @@ export class Metrics {
     this.duration.observe({ webhook }, seconds);
     if (typeof result === 'number') return;
     for (const { rule, action } of result.findings) this.violations.inc({ rule, action });
-    for (const { rule } of result.failures) this.failures.inc({ rule });
+    for (const { rule, outcome } of result.results)
+      if (outcome === 'error') this.failures.inc({ rule: rule.name });
   }
 
   /** Everything else is read from the replica's own state at each scrape. */

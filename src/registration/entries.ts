@@ -3,8 +3,8 @@ import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
 import type { Resource } from '../kube/resources.js';
 import { negate, type LabelSelector, type Requirement } from '../kube/selector.js';
 import type { ResourceRule } from '../rules/resources.js';
-import type { RuleSet } from '../rules/rule-set.js';
-import type { FailurePolicy, Phase, Rule } from '../rules/rule.js';
+import type { FailurePolicy, Phase } from '../rules/rule.js';
+import type { Snapshot } from '../rules/snapshot.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Matcher } from '../scope/matcher.js';
 
@@ -86,9 +86,9 @@ export function partition(config: Config, registration: Registration): Part[] {
   ];
 }
 
-function resourceRules(rules: readonly Rule[], scope: Part['scope']): ResourceRule[] {
+function resourceRules(rules: readonly ResourceRule[], scope: Part['scope']): ResourceRule[] {
   const distinct = new Map<string, ResourceRule>();
-  for (const rule of rules.flatMap(({ resources }) => resources)) {
+  for (const rule of rules) {
     if (![scope, '*'].includes(rule.scope ?? '*')) continue;
     // One resource a rule, since the API server refuses a list in which a wildcard covers another item.
     for (const resource of rule.resources) {
@@ -110,21 +110,20 @@ function resourceRules(rules: readonly Rule[], scope: Part['scope']): ResourceRu
 export function entriesFor(
   config: Config,
   registration: Registration,
-  rules: RuleSet,
+  snapshot: Snapshot,
   phase: Phase,
 ): Entry[] {
   const { instance, namespace } = config;
   const { url, service } = registration;
-  const lanes = rules.lanes[phase];
-  return lanes.flatMap((lane, index) => {
-    const path = lanes.length > 1 ? `/${phase}/${index}` : `/${phase}`;
+  return snapshot.lanes(phase).flatMap((lane) => {
+    const path = lane.name ? `/${phase}/${lane.name}` : `/${phase}`;
     const entries = partition(config, registration).map(
       ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
-        name: `${name}${index > 0 ? `.lane-${index}` : ''}.${instance}.scopegate.dev`,
+        name: `${name}${lane.name ? `.${lane.name}` : ''}.${instance}.scopegate.dev`,
         clientConfig: service
           ? { service: { ...service, namespace, path } }
           : { url: url?.replace(/\/+$/, '') + path },
-        rules: resourceRules(lane, scope),
+        rules: resourceRules(lane.resources, scope),
         namespaceSelector: selector(requirements),
         // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
         objectSelector: selector(

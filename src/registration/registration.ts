@@ -2,8 +2,8 @@ import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Leadership } from '../kube/lease.js';
-import type { RuleSet } from '../rules/rule-set.js';
-import { Notifier, type Changes } from '../runtime/changes.js';
+import type { SnapshotSource } from '../rules/snapshot.js';
+import { Notifier } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { CertificateManager } from './certificate-manager.js';
 import type { Material } from './certificates.js';
@@ -13,7 +13,7 @@ import { folderStore, secretStore } from './stores.js';
 
 export interface RegistrationOptions {
   config: Config;
-  snapshots: Changes & { readonly current: RuleSet };
+  snapshots: SnapshotSource;
   /** Both are left out for a cluster folder. */
   api: ApiServer | undefined;
   election: Leadership | undefined;

@@ -1,7 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { INSTANCE_LABEL } from '../kube/names.js';
 import type { KubeObject } from '../runtime/object.js';
-import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
+import { isClusterScoped, isNamespaceRequest, isSecretRequest, type AdmissionRequest } from './request.js';
+
+/** Why no rule may judge the request, if none may. */
+export function exemption(
+  request: AdmissionRequest,
+  instance: string,
+  namespace: string,
+): string | undefined {
+  if (keepsScopegateRunning(request, instance, namespace)) return 'exempt: Scopegate needs this write to run';
+  if (onlyRemovesFinalizers(request)) return 'exempt: the update only removes finalizers during deletion';
+  return undefined;
+}
 
 /** What Scopegate needs in order to run and upgrade. It holds in its own namespace, and for the chart's RBAC. */
 export function keepsScopegateRunning(
@@ -21,8 +32,7 @@ export function keepsScopegateRunning(
   }
   if (request.namespace !== namespace) return false;
   if (request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`) return true;
-  const isSecret = request.resource.group === '' && request.resource.resource === 'secrets';
-  return labelled || (isSecret && subject?.type === 'helm.sh/release.v1');
+  return labelled || (isSecretRequest(request) && subject?.type === 'helm.sh/release.v1');
 }
 
 /** Refusing such an update would leave the object undeletable for ever. */

@@ -1,5 +1,11 @@
 import { z } from 'zod';
-import { meetsAll, requirementsOf, selectorSchema, type Requirement } from '../kube/selector.js';
+import {
+  meetsAll,
+  requirementsOf,
+  selectorSchema,
+  selectorText,
+  type Requirement,
+} from '../kube/selector.js';
 import type { KubeObject } from '../runtime/object.js';
 import { isNamespaceRequest, type AdmissionRequest } from './request.js';
 import { covers, coversAnyVersion, resourceRuleSchema, type ResourceRule } from './resources.js';
@@ -28,33 +34,64 @@ export const matchConstraintsSchema = matchResourcesSchema.extend({
 
 export type MatchResources = z.infer<typeof matchResourcesSchema>;
 
-export interface Match {
-  namespaceSelector: Requirement[];
-  objectSelector: Requirement[];
-  request(request: AdmissionRequest): boolean;
-  namespace(request: AdmissionRequest, namespaceObject: KubeObject | undefined): boolean;
+/** Something that the request alone must meet. */
+export interface Test {
+  holds(request: AdmissionRequest): boolean;
+  /** For the trace. */
+  otherwise: string;
 }
 
-/** A policy's `matchConstraints`, narrowed by its binding's `matchResources`. */
-export function compileMatch(constraints: MatchResources, binding?: MatchResources): Match {
-  const tests = [...requestTests(constraints, true), ...(binding ? requestTests(binding, false) : [])];
-  const required = [constraints, binding].flatMap((match) => requirementsOf(match?.namespaceSelector));
+/** Which requests a rule is for. */
+export interface Match {
+  /** What the API server must send. */
+  readonly resources: readonly ResourceRule[];
+  /** A policy's `matchConstraints`, and then its binding's `matchResources`. */
+  readonly constraints: readonly MatchResources[];
+  readonly namespaceSelector: readonly Requirement[];
+  readonly objectSelector: readonly Requirement[];
+  readonly tests: readonly Test[];
+}
+
+export function compileMatch(own: MatchResources, binding?: MatchResources, further: Test[] = []): Match {
+  const constraints = binding ? [own, binding] : [own];
   return {
-    namespaceSelector: required,
-    objectSelector: [constraints, binding].flatMap((match) => requirementsOf(match?.objectSelector)),
-    request: (request) => tests.every((test) => test(request)),
-    namespace(request, namespaceObject) {
-      if (required.length === 0) return true;
-      if (!isNamespaceRequest(request))
-        return !request.namespace || meetsAll(required, namespaceObject?.metadata.labels);
-      const subject = request.subResource ? request.oldObject : request.object;
-      return meetsAll(required, (subject ?? request.oldObject ?? request.object)?.metadata?.labels);
-    },
+    resources: own.resourceRules,
+    constraints,
+    namespaceSelector: constraints.flatMap((match) => requirementsOf(match.namespaceSelector)),
+    objectSelector: constraints.flatMap((match) => requirementsOf(match.objectSelector)),
+    tests: [...testsOf(own, 'its'), ...(binding ? testsOf(binding, "its binding's") : []), ...further],
   };
 }
 
-/** `indexed` says that the index has already compared `resourceRules` with the request as it arrived. */
-function requestTests(match: MatchResources, indexed: boolean): ((request: AdmissionRequest) => boolean)[] {
+/** Why the rule is not for this request, as far as the request alone can tell. */
+export function mismatch(match: Match, request: AdmissionRequest): string | undefined {
+  if (match.resources.some((entry) => covers(entry, request))) return unmetTest(match, request);
+  const { group, version, resource } = request.resource;
+  const name = `${resource}${group && `.${group}`}${request.subResource ? `/${request.subResource}` : ''}`;
+  return `its resourceRules do not cover ${request.operation} of ${name} in ${version}`;
+}
+
+/** The same, for a request that its resources are known to cover. */
+export const unmetTest = ({ tests }: Match, request: AdmissionRequest): string | undefined =>
+  tests.find((test) => !test.holds(request))?.otherwise;
+
+export function namespaceMismatch(
+  { namespaceSelector: required }: Match,
+  request: AdmissionRequest,
+  namespaceObject: KubeObject | undefined,
+): string | undefined {
+  if (required.length === 0) return undefined;
+  const itself = isNamespaceRequest(request);
+  if (!itself && !request.namespace) return undefined;
+  const { object, oldObject } = request;
+  const subject = itself
+    ? ((request.subResource ? oldObject : object) ?? oldObject ?? object)
+    : namespaceObject;
+  if (meetsAll(required, subject?.metadata?.labels)) return undefined;
+  return `the namespace does not match its namespaceSelector ${selectorText(required)}`;
+}
+
+function testsOf(match: MatchResources, whose: 'its' | "its binding's"): Test[] {
   const { resourceRules, excludeResourceRules } = match;
   const exact = match.matchPolicy === 'Exact';
   const hits = (rule: ResourceRule, request: AdmissionRequest): boolean => {
@@ -65,19 +102,30 @@ function requestTests(match: MatchResources, indexed: boolean): ((request: Admis
     return isConvertible(request.resource.group) ? coversAnyVersion(rule, request) : covers(rule, request);
   };
 
-  const tests: ((request: AdmissionRequest) => boolean)[] = [];
-  if (excludeResourceRules.length > 0)
-    tests.push((request) => !excludeResourceRules.some((rule) => hits(rule, request)));
-  if (
-    indexed ? exact || resourceRules.some((rule) => rule.resourceNames?.length) : resourceRules.length > 0
-  ) {
-    tests.push((request) => resourceRules.some((rule) => hits(rule, request)));
+  const tests: Test[] = [];
+  if (excludeResourceRules.length > 0) {
+    tests.push({
+      holds: (request) => !excludeResourceRules.some((rule) => hits(rule, request)),
+      otherwise: `${whose} excludeResourceRules cover the request`,
+    });
+  }
+  // The snapshot's index has compared the rule's own resources with the request as it arrived.
+  const indexed = whose === 'its' && !exact && !resourceRules.some((rule) => rule.resourceNames?.length);
+  if (!indexed && resourceRules.length > 0) {
+    tests.push({
+      holds: (request) => resourceRules.some((rule) => hits(rule, request)),
+      otherwise: `${whose} resourceRules do not cover the request's resource, name or version`,
+    });
   }
   const required = requirementsOf(match.objectSelector);
   if (required.length > 0) {
-    tests.push(({ object, oldObject }) =>
-      [object, oldObject].some((subject) => subject?.metadata && meetsAll(required, subject.metadata.labels)),
-    );
+    tests.push({
+      holds: ({ object, oldObject }) =>
+        [object, oldObject].some(
+          (subject) => subject?.metadata && meetsAll(required, subject.metadata.labels),
+        ),
+      otherwise: `the object does not match ${whose} objectSelector ${selectorText(required)}`,
+    });
   }
   return tests;
 }

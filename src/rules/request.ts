@@ -1,3 +1,4 @@
+import type { UserInfo } from '../kube/access.js';
 import { isNamespace, splitApiVersion, type Resource } from '../kube/resources.js';
 import type { KubeObject } from '../runtime/object.js';
 
@@ -20,7 +21,7 @@ export interface AdmissionRequest {
   name?: string;
   namespace?: string;
   operation: Operation;
-  userInfo: { username?: string; uid?: string; groups?: string[]; extra?: Record<string, string[]> };
+  userInfo: UserInfo;
   /** Null for DELETE. For CONNECT it holds the options, and has no metadata. */
   object?: Partial<KubeObject> | null;
   oldObject?: Partial<KubeObject> | null;
@@ -31,6 +32,9 @@ export interface AdmissionRequest {
 export const isNamespaceRequest = ({ resource }: AdmissionRequest): boolean =>
   resource.resource === 'namespaces' && resource.group === '';
 
+export const isSecretRequest = ({ resource }: AdmissionRequest): boolean =>
+  resource.resource === 'secrets' && resource.group === '';
+
 /** A request for a Namespace carries that Namespace's name as its `namespace`. */
 export const isClusterScoped = (request: AdmissionRequest): boolean =>
   !request.namespace || isNamespaceRequest(request);
@@ -39,7 +43,7 @@ export const isClusterScoped = (request: AdmissionRequest): boolean =>
 export function requestFor(
   resource: Resource,
   { object, oldObject }: { object?: KubeObject | undefined; oldObject?: KubeObject | undefined },
-  username: string,
+  user: UserInfo,
 ): AdmissionRequest {
   const { name, namespace } = (object ?? oldObject)?.metadata ?? {};
   const kind = { ...splitApiVersion(resource.apiVersion), kind: resource.kind };
@@ -59,7 +63,7 @@ export function requestFor(
     name,
     namespace: resource.namespaced ? namespace : home,
     operation,
-    userInfo: { username, groups: ['system:authenticated'] },
+    userInfo: { groups: ['system:authenticated'], ...user },
     object: object ?? null,
     oldObject: oldObject ?? null,
     dryRun: false,

@@ -1,10 +1,11 @@
-import type { Kind } from '../kube/resources.js';
-import type { Requirement } from '../kube/selector.js';
-import type { License } from '../license/license.js';
+import type { Program } from '../cel/index.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { ScopedReader } from '../scope/reader.js';
+import type { Context } from './context.js';
+import type { CodeRule } from './kinds/code-rule.js';
+import type { Match } from './match.js';
 import type { AdmissionRequest } from './request.js';
-import type { ResourceRule } from './resources.js';
+import type { Resolver } from './resolve.js';
+import type { Verdict } from './result.js';
 
 export type Phase = 'validate' | 'mutate';
 export type Action = 'Deny' | 'Warn' | 'Audit';
@@ -12,52 +13,46 @@ export type FailurePolicy = 'Fail' | 'Ignore';
 export const REASONS = ['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge'] as const;
 export type Reason = (typeof REASONS)[number];
 
-export interface Finding {
-  rule: string;
-  action: Action;
-  message: string;
-  reason?: Reason | undefined;
-  /** The namespace that a refused reference points into. */
-  target?: string;
-}
+export type RuleKind =
+  'ValidatingAdmissionPolicy' | 'MutationRule' | 'ReferenceRule' | 'LicenseRule' | 'code';
 
-export interface Outcome {
-  findings?: Finding[];
-  /** For the API server's audit log. */
-  annotations?: [key: string, value: string][];
-  /** From a mutating rule: the object as it should be. The request's own is never edited. */
-  object?: Partial<KubeObject>;
-}
-
-export interface RuleInput {
-  request: AdmissionRequest;
-  /** Present for a rule that `readsNamespace`, unless the object is cluster-scoped. */
-  namespaceObject: KubeObject | undefined;
-  reader: ScopedReader;
-  license: License;
-  readonly timeLeftMs: number;
-  /** Aborts when the rule's time is up. */
-  readonly signal: AbortSignal;
-}
-
-/** Every kind of policy, and every rule written in code, comes down to this. */
+/** A policy with one of its bindings, a scopegate.dev rule, or a rule in code. */
 export interface Rule {
   readonly name: string;
+  readonly binding?: string | undefined;
+  readonly kind: RuleKind;
+  /** What the user's program gave, for a rule in code. */
+  readonly code?: CodeRule | undefined;
   readonly phase: Phase;
-  /** What the API server must send. */
-  readonly resources: readonly ResourceRule[];
-  /** Settles the request when `evaluate` throws or overruns. */
-  readonly failurePolicy: FailurePolicy;
+  /** Of everything that it was made from. */
+  readonly digest: string;
+  readonly match: Match;
+  /** Whether the Namespace's content must be at hand before it runs. */
   readonly readsNamespace: boolean;
-  /** Narrows the rule to some of the managed namespaces. `evaluate` applies it; this is for showing. */
-  readonly namespaceSelector?: readonly Requirement[];
-  /** What the old or the new object's labels must meet. `applies` checks it; this is for the index. */
-  readonly objectSelector?: readonly Requirement[];
-  /** Whether it follows references into other namespaces. */
-  readonly followsReferences?: boolean;
-  /** The kind that `resources` was derived from, if it was. */
-  readonly kind?: Kind;
-  /** Whatever the request alone can rule out, so that it costs no read. */
-  applies(request: AdmissionRequest): boolean;
-  evaluate(input: RuleInput): Outcome | undefined | Promise<Outcome | undefined>;
+  /** The rule runs once for each of them. Throws where the API server would fail to configure the binding. */
+  readonly params?: ((request: AdmissionRequest, resolver: Resolver) => readonly KubeObject[]) | undefined;
+  readonly conditions: readonly Condition[];
+  readonly steps: readonly Step[];
+  /** What a failed step leads to. */
+  readonly actions: readonly Action[];
+  readonly failurePolicy: FailurePolicy;
 }
+
+export interface Condition {
+  readonly name: string;
+  readonly program: Program;
+}
+
+/** One validation, audit annotation or mutation. */
+export interface Step {
+  readonly kind: 'validation' | 'annotation' | 'mutation';
+  /** Where it stands in its rule, such as `validations[1]`. */
+  readonly name: string;
+  /** The expression, where that alone decides the outcome. */
+  readonly program?: Program | undefined;
+  /** May be run again from its start, if the context had to wait. Only users' code makes a promise. */
+  run(context: Context): readonly Verdict[] | Promise<readonly Verdict[]>;
+}
+
+/** Whether the rule must behave as it would inside the API server. */
+export const isUpstream = (kind: RuleKind): boolean => kind.endsWith('AdmissionPolicy');

@@ -8,11 +8,11 @@ const UNLISTABLE = /^bindings$|reviews$/;
 
 /** A rule for a resource that does not exist is never called, and the API server would not say so. */
 export async function unservedResources(rules: readonly Rule[], cluster: Cluster): Promise<string[]> {
-  const groups = rules.flatMap(({ resources }) => resources.flatMap(({ apiGroups }) => apiGroups));
+  const groups = rules.flatMap(({ match }) => match.resources.flatMap(({ apiGroups }) => apiGroups));
   if (groups.length === 0) return [];
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
   const notices = rules.flatMap((rule) =>
-    rule.resources.flatMap((entry) => {
+    rule.match.resources.flatMap((entry) => {
       const { apiGroups } = entry;
       const inGroups = (apiVersion: string): boolean => listed(apiGroups, splitApiVersion(apiVersion).group);
       if (unread.some(({ what }) => inGroups(what))) return [];
@@ -29,7 +29,8 @@ export async function unservedResources(rules: readonly Rule[], cluster: Cluster
   return [...new Set(notices)];
 }
 
-function advice({ kind }: Rule, name: string, served: readonly Resource[]): string {
+function advice({ code }: Rule, name: string, served: readonly Resource[]): string {
+  const kind = code?.kind;
   const meant = served.find((it) => it.kind.toLowerCase() === (kind?.kind.toLowerCase() ?? name));
   if (!meant) return 'check the spelling and the group, or install its CRD';
   return kind ? `set for.plural to "${meant.plural}"` : `did you mean "${meant.plural}"?`;

@@ -3,12 +3,21 @@ export class InputError extends Error {
   override name = 'InputError';
 }
 
+/** Users' code can throw anything, even what has no text. */
 export function messageOf(error: unknown): string {
+  try {
+    return String(textOf(error));
+  } catch {
+    return 'a value that is not an error was thrown';
+  }
+}
+
+function textOf(error: unknown): unknown {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   // JSON.parse quotes its input, which may have come from a Secret.
   if (error instanceof SyntaxError && error.message.endsWith('is not valid JSON'))
     return 'some text is not valid JSON';
-  return error instanceof Error ? error.message : String(error);
+  return error instanceof Error ? error.message : error;
 }
 
 const FILE_PROBLEMS: Record<string, string> = {

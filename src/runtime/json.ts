@@ -16,3 +16,17 @@ export function setOwn(object: object, key: string, value: unknown): void {
 
 export const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+
+/** A deep copy of parsed JSON. Several times faster than structuredClone, and no depth overflows the stack. */
+export function copyJson<T>(value: T): T {
+  const root = { value };
+  const pending: JsonObject[] = [root];
+  for (let node = pending.pop(); node; node = pending.pop()) {
+    for (const key of Object.keys(node)) {
+      const child = node[key];
+      if (typeof child !== 'object' || child === null) continue;
+      pending.push((node[key] = Array.isArray(child) ? child.slice() : { ...child }) as JsonObject);
+    }
+  }
+  return root.value;
+}

@@ -21,12 +21,18 @@ export interface ListOptions {
   selector?: LabelSelector | undefined;
 }
 
-/** Reads objects as if unmanaged namespaces did not exist. It cannot write. */
+/**
+ * Reads objects as if unmanaged namespaces did not exist. It cannot write.
+ * `T` is the caller's word for the content, and is not checked. The plain signatures let a stand-in do without it.
+ */
 export interface ScopedReader {
   /** Rejects with NotFoundError. */
+  get<T = unknown>(reference: Kind & ObjectName): Promise<KubeObject & T>;
   get(reference: Kind & ObjectName): Promise<KubeObject>;
   /** Like `get`, with undefined for NotFound. */
+  find<T = unknown>(reference: Kind & ObjectName): Promise<(KubeObject & T) | undefined>;
   find(reference: Kind & ObjectName): Promise<KubeObject | undefined>;
+  list<T = unknown>(kind: Kind, options?: ListOptions): Promise<(KubeObject & T)[]>;
   list(kind: Kind, options?: ListOptions): Promise<KubeObject[]>;
   /** Whether the namespace exists and is managed. */
   inScope(namespace: string): Promise<boolean>;
@@ -44,7 +50,7 @@ export function scopedReader(
   };
 
   const reader: ScopedReader = {
-    async find(reference) {
+    async find(reference: Kind & ObjectName) {
       const resource = await cluster.resolve(reference);
       if (resource.namespaced && !reference.namespace) {
         throw new TypeError(`${reference.kind} is namespaced, so reading one takes a namespace`);
@@ -53,13 +59,13 @@ export function scopedReader(
       return cluster.get(resource, reference, options);
     },
 
-    async get(reference) {
+    async get(reference: Kind & ObjectName) {
       const object = await reader.find(reference);
       if (!object) throw new NotFoundError(`${reference.kind} ${JSON.stringify(keyOf(reference))} not found`);
       return object;
     },
 
-    async list(kind, { namespace, selector } = {}) {
+    async list(kind: Kind, { namespace, selector }: ListOptions = {}) {
       const resource = await cluster.resolve(kind);
       if (resource.namespaced && namespace !== undefined && !(await visible(resource, { namespace })))
         return [];

@@ -92,6 +92,13 @@ export class Scope {
     return isDnsLabel(name) ? this.checkLive(name, byName, asker) : UNMANAGED;
   }
 
+  /** The whole Namespace, which the cache may not hold. */
+  content(name: string): Promise<Namespace | undefined> {
+    return this.readLive.reader(name).catch((error: unknown) => {
+      throw new ScopeUnknownError(`cannot read namespace "${name}": ${messageOf(error)}`);
+    });
+  }
+
   private async checkLive(name: string, byName: true | undefined, asker: Asker): Promise<Membership> {
     try {
       const namespace = await this.readLive[asker](name);

@@ -129,7 +129,7 @@ test('files given by --set-file keep every byte, and load', async () => {
   const objects = await render({}, `--set-file=policies.123=${dir}/awkward,policies.true=${dir}/wide`);
   const config = configOf(objects);
   expect(config.policies.map((file) => readFileSync(file))).toEqual([Buffer.from(awkward), wide]);
-  expect((await loadInstallation(config)).rules.all).toHaveLength(2);
+  expect((await loadInstallation(config)).snapshot.rules).toHaveLength(2);
 });
 
 test('a change to any file or setting rolls the pods, and a change of scale does not', async () => {

@@ -71,7 +71,7 @@ const install = async (...args) => create(licenseSecret(...args));
 
 /** 'allowed' with any warnings, or the denial. */
 async function verdict(replica, objects = { object: gated() }) {
-  const request = requestFor(CONFIG_MAPS, objects, 'tenant');
+  const request = requestFor(CONFIG_MAPS, objects, { username: 'tenant' });
   const { body } = await replica.post('/validate', {
     apiVersion: 'admission.k8s.io/v1',
     kind: 'AdmissionReview',

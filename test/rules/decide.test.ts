@@ -7,8 +7,9 @@ import { guessResource } from '../../src/kube/resources.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { NO_LICENSE } from '../../src/license/license.js';
 import { decide } from '../../src/rules/decide.js';
+import { fromCode } from '../../src/rules/kinds/code-rule.js';
 import { requestFor } from '../../src/rules/request.js';
-import { RuleSet } from '../../src/rules/rule-set.js';
+import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
 import { scopedReader } from '../../src/scope/reader.js';
 import { Scope } from '../../src/scope/scope.js';
 import { binding, load, on, own, policy } from './documents.js';
@@ -30,12 +31,14 @@ function judge(rules, objects, timeoutMs?: number) {
   const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster, true);
   const gate = {
     instance: 'scopegate',
-    rules: new RuleSet(rules),
+    snapshots: new SnapshotSource(new Snapshot(rules.map((rule) => (rule.steps ? rule : fromCode(rule))))),
     scope,
     reader: scopedReader(cluster, scope),
     license: NO_LICENSE,
   };
-  return decide(gate, rules[0].phase, requestFor(guessResource(THING), objects, 'ann'), { timeoutMs });
+  return decide(gate, rules[0].phase, requestFor(guessResource(THING), objects, { username: 'ann' }), {
+    timeoutMs,
+  });
 }
 
 describe('a rule in code', () => {
@@ -89,7 +92,7 @@ describe('a rule in code', () => {
       const rules = [mutation(broken, { failurePolicy }), mutation(({ object }) => (object.spec.next = 1))];
       expect(await judge(rules, { object: thing() })).toMatchObject({
         allowed: failurePolicy === 'Ignore',
-        failures: [{ rule: 'code', problem: 'broken' }],
+        results: [{ outcome: 'error', message: 'broken' }, { outcome: 'pass' }],
         patch: [{ path: '/spec/next' }],
       });
     },
@@ -106,7 +109,10 @@ describe('a rule in code', () => {
       const decision = await judge([hangs, other], { object: thing() }, 100);
       expect(decision).toMatchObject({
         allowed: failurePolicy === 'Ignore',
-        failures: [{ rule: 'code', problem: expect.stringContaining('took longer than') }],
+        results: [
+          { outcome: 'error', message: expect.stringContaining('took longer than') },
+          { outcome: 'fail' },
+        ],
       });
       expect(decision.findings.at(-1)).toMatchObject({ rule: 'other', message: 'ran' });
       expect(signal?.aborted).toBe(true);

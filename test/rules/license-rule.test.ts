@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
-import { parseManifests } from '../../src/manifests/files.js';
 import { decide } from '../../src/rules/decide.js';
-import { licenseRule } from '../../src/rules/license-rule.js';
-import { RuleSet } from '../../src/rules/rule-set.js';
+import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
 import { namespace, review } from '../support/reviews.js';
+import { loadText } from './documents.js';
 
 const RULE = `
 apiVersion: scopegate.dev/v1
@@ -15,9 +14,9 @@ spec:
 `;
 
 test('a licence check that hangs refuses new use, but not an object that had the feature', async () => {
-  const rules = new RuleSet([licenseRule(parseManifests(RULE, 'f')[0].source)]);
+  const snapshots = new SnapshotSource(new Snapshot(loadText(RULE).rules));
   const license = { check: () => new Promise(() => {}) };
-  const gate = { instance: 'scopegate', rules, scope: { matcher: {} }, license };
+  const gate = { instance: 'scopegate', snapshots, scope: { matcher: {} }, license };
   const judge = (request) =>
     decide(gate, 'validate', request, { timeoutMs: 1000, assume: namespace('shop') });
   const { request } = review('shop');

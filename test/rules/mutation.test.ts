@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { testRule } from '../../src/index.js';
 import { diff } from '../../src/rules/patch.js';
+import { testCompiled } from '../../src/rules/test-rule.js';
 import { load, on, own } from './documents.js';
 
 const options = { seed: 5, numRuns: 500 };
@@ -53,13 +53,13 @@ test('a MutationRule makes one step, with any missing parents, and none on reinv
   const property = fc.asyncProperty(document, path, fc.boolean(), async (spec, keys, overwrite) => {
     const pointer = `/spec/${keys.map(jsonPatch.escapePathComponent).join('/')}`;
     const rule = onPods({ path: pointer, value: "'new'", overwrite });
-    const { allowed, denials, patch } = await testRule(rule, { object: pod(spec) });
+    const { allowed, denials, patch } = await testCompiled(rule, { object: pod(spec) });
     if (!allowed) return void expect(denials[0]).toMatch(/in the path meets/);
     const result = apply(pod(spec), patch);
     const old = keys.reduce((node, name) => node?.[name], spec);
     expect(jsonPatch.getValueByPointer(result, pointer)).toEqual(overwrite ? 'new' : (old ?? 'new'));
     expect(patch.length).toBeLessThanOrEqual(1);
-    expect((await testRule(rule, { object: result })).patch).toEqual([]);
+    expect((await testCompiled(rule, { object: result })).patch).toEqual([]);
     patched += patch.length;
   });
   await fc.assert(property, { ...options, numRuns: 200 });
@@ -75,7 +75,7 @@ test('* fills in each item that lacks the field, and makes up no list', async ()
     { path: '/spec/hostname', value: 'object.spec.?absent' },
   );
   const containers = [{ name: 'a', resources: { limits: { cpu: '2' } } }, { name: 'b' }];
-  expect((await testRule(rule, { object: pod({ containers }) })).patch).toEqual([
+  expect((await testCompiled(rule, { object: pod({ containers }) })).patch).toEqual([
     { op: 'add', path: '/spec/containers/1/resources', value: { limits: { cpu: '1' } } },
   ]);
 });
@@ -83,7 +83,7 @@ test('* fills in each item that lacks the field, and makes up no list', async ()
 test('__proto__ and constructor are ordinary keys', async () => {
   const paths = ['/spec/__proto__/polluted', '/spec/constructor', '/spec/had/__proto__'];
   const rule = onPods(...paths.map((path) => ({ path, value: "'x'" })));
-  const { patch } = await testRule(rule, { object: pod(JSON.parse('{"had":{"__proto__":"kept"}}')) });
+  const { patch } = await testCompiled(rule, { object: pod(JSON.parse('{"had":{"__proto__":"kept"}}')) });
   expect(patch).toEqual([
     { op: 'add', path: '/spec/__proto__', value: { polluted: 'x' } },
     { op: 'add', path: '/spec/constructor', value: 'x' },
@@ -111,7 +111,7 @@ test('an update patches only what the API server lets change in a Pod or a Job',
   );
   const images = (...list) => pod({ containers: list.map((image, i) => ({ name: `c${i}`, image })) });
   expect(
-    (await testRule(rule, { object: images('same', 'new'), oldObject: images('same', 'old') })).patch,
+    (await testCompiled(rule, { object: images('same', 'new'), oldObject: images('same', 'old') })).patch,
   ).toEqual([labelled, { op: 'replace', path: '/spec/containers/1/image', value: 'pinned' }]);
 
   const job = { ...pod({ template: { spec: {} } }), apiVersion: 'batch/v1', kind: 'Job' };
@@ -119,7 +119,7 @@ test('an update patches only what the API server lets change in a Pod or a Job',
     path: '/spec/template/spec/hostname',
     value: "'h'",
   });
-  expect((await testRule(onJobs, { object: job, oldObject: job })).patch).toEqual([labelled]);
+  expect((await testCompiled(onJobs, { object: job, oldObject: job })).patch).toEqual([labelled]);
 });
 
 test('only the ephemeral container being added is patched', async () => {
@@ -128,7 +128,7 @@ test('only the ephemeral container being added is patched', async () => {
     value: 'true',
   });
   const having = (...names) => pod({ ephemeralContainers: names.map((name) => ({ name })) });
-  expect((await testRule(rule, { object: having('a', 'b'), oldObject: having('a') })).patch).toEqual([
+  expect((await testCompiled(rule, { object: having('a', 'b'), oldObject: having('a') })).patch).toEqual([
     { op: 'add', path: '/spec/ephemeralContainers/1/tty', value: true },
   ]);
 });

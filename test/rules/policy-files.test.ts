@@ -2,9 +2,9 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { testRule } from '../../src/index.js';
-import { readPolicyFiles } from '../../src/rules/library-files.js';
-import { RuleSet } from '../../src/rules/rule-set.js';
+import { readPolicyFiles } from '../../src/rules/kinds/library-files.js';
+import { Snapshot } from '../../src/rules/snapshot.js';
+import { testCompiled } from '../../src/rules/test-rule.js';
 import { InputError } from '../../src/runtime/errors.js';
 import { writeFiles } from '../support/replica.js';
 import { ROOT } from '../support/tools.js';
@@ -66,7 +66,8 @@ const quota = (v, namespace?: string) => ({
 test('params with no namespace stand in wherever there are none of that name', async () => {
   const [rule] = load(usesQuota, bound, quota('general'), quota('local', 'a')).rules;
   const denials = async (namespace) =>
-    (await testRule(rule!, { object: { apiVersion: 'v1', kind: 'Pod', metadata: { namespace } } })).denials;
+    (await testCompiled(rule!, { object: { apiVersion: 'v1', kind: 'Pod', metadata: { namespace } } }))
+      .denials;
   expect([await denials('a'), await denials('b')]).toEqual([['local a'], ['general b']]);
 });
 
@@ -102,7 +103,7 @@ test('rules share a lane unless one would keep the other from its version', () =
       policy(`p${i}`, { matchConstraints: { resourceRules }, validations: [{ expression: 'true' }] }),
       binding(`p${i}`),
     ]);
-    return new RuleSet(load(...documents).rules).lanes.validate.length;
+    return new Snapshot(load(...documents).rules).lanes('validate').length;
   };
   const [v1, v2] = [on('lab.test/v1', 'things'), on('lab.test/v2', 'things')];
   expect(lanes([v1], [v1], [on('lab.test/v2', 'others')], [on('v1', 'pods')], [on('*/*', 'pods')])).toBe(1);

@@ -7,7 +7,10 @@ export function nearMisses(rules: readonly Rule[], request: AdmissionRequest): s
   const notes: string[] = [];
   const { kind, version } = request.kind;
   const { group, resource } = request.resource;
-  for (const { name, resources } of rules) {
+  for (const {
+    name,
+    match: { resources },
+  } of rules) {
     if (resources.some((entry) => covers(entry, request))) continue;
     const skipped = `rule "${name}" was not applied to ${kind}`;
     if (resources.some((entry) => coversAnyVersion(entry, request))) {

@@ -5,7 +5,7 @@ import { isDnsLabel } from '../../kube/names.js';
 import { isNamespace, NAMESPACES } from '../../kube/resources.js';
 import { asStored, foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
-import type { Gate } from '../../rules/decide.js';
+import type { Gate } from '../../rules/gate.js';
 import { requestFor, type AdmissionRequest } from '../../rules/request.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { quiet } from '../options.js';
@@ -66,7 +66,7 @@ export async function prepare(
   const versions = live
     ? { object: afterApply(live, object), oldObject: live }
     : { object: asSent(object), oldObject: oldObject && asSent(oldObject) };
-  const request = { ...requestFor(resource, versions, ''), userInfo };
+  const request = requestFor(resource, versions, userInfo);
 
   // Passing whatever names an unknown namespace would let a misspelling through a pipeline.
   const unknown =

@@ -36,7 +36,7 @@ export async function judge(
     if (object.kind === 'Secret' && object.metadata.labels?.[LICENSE_LABEL])
       notes.add(`the licence in "${namespace}" does not count until that Namespace is given, and managed`);
   }
-  for (const text of nearMisses(gate.rules.all, request)) notes.add(text);
+  for (const text of nearMisses(gate.snapshots.current.rules, request)) notes.add(text);
 
   const mutation = await decide(gate, 'mutate', request, { assume });
   const mutated = { ...request, object: mutation.object ?? request.object };

@@ -1,17 +1,16 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
-import { LicenseUnknownError } from '../license/license.js';
-import { decide, type Decision, type Gate } from '../rules/decide.js';
-import { requestFor } from '../rules/request.js';
-import { listed, namesResource } from '../rules/resources.js';
-import type { Finding, Rule } from '../rules/rule.js';
-import { TimeoutError } from '../runtime/clock.js';
+import { admit } from '../rules/admit.js';
+import type { Decision } from '../rules/decide.js';
+import { enforce, type Finding } from '../rules/enforce.js';
+import type { Gate } from '../rules/gate.js';
+import { listed, namesResource, type ResourceRule } from '../rules/resources.js';
+import { isUndecided } from '../rules/result.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { ScopeUnknownError } from '../scope/scope.js';
 
-const AUDIT_USER = 'system:scopegate:audit';
+const AUDIT_USER = { username: 'system:scopegate:audit' };
 const REDISCOVER_MS = 10_000;
 
 export interface Report {
@@ -27,13 +26,13 @@ export interface AuditOptions {
 }
 
 interface Targets {
-  targets: { resource: Resource; lane: number }[];
+  targets: { resource: Resource; lane: string | undefined }[];
   unread: Unread[];
 }
 
-function judgesCreationOf(rule: Rule, { apiVersion, plural }: Resource): boolean {
+function judgesCreationOf(entries: readonly ResourceRule[], { apiVersion, plural }: Resource): boolean {
   const resource = { ...splitApiVersion(apiVersion), resource: plural };
-  return rule.resources.some(
+  return entries.some(
     (entry) =>
       listed(entry.operations, 'CREATE') &&
       listed(entry.apiVersions, resource.version) &&
@@ -41,18 +40,13 @@ function judgesCreationOf(rule: Rule, { apiVersion, plural }: Resource): boolean
   );
 }
 
-/** These say nothing about the object. */
-const UNDECIDED = [LicenseUnknownError, ScopeUnknownError, TimeoutError];
-
 function addTo(report: Report, object: KubeObject, decision: Decision): void {
-  const undecided = decision.failures.filter(({ error }) => UNDECIDED.some((type) => error instanceof type));
-  for (const { rule, problem } of undecided) {
-    const what = `what rule ${rule} needs`;
+  for (const { rule, message: problem = '' } of decision.results.filter(isUndecided)) {
+    const what = `what rule ${rule.name} needs`;
     if (!report.unread.some((other) => other.what === what)) report.unread.push({ what, problem });
   }
-  const findings = decision.findings
-    .filter(({ rule }) => !undecided.some((failure) => failure.rule === rule))
-    // A rule's message can quote the object, and more people read Events and reports than Secrets.
+  const findings = enforce(decision.results.filter((result) => !isUndecided(result)))
+    .findings// A rule's message can quote the object, and more people read Events and reports than Secrets.
     .map((finding) =>
       object.kind === 'Secret' ? { ...finding, message: 'message withheld for a Secret' } : finding,
     );
@@ -83,10 +77,13 @@ export class Auditor {
           signal?.throwIfAborted();
           const { name, namespace: home = '', uid, deletionTimestamp } = object.metadata;
           if (deletionTimestamp || !(namespace || this.gate.scope.seemsManaged(home))) continue;
-          const request = requestFor(resource, { object }, AUDIT_USER);
           // Naming the namespace saves a live read of it for each object.
           const assume = namespace ?? this.gate.scope.cache.get(home);
-          const decision = await decide(this.gate, 'validate', request, { lane, assume });
+          const decision = await admit(
+            this.gate,
+            { resource, object, user: AUDIT_USER },
+            { lane, assume, asStored: true },
+          );
           if (++report.judged % 500 === 0) progress?.(resourceName(resource), report.judged);
           const { apiVersion, kind } = resource;
           addTo(report, { apiVersion, kind, metadata: { name, namespace: home, uid } }, decision);
@@ -112,17 +109,16 @@ export class Auditor {
 
   /** Each resource is read in the first version that a lane's rules name. */
   private async discover(): Promise<Targets> {
-    const { rules } = this.gate;
-    const groups = rules.of('validate').flatMap((rule) => rule.resources.flatMap((entry) => entry.apiGroups));
+    const lanes = this.gate.snapshots.current.lanes('validate');
+    const groups = lanes.flatMap((lane) => lane.resources.flatMap((entry) => entry.apiGroups));
     if (groups.length === 0) return { targets: [], unread: [] };
     const { resources, unread } = await this.cluster.discover((group) => listed(groups, group));
     const targets = new Map<string, Targets['targets'][number]>();
-    for (const [lane, members] of rules.lanes.validate.entries()) {
+    for (const { name: lane, resources: entries } of lanes) {
       // Reporting on Events would make more Events.
       for (const resource of resources.filter(({ namespaced, kind }) => namespaced && kind !== 'Event')) {
         const key = `${lane} ${resourceName(resource)}`;
-        if (!targets.has(key) && members.some((rule) => judgesCreationOf(rule, resource)))
-          targets.set(key, { resource, lane });
+        if (!targets.has(key) && judgesCreationOf(entries, resource)) targets.set(key, { resource, lane });
       }
     }
     return { targets: [...targets.values()], unread };

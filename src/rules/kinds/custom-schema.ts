@@ -1,4 +1,4 @@
-import { getOwn, isObject, type JsonObject } from '../runtime/json.js';
+import { getOwn, isObject, type JsonObject } from '../../runtime/json.js';
 
 const HEADER = ['apiVersion', 'kind', 'metadata'];
 

@@ -1,11 +1,16 @@
 import type { z } from 'zod';
-import { guessResource, splitApiVersion, type Kind } from '../kube/resources.js';
-import type { License } from '../license/license.js';
-import { pathText } from '../runtime/field-errors.js';
-import type { KubeObject } from '../runtime/object.js';
-import type { ScopedReader } from '../scope/reader.js';
-import type { AdmissionRequest, Operation } from './request.js';
-import type { FailurePolicy, Finding, Phase, Rule, RuleInput } from './rule.js';
+import { AccessUnknownError } from '../../kube/access.js';
+import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.js';
+import { requirementsOf, selectorSchema, type LabelSelector, type Requirement } from '../../kube/selector.js';
+import type { License } from '../../license/license.js';
+import { pathText } from '../../runtime/field-errors.js';
+import { copyJson } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { ScopedReader } from '../../scope/reader.js';
+import type { Finding } from '../enforce.js';
+import type { AdmissionRequest, Operation } from '../request.js';
+import type { FailurePolicy, Phase } from '../rule.js';
+import type { Authorizer, CodeRule, RuleInput } from './code-rule.js';
 
 export interface RuleOptions<T> {
   /** Shown in denials, logs and metrics. */
@@ -14,6 +19,10 @@ export interface RuleOptions<T> {
   for: Kind & { plural?: string; subresource?: string };
   /** Default: CREATE and UPDATE. */
   operations?: Operation[];
+  /** Narrows the rule to some of the managed namespaces. */
+  namespaceSelector?: LabelSelector;
+  /** Narrows it to objects whose old or new labels match. */
+  objectSelector?: LabelSelector;
   /** Checks the object and gives it its type. The rule still gets the object as it was sent. */
   schema?: z.ZodType<unknown, T>;
   /** What a throw or an overrun means for the request. Default: Fail. */
@@ -26,6 +35,9 @@ export interface RuleContext<T> {
   /** As stored. It may predate the schema, so it is not checked against it. */
   oldObject: (KubeObject & T) | undefined;
   request: AdmissionRequest;
+  /** Undefined for a cluster-scoped object. It is read on first use, and the rule then starts again. */
+  readonly namespaceObject: KubeObject | undefined;
+  authorizer: Authorizer;
   reader: ScopedReader;
   license: License;
   /** Aborts when the rule's time is up. */
@@ -37,16 +49,20 @@ export interface RuleContext<T> {
 
 type Body<T> = (context: RuleContext<T>) => void | Promise<void>;
 
-export function defineValidation<T = unknown>(options: RuleOptions<T> & { validate: Body<T> }): Rule {
+const NO_AUTHORIZER: Authorizer = {
+  check: () => Promise.reject(new AccessUnknownError('the rule was given no authorizer')),
+};
+
+export function defineValidation<T = unknown>(options: RuleOptions<T> & { validate: Body<T> }): CodeRule {
   return codeRule('validate', options, options.validate);
 }
 
 /** `object` is a draft: edit it, and Scopegate makes the patch. Running twice must change nothing more. */
-export function defineMutation<T = unknown>(options: RuleOptions<T> & { mutate: Body<T> }): Rule {
+export function defineMutation<T = unknown>(options: RuleOptions<T> & { mutate: Body<T> }): CodeRule {
   return codeRule('mutate', options, options.mutate);
 }
 
-function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Rule {
+function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): CodeRule {
   const { name, schema, for: target, operations = ['CREATE', 'UPDATE'] } = options;
   if (!name || !target?.apiVersion || !target.kind || typeof body !== 'function' || operations.length === 0) {
     throw new TypeError(
@@ -58,12 +74,15 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Rule
     .filter(Boolean)
     .join('/');
 
-  async function run({
-    request,
-    reader,
-    license,
-    signal,
-  }: RuleInput): Promise<{ findings: Finding[]; object: KubeObject }> {
+  function requirements(key: 'namespaceSelector' | 'objectSelector'): Requirement[] {
+    const { data, error } = selectorSchema.optional().safeParse(options[key]);
+    const [issue] = error?.issues ?? [];
+    if (issue) throw new TypeError(`rule "${name}": ${pathText([key, ...issue.path])}: ${issue.message}`);
+    return requirementsOf(data);
+  }
+
+  async function run(input: RuleInput): Promise<{ findings: Finding[]; object: KubeObject }> {
+    const { request, reader, license, signal, authorizer = NO_AUTHORIZER } = input;
     const sent = (request.object ?? request.oldObject) as KubeObject & T;
     const findings: Finding[] = [];
     const deny = (message: string): void =>
@@ -74,9 +93,22 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Rule
     for (const { path, message } of issues) deny(`${pathText(path)}: ${message}`);
     if (issues.length > 0) return { findings, object: sent };
 
-    const object = phase === 'mutate' ? structuredClone(sent) : sent;
+    const object = phase === 'mutate' ? copyJson(sent) : sent;
     const oldObject = (request.oldObject ?? undefined) as (KubeObject & T) | undefined;
-    await body({ object, oldObject, request, reader, license, signal, deny, warn });
+    await body({
+      object,
+      oldObject,
+      request,
+      reader,
+      license,
+      authorizer,
+      signal,
+      deny,
+      warn,
+      get namespaceObject() {
+        return input.namespaceObject;
+      },
+    });
     // Through JSON, as the API server will see it: no undefined, no Date, and no later edits.
     return {
       findings,
@@ -91,6 +123,8 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Rule
     resources: [{ apiGroups: [group], apiVersions: [version], operations, resources: [resource] }],
     failurePolicy: options.failurePolicy ?? 'Fail',
     readsNamespace: false,
+    namespaceSelector: requirements('namespaceSelector'),
+    objectSelector: requirements('objectSelector'),
     applies: () => true,
     evaluate: run,
   };

@@ -1,14 +1,17 @@
 import type { Cluster } from '../kube/cluster.js';
-import type { Gate } from '../rules/decide.js';
-import { RuleSet } from '../rules/rule-set.js';
-import type { Subscriber, Tenant, WorkContext } from './api.js';
-import { Auditor, type Report } from './audit.js';
+import type { Gate } from '../rules/gate.js';
+import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
+import type { Subscriber, Tenant, WorkContext } from '../tenants/api.js';
+import { Auditor, type Report } from './auditor.js';
 
 /** Audits a namespace when it enters, and what refers into it when it leaves. */
 export function auditSubscriber(gate: Gate, cluster: Cluster): Subscriber {
   const everything = new Auditor(gate, cluster);
+  const referring = gate.snapshots.current.rules.filter(
+    ({ kind, code }) => kind === 'ReferenceRule' || code?.followsReferences,
+  );
   const references = new Auditor(
-    { ...gate, rules: new RuleSet(gate.rules.all.filter((rule) => rule.followsReferences)) },
+    { ...gate, snapshots: new SnapshotSource(new Snapshot(referring)) },
     cluster,
   );
   return {

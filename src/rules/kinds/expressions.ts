@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { Activation, CelCompileError, compile, type Program, type ResultType } from '../cel/index.js';
-import type { Source } from '../manifests/source.js';
-import { InputError, messageOf } from '../runtime/errors.js';
-import type { Path } from '../runtime/field-errors.js';
-import { matchConstraintsSchema } from './match.js';
-import type { RuleInput } from './rule.js';
+import { CelCompileError, compile, type Program, type ResultType } from '../../cel/index.js';
+import type { Source } from '../../manifests/source.js';
+import { InputError } from '../../runtime/errors.js';
+import type { Path } from '../../runtime/field-errors.js';
+import { matchConstraintsSchema } from '../match.js';
+import type { Condition } from '../rule.js';
 
 export const expression = z.string().regex(/\S/, 'must not be empty');
 
@@ -43,9 +43,9 @@ export function documentSchema<T extends z.ZodType>(
 export class Expressions {
   /** Whether anything compiled so far reads `namespaceObject`. */
   readsNamespace = false;
+  readonly conditions: Condition[];
   private readonly names = ['object', 'oldObject', 'request', 'namespaceObject'];
   private readonly variables = new Map<string, Program>();
-  private readonly conditions: Program[];
   /** The API server wants a condition to be a bool by its type. Our own kinds check the value instead. */
   private readonly native: boolean;
 
@@ -62,13 +62,10 @@ export class Expressions {
         this.program(['variables', index, 'expression'], 'any', new Map(this.variables)),
       );
     });
-    this.conditions = spec.matchConditions.map((_, index) =>
-      this.compile(['matchConditions', index, 'expression'], 'bool'),
-    );
-  }
-
-  get hasConditions(): boolean {
-    return this.conditions.length > 0;
+    this.conditions = spec.matchConditions.map(({ name }, index) => ({
+      name,
+      program: this.compile(['matchConditions', index, 'expression'], 'bool'),
+    }));
   }
 
   /** Compiles the expression at `path` under `spec`. */
@@ -82,20 +79,6 @@ export class Expressions {
     return program;
   }
 
-  /** One false condition outweighs any number that fail. */
-  conditionsHold(activation: Activation): boolean {
-    let failure: unknown;
-    for (const condition of this.conditions) {
-      try {
-        if (!holds(activation, condition)) return false;
-      } catch (error) {
-        failure ??= error;
-      }
-    }
-    if (failure) throw failure;
-    return true;
-  }
-
   private program(path: Path, result: ResultType, variables: ReadonlyMap<string, Program>): Program {
     const at = ['spec', ...path];
     const text = String(this.source.child(at).value);
@@ -107,32 +90,4 @@ export class Expressions {
       throw new InputError(`${this.source.placeInText(at, error.offset)}: ${error.message}${hint}`);
     }
   }
-}
-
-export function activate(
-  { request, namespaceObject }: Pick<RuleInput, 'request' | 'namespaceObject'>,
-  params: unknown = null,
-): Activation {
-  const { object = null, oldObject = null } = request;
-  return new Activation({ object, oldObject, request, namespaceObject: namespaceObject ?? null, params });
-}
-
-const oneLine = (text: string): string => text.trim().replace(/\s+/g, ' ');
-
-/** Evaluates, naming the expression in any error. */
-export function evaluate(activation: Activation, program: Program): unknown {
-  try {
-    return activation.evaluate(program);
-  } catch (error) {
-    throw new Error(`expression '${oneLine(program.source)}' resulted in error: ${messageOf(error)}`, {
-      cause: error,
-    });
-  }
-}
-
-export function holds(activation: Activation, program: Program): boolean {
-  const value = evaluate(activation, program);
-  if (typeof value !== 'boolean')
-    throw new Error(`expression '${oneLine(program.source)}' did not give a bool`);
-  return value;
 }

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseManifests } from '../../src/manifests/files.js';
-import { compilePolicies } from '../../src/rules/policy-files.js';
-import { RuleSet } from '../../src/rules/rule-set.js';
+import { compilePolicies } from '../../src/rules/kinds/policy-files.js';
+import { mismatch } from '../../src/rules/match.js';
+import { Snapshot } from '../../src/rules/snapshot.js';
 import { boundPolicy, review } from '../support/reviews.js';
 
 test('the index finds the rules that a scan finds, in the same order', () => {
@@ -21,13 +22,13 @@ test('the index finds the rules that a scan finds, in the same order', () => {
   const { rules } = compilePolicies(
     parseManifests(documents.map((it) => JSON.stringify(it)).join('\n---\n'), 'f'),
   );
-  const set = new RuleSet(rules);
+  const set = new Snapshot(rules);
   const object = fc.option(fc.record({ metadata: fc.record({ labels: fc.dictionary(key, value) }) }));
   const property = fc.property(object, object, (after, before) => {
     const { request } = review('shop', {}, { object: after, oldObject: before });
     const names = (found) => found.map(({ name }) => name);
     expect(names(set.matching('validate', request))).toEqual(
-      names(rules.filter((rule) => rule.applies(request))),
+      names(rules.filter((rule) => !mismatch(rule.match, request))),
     );
   });
   fc.assert(property, { seed: 1, numRuns: 300 });

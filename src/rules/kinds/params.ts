@@ -1,11 +1,13 @@
 import { z } from 'zod';
-import { guessResource, keyOf, splitApiVersion, type Kind } from '../kube/resources.js';
-import { meetsAll, requirementsOf, selectorSchema } from '../kube/selector.js';
-import { foldStringData } from '../kube/stored.js';
-import type { Manifest } from '../manifests/files.js';
-import type { KubeObject } from '../runtime/object.js';
+import { guessResource, keyOf, splitApiVersion, type Kind } from '../../kube/resources.js';
+import { meetsAll, requirementsOf, selectorSchema } from '../../kube/selector.js';
+import { foldStringData } from '../../kube/stored.js';
+import type { Manifest } from '../../manifests/files.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { AdmissionRequest } from '../request.js';
 import { conform } from './custom-schema.js';
-import type { AdmissionRequest } from './request.js';
+
+export const paramKindSchema = z.strictObject({ apiVersion: z.string().min(1), kind: z.string().min(1) });
 
 export const paramRefSchema = z
   .strictObject({

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { toJson } from '../cel/index.js';
-import type { Source } from '../manifests/source.js';
-import { getOwn, isObject } from '../runtime/json.js';
-import type { KubeObject } from '../runtime/object.js';
-import { commonSpec, documentSchema, evaluate, expression, Expressions } from './expressions.js';
-import { ownKind } from './own-kind.js';
-import type { Rule } from './rule.js';
+import { toJson } from '../../cel/index.js';
+import type { Source } from '../../manifests/source.js';
+import { getOwn, isObject } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { Step } from '../rule.js';
+import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import type { Policy } from './policy.js';
 
 const pointer = z
   .string()
@@ -22,10 +22,10 @@ const pointer = z
 const mutation = z.strictObject({ path: pointer, value: expression, overwrite: z.boolean().default(false) });
 const schema = documentSchema(commonSpec.extend({ mutations: z.array(mutation).min(1) }));
 
-export function mutationRule(source: Source): Rule {
-  const document = source.parse(schema);
-  const expressions = new Expressions(source, document.spec);
-  const mutations = document.spec.mutations.map(({ path, overwrite }, index) => ({
+export function mutationRule(source: Source): Policy {
+  const { metadata, spec } = source.parse(schema);
+  const expressions = new Expressions(source, spec);
+  const mutations = spec.mutations.map(({ path, overwrite }, index) => ({
     keys: path
       .split('/')
       .slice(1)
@@ -34,19 +34,18 @@ export function mutationRule(source: Source): Rule {
     program: expressions.compile(['mutations', index, 'value'], 'any'),
   }));
 
-  return ownKind(document, 'mutate', expressions, ({ request }, activation) => {
-    let object: unknown = request.object;
+  const run: Step['run'] = (context) => {
+    let object: unknown = context.request.object;
     for (const { keys, overwrite, program } of mutations) {
       // Evaluated only where it is needed, so that a default that cannot be worked out fails no object that has the field.
-      let computed: { value: unknown } | undefined;
-      object = update(object, keys, (current) => {
-        if (!overwrite && current != null) return current;
-        computed ??= { value: toJson(evaluate(activation, program)) };
-        return computed.value ?? current;
-      });
+      object = update(object, keys, (current) =>
+        !overwrite && current != null ? current : (toJson(context.evaluate(program)) ?? current),
+      );
     }
-    return { object: object as KubeObject };
-  });
+    return [{ outcome: 'pass', object: object as KubeObject }];
+  };
+  const steps: Step[] = [{ kind: 'mutation', name: 'mutations', run }];
+  return { kind: 'MutationRule', name: metadata.name, source, spec, expressions, steps };
 }
 
 /** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. */

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
-import { manifestFiles, parseManifests, type Manifest } from '../manifests/files.js';
-import { readText } from '../runtime/text.js';
+import { manifestFiles, parseManifests, type Manifest } from '../../manifests/files.js';
+import { readText } from '../../runtime/text.js';
 
 /** What policy libraries keep beside their policies, and is no Kubernetes object: tests.json, say. */
 const TOOLING = /^(?:kustomization\.ya?ml|(?:tests?|patch)\.json)$/;

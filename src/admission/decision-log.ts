@@ -1,0 +1,34 @@
+import type { Logger } from 'pino';
+import type { Decision } from '../rules/decide.js';
+import { isSecretRequest, type AdmissionRequest } from '../rules/request.js';
+import { errorsIn } from '../rules/result.js';
+import { traceOf } from '../rules/trace.js';
+
+const MAX_MESSAGES = 10;
+const MAX_LENGTH = 500;
+
+/** Logs errors, denials and audited violations; with `trace`, what every rule made of the request. */
+export function logDecision(
+  log: Logger,
+  request: AdmissionRequest,
+  decision: Decision,
+  trace: boolean,
+): void {
+  const { allowed, findings, results } = decision;
+  const errors = errorsIn(results);
+  if (!trace && findings.length + errors.length === 0) return;
+  const { uid, operation, namespace, name, subResource, dryRun } = request;
+  const user = request.userInfo.username;
+  const what = { uid, user, operation, kind: request.kind.kind, namespace, name, subResource, dryRun };
+  if (trace) log.debug({ ...what, allowed, trace: traceOf(results, request) }, 'reviewed');
+
+  // A message can quote the object, so those about Secrets stay out of the log.
+  const quotable = !isSecretRequest(request);
+  for (const [rule, problem] of new Map(errors.map(({ rule, message }) => [rule.name, message])))
+    log.warn({ ...what, rule, problem: quotable ? problem : undefined }, 'rule failed');
+  const noted = findings.filter(({ action }) => action === (allowed ? 'Audit' : 'Deny'));
+  if (noted.length === 0) return;
+  const rules = [...new Set(noted.map(({ rule }) => rule))];
+  const messages = noted.slice(0, MAX_MESSAGES).map(({ message }) => message.slice(0, MAX_LENGTH));
+  log.info({ ...what, rules, messages: quotable ? messages : undefined }, allowed ? 'audited' : 'denied');
+}

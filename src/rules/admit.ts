@@ -1,0 +1,47 @@
+import type { UserInfo } from '../kube/access.js';
+import type { Resource } from '../kube/resources.js';
+import type { KubeObject } from '../runtime/object.js';
+import { decide, type DecideOptions, type Decision } from './decide.js';
+import type { Gate } from './gate.js';
+import { requestFor, type AdmissionRequest } from './request.js';
+
+/** A write that no API server sent. With both objects it is an UPDATE, and with the old one alone a DELETE. */
+export interface Write {
+  resource: Resource;
+  object?: KubeObject | undefined;
+  oldObject?: KubeObject | undefined;
+  user: UserInfo;
+  /** Overrides fields of the request that is built from the rest. */
+  request?: Partial<AdmissionRequest> | undefined;
+}
+
+export interface AdmitOptions extends DecideOptions {
+  /** Judges the object as it is, with no mutation first. */
+  asStored?: boolean | undefined;
+}
+
+export interface Admission extends Decision {
+  request: AdmissionRequest;
+}
+
+/** Builds the request, then mutates and validates it on one snapshot, as the API server would. */
+export async function admit(gate: Gate, write: Write, given: AdmitOptions = {}): Promise<Admission> {
+  const request = { ...requestFor(write.resource, write, write.user), ...write.request };
+  const options = { ...given, snapshot: given.snapshot ?? gate.snapshots.current };
+  if (options.asStored) return { ...(await decide(gate, 'validate', request, options)), request };
+
+  const mutation = await decide(gate, 'mutate', request, options);
+  if (!mutation.allowed) return { ...mutation, request };
+  const object = mutation.object ?? request.object;
+  const validation = await decide(gate, 'validate', { ...request, object }, options);
+  return {
+    request,
+    allowed: validation.allowed,
+    skipped: mutation.skipped === 'no-rules' ? validation.skipped : mutation.skipped,
+    results: [...mutation.results, ...validation.results],
+    findings: [...mutation.findings, ...validation.findings],
+    annotations: [...mutation.annotations, ...validation.annotations],
+    patch: mutation.patch,
+    object,
+  };
+}

@@ -1,0 +1,93 @@
+import { Activation, CelError, type Program } from '../cel/index.js';
+import type { KubeObject } from '../runtime/object.js';
+import type { AdmissionRequest } from './request.js';
+import { Unresolved, type Resolver } from './resolve.js';
+import type { Condition } from './rule.js';
+
+const quoted = ({ source }: Program): string => `expression '${source.trim().replace(/\s+/g, ' ')}'`;
+
+/** What a rule's steps see for one request and one param, with one cost budget between them. */
+export class Context {
+  private readonly activation: Activation;
+  /** So that a step which is run again pays for no expression twice. */
+  private readonly values = new Map<Program, unknown>();
+  private stored: Context | undefined;
+
+  constructor(
+    readonly request: AdmissionRequest,
+    readonly resolver: Resolver,
+    readonly deadline: number,
+    readonly param: KubeObject | undefined,
+    namespaceObject: KubeObject | null = resolver.namespaceObject ?? null,
+  ) {
+    const { object = null, oldObject = null } = request;
+    this.activation = new Activation({ object, oldObject, request, namespaceObject, params: param ?? null });
+  }
+
+  /** The same, with a budget of its own. */
+  about(request: AdmissionRequest): Context {
+    return new Context(request, this.resolver, this.deadline, this.param);
+  }
+
+  /** About an update that would write the stored object as it is. */
+  get unchanged(): Context {
+    return (this.stored ??= this.about({ ...this.request, object: this.request.oldObject }));
+  }
+
+  get timeLeftMs(): number {
+    return Math.max(this.deadline - performance.now(), 1);
+  }
+
+  get exhausted(): boolean {
+    return this.activation.exhausted;
+  }
+
+  /** One expression is one slice of work. An error names it. */
+  evaluate(program: Program): unknown {
+    let value = this.values.get(program);
+    if (value === undefined) {
+      const turn = this.resolver.pause?.();
+      if (turn) throw new Unresolved(turn);
+      try {
+        value = this.activation.evaluate(program);
+      } catch (error) {
+        if (!(error instanceof CelError)) throw error;
+        value = new CelError(`${quoted(program)} resulted in error: ${error.message}`);
+      }
+      this.values.set(program, value);
+    }
+    if (value instanceof CelError) throw value;
+    return value;
+  }
+
+  holds(program: Program): boolean {
+    const value = this.evaluate(program);
+    if (typeof value !== 'boolean') throw new Error(`${quoted(program)} did not give a bool`);
+    return value;
+  }
+
+  /** The first condition that is false, which outweighs any number that fail. */
+  unmet(conditions: readonly Condition[]): Condition | undefined {
+    let failure: unknown;
+    for (const condition of conditions) {
+      try {
+        if (!this.holds(condition.program)) return condition;
+      } catch (error) {
+        if (error instanceof Unresolved) throw error;
+        failure ??= error;
+      }
+    }
+    if (failure) throw failure;
+    return undefined;
+  }
+}
+
+/** What `work` gives, or `fallback` if it fails. Having to wait is no failure. */
+export function orElse<T>(fallback: T, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof Unresolved) throw error;
+    return fallback;
+  }
+}

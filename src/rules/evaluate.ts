@@ -1,0 +1,95 @@
+import { within } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
+import { Context } from './context.js';
+import { namespaceMismatch } from './match.js';
+import type { AdmissionRequest } from './request.js';
+import { Unresolved, type Resolver } from './resolve.js';
+import { errored, skipped, type Result, type Verdict } from './result.js';
+import { isUpstream, type Rule } from './rule.js';
+
+const OUT_OF_BUDGET = new Error(
+  'validation failed due to running out of cost budget, no further validation rules will be run',
+);
+
+/** The results of one rule that matches the request. It never rejects. */
+export async function evaluate(
+  rule: Rule,
+  request: AdmissionRequest,
+  resolver: Resolver,
+  deadline: number,
+): Promise<Result[]> {
+  const mismatch = namespaceMismatch(rule.match, request, resolver.namespaceObject);
+  if (mismatch) return [skipped(rule, mismatch)];
+  const { params: lookUp } = rule;
+  if (!lookUp) return await evaluateWith(rule, new Context(request, resolver, deadline, undefined));
+
+  let params: readonly KubeObject[];
+  try {
+    params = await resolved(() => lookUp(request, resolver), deadline);
+  } catch (error) {
+    return [{ rule, at: 'params', ...errored(error) }];
+  }
+  if (params.length === 0)
+    return [{ rule, at: 'params', outcome: 'skip', message: 'its paramRef finds nothing' }];
+  const results: Result[] = [];
+  for (const param of params) {
+    const context = new Context(request, resolver, deadline, param);
+    results.push(...(await evaluateWith(rule, context)));
+    const { object } = results.findLast((result) => result.object) ?? {};
+    if (object) request = { ...request, object };
+  }
+  return results;
+}
+
+async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
+  const { request, resolver, deadline, param } = context;
+  const upstream = isUpstream(rule.kind);
+  if (rule.conditions.length > 0) {
+    // Upstream evaluates match conditions before it looks the namespace up.
+    const early = upstream ? new Context(request, resolver, deadline, param, null) : context;
+    try {
+      const unmet = await resolved(() => early.unmet(rule.conditions), deadline);
+      const message = `the match condition "${unmet?.name}" is false`;
+      if (unmet) return [{ rule, param, at: 'conditions', outcome: 'skip', message }];
+    } catch (error) {
+      return [{ rule, param, at: 'conditions', ...errored(error) }];
+    }
+  }
+
+  const results: Result[] = [];
+  let kind = rule.steps[0]?.kind;
+  for (const step of rule.steps) {
+    // Audit annotations have a budget apart from the validations'.
+    if (step.kind !== kind) [context, kind] = [context.about(context.request), step.kind];
+    let verdicts: readonly Verdict[];
+    try {
+      const running = resolved(() => step.run(context), deadline);
+      verdicts = running instanceof Promise ? await running : running;
+    } catch (error) {
+      // Upstream forgets what it had found, and leaves the whole policy to its failure policy.
+      if (upstream && kind === 'validation' && context.exhausted)
+        return [{ rule, param, at: step, ...errored(OUT_OF_BUDGET) }];
+      verdicts = [errored(error)];
+    }
+    for (const verdict of verdicts) {
+      results.push({ rule, param, at: step, ...verdict });
+      if (verdict.object) context = context.about({ ...context.request, object: verdict.object });
+    }
+  }
+  return results;
+}
+
+/** Runs `work` until nothing that it needs is missing. It is a promise only if there was a wait. */
+function resolved<T>(work: () => T | Promise<T>, deadline: number): T | Promise<T> {
+  const retry = (error: unknown): Promise<T> => {
+    if (!(error instanceof Unresolved)) throw error;
+    const timeLeftMs = Math.max(deadline - performance.now(), 1);
+    return within(timeLeftMs, error.ready, 'the rule').then(() => resolved(work, deadline));
+  };
+  try {
+    const value = work();
+    return value instanceof Promise ? value.catch(retry) : value;
+  } catch (error) {
+    return retry(error);
+  }
+}

@@ -1,0 +1,17 @@
+import type { AccessDecision, AccessReview } from '../kube/access.js';
+import type { ReadOptions } from '../kube/cluster.js';
+import type { License } from '../license/license.js';
+import type { ScopedReader } from '../scope/reader.js';
+import type { Scope } from '../scope/scope.js';
+import type { SnapshotSource } from './snapshot.js';
+
+/** Everything besides the request that a verdict depends on. */
+export interface Gate {
+  instance: string;
+  snapshots: SnapshotSource;
+  scope: Scope;
+  reader: ScopedReader;
+  license: License;
+  /** Rejects with AccessUnknownError. */
+  authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
+}

@@ -1,0 +1,145 @@
+import {
+  accessReview,
+  type AccessDecision,
+  type NonResourceAttributes,
+  type ResourceAttributes,
+  type UserInfo,
+} from '../../kube/access.js';
+import type { Kind } from '../../kube/resources.js';
+import type { Requirement } from '../../kube/selector.js';
+import type { License } from '../../license/license.js';
+import { within } from '../../runtime/clock.js';
+import { copyJson, digestOf } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { ScopedReader } from '../../scope/reader.js';
+import { orElse, type Context } from '../context.js';
+import type { Finding } from '../enforce.js';
+import { compileMatch, type Test } from '../match.js';
+import type { AdmissionRequest } from '../request.js';
+import type { ResourceRule } from '../resources.js';
+import type { Verdict } from '../result.js';
+import type { FailurePolicy, Phase, Rule } from '../rule.js';
+
+/** A rule in code, as users' programs see it. `defineValidation` and `defineMutation` make one. */
+export interface CodeRule {
+  readonly name: string;
+  readonly phase: Phase;
+  /** What the API server must send. */
+  readonly resources: readonly ResourceRule[];
+  /** Settles the request when `evaluate` throws or overruns. */
+  readonly failurePolicy: FailurePolicy;
+  /** Has the Namespace read before `evaluate` starts. */
+  readonly readsNamespace: boolean;
+  readonly namespaceSelector?: readonly Requirement[];
+  /** What the old or the new object's labels must meet. */
+  readonly objectSelector?: readonly Requirement[];
+  /** Whether it follows references into other namespaces. */
+  readonly followsReferences?: boolean;
+  /** The kind that `resources` was derived from, if it was. */
+  readonly kind?: Kind;
+  /** Whatever the request alone can rule out, so that it costs no read. */
+  applies(request: AdmissionRequest): boolean;
+  evaluate(input: RuleInput): Outcome | undefined | Promise<Outcome | undefined>;
+}
+
+export interface Authorizer {
+  /** Whether the requester, or else `user`, may do this. Rejects with AccessUnknownError. */
+  check(attributes: ResourceAttributes | NonResourceAttributes, user?: UserInfo): Promise<AccessDecision>;
+}
+
+export interface RuleInput {
+  /** The rule's own copy. */
+  request: AdmissionRequest;
+  /** Undefined for a cluster-scoped object. If it has not been read yet, the rule is started again once it has. */
+  namespaceObject: KubeObject | undefined;
+  reader: ScopedReader;
+  license: License;
+  authorizer?: Authorizer;
+  readonly timeLeftMs: number;
+  /** Aborts when the rule's time is up. */
+  readonly signal: AbortSignal;
+}
+
+export interface Outcome {
+  findings?: Finding[];
+  /** For the API server's audit log. */
+  annotations?: [key: string, value: string][];
+  /** From a mutating rule: the object as it should be. */
+  object?: Partial<KubeObject>;
+}
+
+export function fromCode(code: CodeRule): Rule {
+  const { name, phase, failurePolicy, resources, namespaceSelector = [], objectSelector = [] } = code;
+  // One that throws is asked again in `run`, where the failure policy has its say.
+  const applies: Test = {
+    holds: (request) => orElse(true, () => code.applies(request)),
+    otherwise: 'its code rules the request out',
+  };
+  const constraints = {
+    resourceRules: [...resources],
+    excludeResourceRules: [],
+    namespaceSelector: { matchExpressions: [...namespaceSelector] },
+    objectSelector: { matchExpressions: [...objectSelector] },
+    matchPolicy: 'Equivalent' as const,
+  };
+  const kind = phase === 'mutate' ? 'mutation' : 'validation';
+  return {
+    name,
+    kind: 'code',
+    code,
+    phase,
+    digest: digestOf([name, phase, constraints, failurePolicy]),
+    match: compileMatch(constraints, undefined, [applies]),
+    readsNamespace: code.readsNamespace || namespaceSelector.length > 0,
+    conditions: [],
+    steps: [{ kind, name: phase, run: (context) => run(code, context) }],
+    actions: ['Deny'],
+    failurePolicy,
+  };
+}
+
+async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
+  const { resolver } = context;
+  const { reader, license } = resolver.gate;
+  const request = copyJson(context.request);
+  const overrun = new AbortController();
+  let wantsNamespace = false;
+  const input: RuleInput = {
+    request,
+    reader,
+    license,
+    signal: overrun.signal,
+    authorizer: {
+      check: async (attributes, user = context.request.userInfo) =>
+        copyJson(await resolver.accessLater(accessReview(user, attributes))),
+    },
+    get namespaceObject() {
+      wantsNamespace = true;
+      const namespace = resolver.namespaceOf(context.request);
+      wantsNamespace = false;
+      return copyJson(namespace);
+    },
+    get timeLeftMs() {
+      return context.timeLeftMs;
+    },
+  };
+
+  let outcome: Outcome | undefined;
+  try {
+    const running = Promise.resolve(code.applies(request) ? code.evaluate(input) : undefined);
+    outcome = await within(context.timeLeftMs, running, 'the rule');
+  } catch (error) {
+    overrun.abort(error);
+    if (!wantsNamespace) throw error;
+  }
+  // The code may have caught what its read of the Namespace threw, so what it made of that does not count.
+  if (wantsNamespace) {
+    resolver.namespaceOf(context.request);
+    return run(code, context);
+  }
+
+  const { findings = [], annotations, object } = outcome ?? {};
+  const verdicts = findings.map(({ rule, ...rest }): Verdict => ({ ...rest, outcome: 'fail', alias: rule }));
+  const [first = { outcome: 'pass' }, ...others] = verdicts;
+  return [{ ...first, annotations, object: code.phase === 'mutate' ? object : undefined }, ...others];
+}

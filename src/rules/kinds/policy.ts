@@ -1,0 +1,78 @@
+import { z } from 'zod';
+import type { Kind } from '../../kube/resources.js';
+import type { Manifest } from '../../manifests/files.js';
+import type { Source } from '../../manifests/source.js';
+import { digestOf } from '../../runtime/json.js';
+import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
+import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
+import type { CommonSpec, Expressions } from './expressions.js';
+import { candidates, paramRefSchema, paramsLookup } from './params.js';
+
+/** A document of any kind, compiled. Its kind supplies the steps; matching, bindings and params are shared. */
+export interface Policy {
+  kind: RuleKind;
+  name: string;
+  source: Source;
+  spec: CommonSpec & { paramKind?: Kind | undefined; action?: Action };
+  expressions: Expressions;
+  steps: Step[];
+}
+
+export const bindingSpec = z.strictObject({
+  policyName: z.string().min(1),
+  paramRef: paramRefSchema.optional(),
+  matchResources: matchResourcesSchema.optional(),
+});
+
+export interface Binding {
+  metadata: { name: string };
+  spec: z.infer<typeof bindingSpec> & { validationActions?: Action[] };
+}
+
+/** The API server keeps these from native policies, though not all of them from webhooks. */
+const NEVER_JUDGED = new Map([
+  ['authentication.k8s.io', /^(?:selfsubjectreviews|tokenreviews)$/],
+  ['authorization.k8s.io', /reviews$/],
+  ['admissionregistration.k8s.io', /admissionpolic/],
+]);
+
+const JUDGED_NATIVELY: Test = {
+  holds: ({ resource: { group, resource } }) => !NEVER_JUDGED.get(group)?.test(resource),
+  otherwise: 'admission policies never judge this resource',
+};
+
+const IS_WRITTEN: Test = {
+  holds: ({ operation }) => operation !== 'DELETE',
+  otherwise: 'a rule of this kind never judges a DELETE',
+};
+
+/** The rule that a policy makes: with each of its bindings, or alone for the scopegate.dev kinds. */
+export function bind(policy: Policy, binding?: Binding, manifests: readonly Manifest[] = []): Rule {
+  const { kind, name, spec, expressions, steps } = policy;
+  const { paramRef, matchResources, validationActions } = binding?.spec ?? {};
+  const params = spec.paramKind && paramRef && ([spec.paramKind, paramRef, manifests] as const);
+  const match = compileMatch(spec.matchConstraints, matchResources, [
+    isUpstream(kind) ? JUDGED_NATIVELY : IS_WRITTEN,
+  ]);
+  return {
+    name,
+    binding: binding?.metadata.name,
+    kind,
+    phase: steps[0]?.kind === 'mutation' ? 'mutate' : 'validate',
+    digest: digestOf([
+      kind,
+      name,
+      spec,
+      binding?.metadata.name,
+      binding?.spec,
+      params && candidates(...params),
+    ]),
+    match,
+    readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
+    params: params && paramsLookup(...params),
+    conditions: expressions.conditions,
+    steps,
+    actions: validationActions ?? [spec.action ?? 'Deny'],
+    failurePolicy: spec.failurePolicy,
+  };
+}

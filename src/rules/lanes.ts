@@ -1,0 +1,76 @@
+import { digestOf } from '../runtime/json.js';
+import { listed, mainResources, type ResourceRule } from './resources.js';
+import type { Rule } from './rule.js';
+import { EVENT_GROUPS, isConvertible } from './versions.js';
+
+/**
+ * The API server converts an object only when a webhook entry does not name the version it came in. So once rules
+ * name different versions of one resource, each version gets entries and a path of its own.
+ */
+export interface Lane {
+  /** Left out while there is just one lane, as there nearly always is. */
+  name?: string | undefined;
+  rules: Rule[];
+  resources: ResourceRule[];
+}
+
+const common = (a: readonly string[], b: readonly string[]): readonly string[] =>
+  a.includes('*') ? b : b.includes('*') ? a : a.filter((item) => b.includes(item));
+
+/** Events are one resource, with a version for each group. */
+const eventGroups = (entry: ResourceRule): readonly string[] =>
+  listed(mainResources(entry), 'events') ? common(EVENT_GROUPS, entry.apiGroups) : [];
+
+/** The groups in which one write could reach both entries. */
+function overlap(a: ResourceRule, b: ResourceRule): readonly string[] {
+  if (common(a.operations, b.operations).length === 0) return [];
+  if (eventGroups(a).length > 0 && eventGroups(b).length > 0) return EVENT_GROUPS;
+  return common(mainResources(a), mainResources(b)).length > 0 ? common(a.apiGroups, b.apiGroups) : [];
+}
+
+/** The versions that an entry asks for, such as `v1`, `v1-v2` or `any`. */
+function versionsOf(entry: ResourceRule): string {
+  if (!entry.apiGroups.some(isConvertible)) return 'v1';
+  const versions = entry.apiVersions.toSorted().join('-').replace('*', 'any');
+  const events = eventGroups(entry);
+  return events.some(isConvertible) ? `${versions}-${events.length > 1 ? 'all-events' : 'events'}` : versions;
+}
+
+const known = new WeakMap<Rule, Map<string, ResourceRule[]>>();
+
+/** A rule's entries by lane. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
+export function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
+  let lanes = known.get(rule);
+  if (lanes) return lanes;
+  known.set(rule, (lanes = new Map()));
+  // Entries that overlap stay together, or the rule would run twice.
+  let groups: ResourceRule[][] = [];
+  for (const entry of rule.match.resources) {
+    const joined = groups.filter((group) => group.some((other) => overlap(entry, other).length > 0));
+    groups = [...groups.filter((group) => !joined.includes(group)), [...joined.flat(), entry]];
+  }
+  for (const group of groups) {
+    const name = [...new Set(group.map(versionsOf))].sort().join('-');
+    const plain = group.every((entry) => versionsOf(entry) === name) && /^[a-z][-a-z0-9]{0,62}$/.test(name);
+    const lane = plain ? name : `mixed-${digestOf(group).slice(0, 8)}`;
+    lanes.set(lane, [...(lanes.get(lane) ?? []), ...group]);
+  }
+  return lanes;
+}
+
+export function splitIntoLanes(rules: Rule[]): Lane[] {
+  const lanes = new Map<string, Lane>();
+  for (const rule of rules) {
+    for (const [name, entries] of lanesOf(rule)) {
+      const lane = lanes.get(name) ?? { name, rules: [], resources: [] };
+      lane.rules.push(rule);
+      lane.resources.push(...entries);
+      lanes.set(name, lane);
+    }
+  }
+  const all = [...lanes.values()];
+  const clash = (a: Lane, b: Lane): boolean =>
+    a.resources.some((ofA) => b.resources.some((ofB) => overlap(ofA, ofB).some(isConvertible)));
+  if (all.some((lane, index) => all.slice(0, index).some((other) => clash(lane, other)))) return all;
+  return [{ rules, resources: rules.flatMap(({ match }) => match.resources) }];
+}

@@ -1,0 +1,108 @@
+import { digestOf } from '../runtime/json.js';
+import { lanesOf, splitIntoLanes, type Lane } from './lanes.js';
+import { unmetTest } from './match.js';
+import { isClusterScoped, type AdmissionRequest } from './request.js';
+import { covers } from './resources.js';
+import type { Phase, Rule } from './rule.js';
+
+const MAX_REMEMBERED = 2000;
+
+interface Shortlist {
+  rules: Rule[];
+  byLabels(request: AdmissionRequest): Rule[];
+}
+
+/** An immutable set of rules, indexed so that a request pays only for those that name its resource and its labels. */
+export class Snapshot {
+  readonly digest: string;
+  private readonly index = new Map<string, Shortlist>();
+  private readonly split: Partial<Record<Phase, Lane[]>> = {};
+
+  constructor(readonly rules: readonly Rule[]) {
+    this.digest = digestOf(rules.map(({ digest }) => digest));
+  }
+
+  of(phase: Phase): Rule[] {
+    return this.rules.filter((rule) => rule.phase === phase);
+  }
+
+  lanes(phase: Phase): Lane[] {
+    return (this.split[phase] ??= splitIntoLanes(this.of(phase)));
+  }
+
+  /** The rules that name the request's resource and operation. */
+  covering(phase: Phase, request: AdmissionRequest, lane?: string): readonly Rule[] {
+    return this.shortlist(phase, request, lane).rules;
+  }
+
+  /** Those of them that nothing else in the request rules out. */
+  matching(phase: Phase, request: AdmissionRequest, lane?: string): Rule[] {
+    const rules = this.shortlist(phase, request, lane).byLabels(request);
+    return rules.filter((rule) => unmetTest(rule.match, request) === undefined);
+  }
+
+  private shortlist(phase: Phase, request: AdmissionRequest, lane: string | undefined): Shortlist {
+    const { operation, resource, subResource = '' } = request;
+    const scope = isClusterScoped(request);
+    const key = `${phase} ${lane} ${scope} ${operation} ${resource.group}/${resource.version}/${resource.resource}/${subResource}`;
+    const remembered = this.index.get(key);
+    if (remembered) return remembered;
+    const all = this.of(phase);
+    // A lane that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
+    const known = lane !== undefined && all.some((rule) => lanesOf(rule).has(lane));
+    const rules = all.filter((rule) =>
+      (known ? lanesOf(rule).get(lane) : rule.match.resources)?.some((entry) => covers(entry, request)),
+    );
+    const shortlist = { rules, byLabels: labelIndex(rules) };
+    if (this.index.size >= MAX_REMEMBERED) this.index.clear();
+    if (key.length < 500) this.index.set(key, shortlist);
+    return shortlist;
+  }
+}
+
+/** Leaves out, without visiting them, the rules that need a label which the object does not have. */
+function labelIndex(rules: Rule[]): Shortlist['byLabels'] {
+  const general: number[] = [];
+  const needing = new Map<string, number[]>();
+  rules.forEach((rule, position) => {
+    const needed = rule.match.objectSelector.find(({ operator }) => operator === 'In');
+    if (!needed) general.push(position);
+    for (const value of needed?.values ?? []) {
+      const label = `${needed?.key}=${value}`;
+      needing.set(label, [...(needing.get(label) ?? []), position]);
+    }
+  });
+  if (needing.size === 0) return () => rules;
+  return ({ object, oldObject }) => {
+    const positions = new Set(general);
+    for (const labels of [object?.metadata?.labels, oldObject?.metadata?.labels]) {
+      for (const [key, value] of Object.entries(labels ?? {})) {
+        if (typeof value === 'string') needing.get(`${key}=${value}`)?.forEach((at) => positions.add(at));
+      }
+    }
+    return [...positions].sort((a, b) => a - b).map((position) => rules[position] as Rule);
+  };
+}
+
+/** Holds the snapshot in force. A request reads it once; whatever else depends on the rules subscribes. */
+export class SnapshotSource {
+  private readonly listeners = new Set<(snapshot: Snapshot) => void>();
+
+  constructor(private snapshot: Snapshot) {}
+
+  get current(): Snapshot {
+    return this.snapshot;
+  }
+
+  publish(snapshot: Snapshot): void {
+    if (snapshot.digest === this.snapshot.digest) return;
+    this.snapshot = snapshot;
+    for (const listener of this.listeners) listener(snapshot);
+  }
+
+  subscribe(listener: (snapshot: Snapshot) => void, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.listeners.add(listener);
+    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+  }
+}

@@ -1,0 +1,31 @@
+import { keyOf } from '../kube/resources.js';
+import { isSecretRequest, type AdmissionRequest } from './request.js';
+import type { Result } from './result.js';
+import type { Phase } from './rule.js';
+
+const OUTCOMES = { pass: 'passed', fail: 'failed', error: 'errored', skip: 'skipped' } as const;
+
+export interface TraceEntry {
+  phase: Phase;
+  rule: string;
+  /** Given where its name is not the rule's. */
+  binding?: string | undefined;
+  param?: string | undefined;
+  step?: string | undefined;
+  outcome: (typeof OUTCOMES)[Result['outcome']];
+  reason?: string | undefined;
+}
+
+/** What each rule made of a request. A message can quote the object, so those about Secrets are left out. */
+export function traceOf(results: readonly Result[], request: AdmissionRequest): TraceEntry[] {
+  const secret = isSecretRequest(request);
+  return results.map(({ rule, param, at, outcome, message }) => ({
+    phase: rule.phase,
+    rule: rule.name,
+    binding: rule.binding === rule.name ? undefined : rule.binding,
+    param: param && keyOf(param.metadata),
+    step: typeof at === 'object' ? at.name : undefined,
+    outcome: OUTCOMES[outcome],
+    reason: secret && message && outcome !== 'skip' ? 'message withheld for a Secret' : message,
+  }));
+}
