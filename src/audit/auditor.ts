@@ -46,7 +46,7 @@ function addTo(report: Report, object: KubeObject, decision: Decision): void {
     if (!report.unread.some((other) => other.what === what)) report.unread.push({ what, problem });
   }
   const findings = enforce(decision.results.filter((result) => !isUndecided(result)))
-    .findings// A rule's message can quote the object, and more people read Events and reports than Secrets.
+    .findings // A rule's message can quote the object, and more people read Events and reports than Secrets.
     .map((finding) =>
       object.kind === 'Secret' ? { ...finding, message: 'message withheld for a Secret' } : finding,
     );
