@@ -3,9 +3,10 @@ import { auditSubscriber } from './audit/subscriber.js';
 import type { Installation } from './installation.js';
 import type { ApiServer } from './kube/api-server.js';
 import { recorder } from './kube/events.js';
+import { Election } from './kube/lease.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
-import { podName } from './ops/replica.js';
+import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Gate } from './rules/gate.js';
 import type { Clock } from './runtime/clock.js';
 import type { KubeObject } from './runtime/object.js';
@@ -13,8 +14,11 @@ import type { Subscriber } from './tenants/api.js';
 import { ControllerContext } from './tenants/controller-context.js';
 import { provisioning } from './tenants/provisioning.js';
 import { Tenants } from './tenants/tenants.js';
+import { asUserWorker } from './tenants/user-workers.js';
 
 export interface LeaderParts {
+  /** This replica's name on the Lease. */
+  name: string;
   installation: Installation;
   api: ApiServer;
   gate: Gate;
@@ -32,22 +36,59 @@ type Setup = (parts: LeaderParts, signal: AbortSignal) => Runnable | undefined;
 /** All that only the leader does. */
 const LEADER_WORK: Setup[] = [tenantLifecycle, licenseNotices];
 
-export function leaderWork(parts: LeaderParts, signal: AbortSignal): Runnable {
+export interface Leader {
+  election: Election;
+  /** Stands for election, and reports on `replica` in the Lease while it leads. */
+  start(replica: Replica): void;
+  /** Stops the work, and resolves once the Lease is released. */
+  resign(): Promise<void>;
+}
+
+export function buildLeader(parts: LeaderParts, signal: AbortSignal): Leader {
+  const { name: identity, api, clock, log } = parts;
+  const { instance: name, namespace, server } = parts.installation.config;
+  const election = new Election({
+    api,
+    name,
+    namespace,
+    identity,
+    leaseSeconds: server.leaseSeconds,
+    clock,
+    log,
+  });
   const runnables = LEADER_WORK.map((setup) => setup(parts, signal));
-  return (leading) => runnables.forEach((run) => run?.(leading));
+  const campaigning = new AbortController();
+  let campaign: Promise<void> | undefined;
+  return {
+    election,
+    start(replica) {
+      campaign = election.run(
+        {
+          onStartedLeading: (leading) => runnables.forEach((run) => run?.(leading)),
+          annotations: () => ({ [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)) }),
+        },
+        campaigning.signal,
+      );
+    },
+    async resign() {
+      campaigning.abort();
+      await campaign;
+    },
+  };
 }
 
 function tenantLifecycle(
   { installation, api, gate, checker, log }: LeaderParts,
   signal: AbortSignal,
 ): Runnable | undefined {
-  const { config, templates, controllers } = installation;
+  const { config, templates } = installation;
+  const controllers = installation.controllers.map(asUserWorker);
   const { enabled, onRemoval, audit, perSecond } = config.tenants;
   if (!enabled) return undefined;
   const subscribers = (): Subscriber[] => [
     ...(templates.length > 0 ? [provisioning(config.instance, templates, onRemoval)] : []),
     ...(audit ? [auditSubscriber(gate, api)] : []),
-    ...installation.subscribers,
+    ...installation.subscribers.map(asUserWorker),
   ];
   const { scope, license } = gate;
   const pod = ownPod(config.namespace);

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { createLog, LOG_LEVELS } from '../ops/log.js';
+import { logRejection } from '../runtime/user-code.js';
 import { clusterDirOption, configOption, examples } from './options.js';
 
 interface Options {
@@ -43,8 +44,8 @@ async function run({ logLevel, ...options }: Options): Promise<void> {
   const log = createLog(logLevel);
   const { serve } = await import('../app.js');
   const server = await serve({ ...options, log });
-  // A promise that users' code forgot to await must not take admission down.
-  process.on('unhandledRejection', (error) => log.error({ err: error }, 'unhandled rejection'));
+  // A promise that nobody awaits must not take admission down.
+  process.on('unhandledRejection', (error) => logRejection(log, error));
   const signal = await new Promise<NodeJS.Signals>((resolve) =>
     process.on('SIGTERM', resolve).once('SIGINT', resolve),
   );

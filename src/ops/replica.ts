@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Config } from '../config/schema.js';
 import type { Election } from '../kube/lease.js';
@@ -14,6 +15,9 @@ import type { Scope } from '../scope/scope.js';
 export const NOTE_ANNOTATION = 'scopegate.dev/status';
 
 export const podName = (): string => process.env.POD_NAME ?? hostname();
+
+/** A restarted container must not take its predecessor's Lease for its own. */
+export const replicaName = (): string => `${podName()}_${randomBytes(4).toString('hex')}`;
 
 /** The parts of a running replica, as far as operations read them. */
 export interface Replica {

@@ -6,7 +6,6 @@ import type { SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { CertificateManager } from './certificate-manager.js';
-import type { Material } from './certificates.js';
 import { entriesFor } from './entries.js';
 import { Registrar } from './registrar.js';
 import { folderStore, secretStore } from './stores.js';
@@ -17,9 +16,9 @@ export interface RegistrationOptions {
   /** Both are left out for a cluster folder. */
   api: ApiServer | undefined;
   election: Leadership | undefined;
+  admission: { useCertificate(pair: { cert: string; key: string }): void };
   clock: Clock;
   log: Logger;
-  serve(material: Material): void;
 }
 
 export interface Registration {
@@ -34,7 +33,7 @@ export async function buildRegistration(
   options: RegistrationOptions,
   signal: AbortSignal,
 ): Promise<Registration> {
-  const { config, snapshots, api, clock, log, serve } = options;
+  const { config, snapshots, api, admission, clock, log } = options;
   const { instance, registration } = config;
   // A folder has no other replica to defer to.
   const leadership = options.election ?? { signal, changes: new Notifier() };
@@ -60,7 +59,7 @@ export async function buildRegistration(
     leadership,
     clock,
     log,
-    serve,
+    serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
   });
   // Bad certificate files are the user's mistake, and should stop the start. The second pass serves a new one.
   if (!shared) await certificates.refresh(signal).then(() => certificates.refresh(signal));

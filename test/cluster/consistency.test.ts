@@ -1,7 +1,9 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { denyBad, Fleet, verdictOf } from '../support/fleet.js';
+
+vi.stubEnv('NODE_OPTIONS', `--import=${new URL('../support/patient-reads.mjs', import.meta.url)}`);
 
 type Fault = 'delayed' | 'stalled';
 let plane: ControlPlane;
@@ -12,7 +14,10 @@ afterAll(() => plane?.stop());
 async function start(consistency: 'watch' | 'confirm' | 'exact') {
   const fleet = await Fleet.create(plane, consistency);
   fleet.configure(
-    { scope: { consistency, alwaysManaged: [`${consistency}-always`] } },
+    {
+      scope: { consistency, alwaysManaged: [`${consistency}-always`] },
+      registration: { ...fleet.balancer.registration, timeoutSeconds: 30 },
+    },
     denyBad('no-bad', ['configmaps', 'clusterroles', 'namespaces']),
   );
   await fleet.add(3);
@@ -21,7 +26,7 @@ async function start(consistency: 'watch' | 'confirm' | 'exact') {
 }
 
 /** Eight clients change a namespace and write to it at once, while one replica's watch is late or silent. */
-async function raceOnce(fleet: Fleet, fault: Fault, until: (seen) => boolean) {
+async function race(fleet: Fleet, fault: Fault, until = (_seen) => true) {
   const names = Array.from({ length: 8 }, () => `race-${serial++}`);
   // A stalled replica goes on believing that half of them are managed, and half not.
   await Promise.all(names.map((name, index) => plane.createNamespace(name, index % 2 ? fleet.managed : {})));
@@ -48,17 +53,6 @@ async function raceOnce(fleet: Fleet, fault: Fault, until: (seen) => boolean) {
   link.watchDelayMs = 0;
   link.resumeWatches();
   return seen;
-}
-
-/** The promise holds while reads keep their budget, so a run in which a busy machine starved one is void. */
-async function race(fleet: Fleet, fault: Fault, until = (_seen) => true) {
-  const starved = () => fleet.metric('scopegate_live_read_fallbacks_total');
-  for (let run = 0; run < 4; run++) {
-    const before = await starved();
-    const seen = await raceOnce(fleet, fault, until);
-    if ((await starved()) === before) return seen;
-  }
-  throw new Error('live reads failed in every run');
 }
 
 describe('watch', () => {

@@ -11,6 +11,7 @@ import type { License } from '../../license/license.js';
 import { within } from '../../runtime/clock.js';
 import { copyJson, digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
+import { callUserCode } from '../../runtime/user-code.js';
 import type { ScopedReader } from '../../scope/reader.js';
 import { orElse, type Context } from '../context.js';
 import type { Finding } from '../enforce.js';
@@ -126,7 +127,9 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
 
   let outcome: Outcome | undefined;
   try {
-    const running = Promise.resolve(code.applies(request) ? code.evaluate(input) : undefined);
+    const running = callUserCode(`rule "${code.name}"`, overrun.signal, (signal) =>
+      code.applies(request) ? code.evaluate(Object.assign(input, { signal })) : undefined,
+    );
     outcome = await within(context.timeLeftMs, running, 'the rule');
   } catch (error) {
     overrun.abort(error);

@@ -1,0 +1,40 @@
+import type { AddressInfo } from 'node:net';
+import type { FastifyInstance } from 'fastify';
+import type { AdmissionServer } from './admission/server.js';
+import { inPod } from './kube/credentials.js';
+import { InputError } from './runtime/errors.js';
+
+export interface Addresses {
+  /** Default: every address in a pod, and 127.0.0.1 elsewhere. */
+  host?: string;
+  /** Default: 9443. */
+  port?: number;
+  /** Default: 8081. */
+  opsPort?: number;
+}
+
+/** Opens both ports, and resolves to those that it got. */
+export async function listen(
+  admission: AdmissionServer,
+  ops: FastifyInstance,
+  wanted: Addresses,
+): Promise<Required<Addresses>> {
+  const host = wanted.host ?? defaultHost();
+  const port = await listening(admission.listen(host, wanted.port ?? 9443), '--port');
+  await listening(ops.listen({ host, port: wanted.opsPort ?? 8081 }), '--ops-port');
+  return { host, port, opsPort: (ops.server.address() as AddressInfo).port };
+}
+
+function defaultHost(): string {
+  if (!inPod()) return '127.0.0.1';
+  return process.env.KUBERNETES_SERVICE_HOST?.includes(':') ? '::' : '0.0.0.0';
+}
+
+async function listening<T>(opening: Promise<T>, flag: string): Promise<T> {
+  try {
+    return await opening;
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    throw new InputError(code === 'EADDRINUSE' ? `${message}; choose another with ${flag}` : message);
+  }
+}
