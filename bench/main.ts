@@ -8,6 +8,7 @@ import { targetTable, type Target } from './harness/figures.js';
 import { hotSpots } from './harness/profile.js';
 import { Rig } from './harness/rig.js';
 import { apiServer } from './scenarios/api-server.js';
+import { baseline } from './scenarios/baseline.js';
 import { consistency } from './scenarios/consistency.js';
 import { large } from './scenarios/large.js';
 import { memory } from './scenarios/memory.js';
@@ -27,12 +28,14 @@ const USUAL = {
   consistency,
   onboarding,
 };
-const SCENARIOS = { ...USUAL, 'namespaces-100k': namespaces100k };
+const SCENARIOS = { ...USUAL, baseline, 'namespaces-100k': namespaces100k };
 type Name = keyof typeof SCENARIOS;
 
 const program = new Command('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but namespaces-100k').choices(Object.keys(SCENARIOS)),
+    new Argument('[scenario...]', 'default: all but baseline and namespaces-100k').choices(
+      Object.keys(SCENARIOS),
+    ),
   )
   .option('--quick', 'short rounds on small clusters, to try it out; the figures mean nothing', false)
   .option('--profile', 'write a CPU profile of each Scopegate process to bench/profiles', false)

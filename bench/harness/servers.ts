@@ -44,6 +44,8 @@ export interface ScopegateOptions {
   /** Loaded besides the five checks. */
   extraPolicies?: Policy[];
   address?: Address;
+  /** Another build's dist/cli/main.js. */
+  cli?: string;
 }
 
 let replicas = 0;
@@ -52,7 +54,7 @@ let replicas = 0;
 export async function startScopegate(
   rig: Rig,
   plane: ControlPlane,
-  { name = 'Scopegate', config, extraPolicies = [], address }: ScopegateOptions = {},
+  { name = 'Scopegate', config, extraPolicies = [], address, cli = CLI }: ScopegateOptions = {},
 ): Promise<Server> {
   const id = `${rig.name}-${++replicas}`;
   const manifests = [...policies(), ...extraPolicies].flatMap((policy) => [policy, bindingOf(policy)]);
@@ -68,7 +70,7 @@ export async function startScopegate(
   ];
   const child = start(process.execPath, [
     ...(rig.options.profile ? profiling : []),
-    CLI,
+    cli,
     'serve',
     `--config=${rig.write(`${id}.yaml`, JSON.stringify({ ...config, policies: [file], scope }))}`,
     `--kubeconfig=${plane.kubeconfigFor(plane.tokens.scopegate)}`,

@@ -1,3 +1,4 @@
+import { Notifier } from '../runtime/changes.js';
 import { digestOf } from '../runtime/json.js';
 import { lanesOf, splitIntoLanes, type Lane } from './lanes.js';
 import { unmetTest } from './match.js';
@@ -85,10 +86,10 @@ function labelIndex(rules: Rule[]): Shortlist['byLabels'] {
 }
 
 /** Holds the snapshot in force. A request reads it once; whatever else depends on the rules subscribes. */
-export class SnapshotSource {
-  private readonly listeners = new Set<(snapshot: Snapshot) => void>();
-
-  constructor(private snapshot: Snapshot) {}
+export class SnapshotSource extends Notifier {
+  constructor(private snapshot: Snapshot) {
+    super();
+  }
 
   get current(): Snapshot {
     return this.snapshot;
@@ -97,12 +98,6 @@ export class SnapshotSource {
   publish(snapshot: Snapshot): void {
     if (snapshot.digest === this.snapshot.digest) return;
     this.snapshot = snapshot;
-    for (const listener of this.listeners) listener(snapshot);
-  }
-
-  subscribe(listener: (snapshot: Snapshot) => void, signal: AbortSignal): void {
-    if (signal.aborted) return;
-    this.listeners.add(listener);
-    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+    this.notify();
   }
 }
