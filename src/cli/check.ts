@@ -15,6 +15,7 @@ interface Options extends ConfigurationOptions, OutputOptions {
   as: string;
   asGroup?: string[];
   old?: string;
+  trace?: boolean;
 }
 
 export function addCheck(program: Command): void {
@@ -25,6 +26,7 @@ export function addCheck(program: Command): void {
     .option('--as <user>', 'who makes the request', 'system:scopegate:check')
     .option('--as-group <group>', 'a group of that user; may be repeated', append)
     .option('--old <file>', 'the objects as they are stored; their namesakes are judged as an UPDATE')
+    .option('--trace', 'list each rule as passed, failed, errored or skipped, with the reason')
     .addOption(outputOption())
     .addHelpText(
       'after',
@@ -55,23 +57,24 @@ async function run(files: string[], options: Options): Promise<void> {
       `${options.old}: no object has the apiVersion, kind, namespace and name of one to check`,
     );
 
-  const userInfo = impersonate(options.as, options.asGroup);
+  const user = impersonate(options.as, options.asGroup);
   const notes = new Set(installation.notices);
   const results: Verdict[] = [];
-  for (const manifest of manifests)
-    results.push(
-      await judge(offline, { ...manifest, oldObject: stored.get(nameOf(manifest)), userInfo }, notes),
-    );
+  for (const manifest of manifests) {
+    const oldObject = stored.get(nameOf(manifest));
+    results.push(await judge(offline, manifest, { user, oldObject, trace: options.trace, notes }));
+  }
   notes.add(
     "the API server's defaults are not applied, so a rule that relies on one may answer otherwise there",
   );
 
-  const allowed = results.every((result) => result.allowed);
+  const answers = results.map((result) => result.allowed);
+  const allowed = answers.includes(false) ? false : answers.includes(null) ? null : true;
   print(options, { allowed, results, notes: [...notes], warnings }, () =>
     [...results.flatMap(describe), summary(results)].join('\n'),
   );
   if (options.output !== 'json') notes.forEach((text) => note(text));
-  process.exitCode = allowed ? 0 : 1;
+  process.exitCode = allowed === null ? 2 : allowed ? 0 : 1;
 }
 
 async function read(files: string[]): Promise<Manifest[]> {

@@ -10,7 +10,7 @@ import { licenseSecret, newVendor } from '../support/licenses.js';
 import { freePort, run } from '../support/processes.js';
 import { Replica, scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
-import { tool } from '../support/tools.js';
+import { ROOT, tool } from '../support/tools.js';
 
 let plane, replica, mounted, marker;
 const POLICIES = [
@@ -199,6 +199,23 @@ describe('with --config', () => {
     expect(await Promise.all([check(), check({ ...secret, stringData: { license: 'spoilt' } })])).toEqual([
       0, 1,
     ]);
+  });
+
+  test('check asks the cluster what the user of --as may do', async () => {
+    const rule = `
+      import { defineValidation } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+      export default defineValidation({
+        name: 'admins',
+        for: { apiVersion: 'v1', kind: 'ConfigMap' },
+        async validate({ authorizer, deny }) {
+          if (!(await authorizer.check({ verb: 'delete', resource: 'nodes' })).allowed) deny('not for you');
+        },
+      });`;
+    const config = local({ ...same, modules: ['rule.mjs'] }, { 'rule.mjs': rule });
+    const check = (flags) => cli(`check -c ${config} --context local -n shop ${flags} -`, [settings({})]);
+    expect(await Promise.all([check('--as ann'), check('--as ann --as-group system:masters')])).toMatchObject(
+      [{ code: 1, stdout: expect.stringContaining('not for you') }, { code: 0 }],
+    );
   });
 
   test('without the ConfigMap, the scope is compared with the registered entries', async () => {

@@ -39,6 +39,7 @@ export interface ReplicaOptions {
   clusterDir?: string;
   port?: number;
   env?: NodeJS.ProcessEnv;
+  flags?: string[];
 }
 
 /** One `scopegate serve` process, as built. */
@@ -50,11 +51,18 @@ export class Replica {
   ) {}
 
   /** Resolves at once; `ready` waits. */
-  static async spawn({ config, kubeconfig, clusterDir, port, env }: ReplicaOptions): Promise<Replica> {
+  static async spawn({
+    config,
+    kubeconfig,
+    clusterDir,
+    port,
+    env,
+    flags = [],
+  }: ReplicaOptions): Promise<Replica> {
     const [https, ops] = [port ?? (await freePort()), await freePort()];
     const source = kubeconfig ? ['--kubeconfig', kubeconfig] : ['--cluster-dir', String(clusterDir)];
     const args = [CLI, 'serve', '--config', config, ...source, '--port', `${https}`, '--ops-port', `${ops}`];
-    return new Replica(start(process.execPath, args, env), https, `http://127.0.0.1:${ops}`);
+    return new Replica(start(process.execPath, [...args, ...flags], env), https, `http://127.0.0.1:${ops}`);
   }
 
   static async start(options: ReplicaOptions): Promise<Replica> {

@@ -7,10 +7,8 @@ export function nearMisses(rules: readonly Rule[], request: AdmissionRequest): s
   const notes: string[] = [];
   const { kind, version } = request.kind;
   const { group, resource } = request.resource;
-  for (const {
-    name,
-    match: { resources },
-  } of rules) {
+  for (const { name, match } of rules) {
+    const { resources } = match;
     if (resources.some((entry) => covers(entry, request))) continue;
     const skipped = `rule "${name}" was not applied to ${kind}`;
     if (resources.some((entry) => coversAnyVersion(entry, request))) {

@@ -1,12 +1,13 @@
 import { buildGate, type Installation } from '../../installation.js';
+import type { UserInfo } from '../../kube/access.js';
 import { afterApply, AppliedCluster } from '../../kube/applied-cluster.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { isDnsLabel } from '../../kube/names.js';
 import { isNamespace, NAMESPACES } from '../../kube/resources.js';
 import { asStored, foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
+import type { Write } from '../../rules/admit.js';
 import type { Gate } from '../../rules/gate.js';
-import { requestFor, type AdmissionRequest } from '../../rules/request.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { quiet } from '../options.js';
 
@@ -16,13 +17,6 @@ type Written = Manifest['object'];
 export interface Offline {
   gate: Gate;
   cluster: AppliedCluster;
-}
-
-export interface Write {
-  object: Written;
-  /** Given, the write is an UPDATE. */
-  oldObject?: Written | undefined;
-  userInfo: AdmissionRequest['userInfo'];
 }
 
 /** Rules see `base` as if the manifests had been applied to it. Those that name no namespace get `namespace`. */
@@ -53,11 +47,12 @@ export async function placeIn(
   }
 }
 
-/** The request that the API server would send, and a stand-in for its namespace if there is no such namespace. */
+/** What `admit` takes: the write as the API server would see it, and a stand-in for its namespace if there is no such namespace. */
 export async function prepare(
   { gate, cluster }: Offline,
-  { object, oldObject, userInfo }: Write,
-): Promise<{ request: AdmissionRequest; assume: KubeObject | undefined }> {
+  object: Written,
+  oldObject?: Written,
+): Promise<{ write: Omit<Write, 'user'>; assume: KubeObject | undefined }> {
   const resource = await cluster.resolve(object);
   const { name, namespace } = object.metadata;
   // A Namespace is in scope by the labels that it has, as well as by those that it is given.
@@ -66,7 +61,6 @@ export async function prepare(
   const versions = live
     ? { object: afterApply(live, object), oldObject: live }
     : { object: asSent(object), oldObject: oldObject && asSent(oldObject) };
-  const request = requestFor(resource, versions, userInfo);
 
   // Passing whatever names an unknown namespace would let a misspelling through a pipeline.
   const unknown =
@@ -77,7 +71,7 @@ export async function prepare(
   const assume = unknown
     ? asStored({ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: namespace } })
     : undefined;
-  return { request, assume };
+  return { write: { resource, ...versions }, assume };
 }
 
 function asSent(object: Written): Written {
@@ -86,7 +80,7 @@ function asSent(object: Written): Written {
 }
 
 /** With the groups that the API server adds for `kubectl --as`. */
-export function impersonate(username: string, given: readonly string[] = []): AdmissionRequest['userInfo'] {
+export function impersonate(username: string, given: readonly string[] = []): UserInfo {
   const home = /^system:serviceaccount:([^:]+):[^:]+$/.exec(username)?.[1];
   const groups =
     home && given.length === 0 ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : given;

@@ -1,38 +1,36 @@
+import type { TraceEntry } from '../../rules/trace.js';
 import { oneLine } from '../../runtime/text.js';
-import { count, paint } from '../output.js';
+import { count, paint, table } from '../output.js';
 import type { Verdict } from './verdict.js';
 
 const VERBS = { Deny: ['red', 'denied'], Warn: ['yellow', 'warning'], Audit: ['grey', 'audited'] } as const;
 
-export function describe({
-  file,
-  line,
-  kind,
-  namespace,
-  name,
-  findings,
-  mutations,
-  skipped,
-}: Verdict): string[] {
+export function describe(verdict: Verdict): string[] {
+  const { file, line, kind, namespace, name, findings, unknown, mutations, skipped, trace } = verdict;
   const subject = oneLine(`${file}:${line}: ${kind} ${namespace ? `${namespace}/` : ''}${name}`);
+  const say = ([colour, verb]: readonly [Parameters<typeof paint>[0], string], text: string): string =>
+    `${subject}: ${paint(colour, verb)}${oneLine(text)}`;
   return [
-    ...(skipped === 'unmanaged'
-      ? [`${subject}: ${paint('grey', 'skipped')}: its namespace is not managed`]
-      : []),
+    ...(skipped === 'unmanaged' ? [say(['grey', 'skipped'], ': its namespace is not managed')] : []),
     ...mutations.map((step) => {
       const value = 'value' in step ? ` = ${JSON.stringify(step.value)}` : '';
-      return `${subject}: ${paint('green', 'mutated')} ${oneLine(`${step.op} ${step.path}${value}`)}`;
+      return say(['green', 'mutated'], ` ${step.op} ${step.path}${value}`);
     }),
-    ...findings.map(({ rule, action, message }) => {
-      const [colour, verb] = VERBS[action];
-      return `${subject}: ${paint(colour, verb)} ${oneLine(`[${rule}] ${message}`)}`;
-    }),
+    ...findings.map(({ rule, action, message }) => say(VERBS[action], ` [${rule}] ${message}`)),
+    ...unknown.map(({ rule, message }) => say(['yellow', 'unknown'], ` [${rule}] ${message}`)),
+    ...(trace?.length ? [say(['grey', 'trace'], ':'), table(trace.map(rowOf), 2)] : []),
   ];
 }
 
-export function summary(results: Verdict[]): string {
-  const denied = results.filter(({ allowed }) => !allowed).length;
-  const unmatched = results.filter(({ skipped }) => skipped === 'no-rules').length;
-  const admitted = `${results.length - denied} admitted${unmatched > 0 ? ` (${unmatched} that no rule matches)` : ''}`;
-  return `${count(results.length, 'object')}: ${admitted}, ${denied} denied`;
+function rowOf({ outcome, rule, binding, param, step, reason }: TraceEntry): string[] {
+  const where = [binding && `binding ${binding}`, param && `param ${param}`, step].filter(Boolean).join(', ');
+  return ['', outcome, rule, [where, reason].filter(Boolean).join(': ')];
+}
+
+export function summary(verdicts: readonly Verdict[]): string {
+  const tally = (answer: Verdict['allowed']): number => verdicts.filter((it) => it.allowed === answer).length;
+  const unmatched = verdicts.filter(({ skipped }) => skipped === 'no-rules').length;
+  const admitted = `${tally(true)} admitted${unmatched > 0 ? ` (${unmatched} that no rule matches)` : ''}`;
+  const unknown = tally(null) > 0 ? `, ${tally(null)} unknown` : '';
+  return `${count(verdicts.length, 'object')}: ${admitted}, ${tally(false)} denied${unknown}`;
 }

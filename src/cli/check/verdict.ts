@@ -1,11 +1,17 @@
+import type { UserInfo } from '../../kube/access.js';
 import { LICENSE_LABEL } from '../../license/checker.js';
 import type { Manifest } from '../../manifests/files.js';
-import { decide, type Decision } from '../../rules/decide.js';
+import { admit } from '../../rules/admit.js';
+import type { Decision } from '../../rules/decide.js';
+import { enforce } from '../../rules/enforce.js';
 import type { PatchOperation } from '../../rules/patch.js';
 import { isClusterScoped } from '../../rules/request.js';
+import { isUndecided, skipped as skip, type Result } from '../../rules/result.js';
 import type { Action } from '../../rules/rule.js';
+import { traceOf, type TraceEntry } from '../../rules/trace.js';
+import { TimeoutError } from '../../runtime/clock.js';
 import { nearMisses } from './near-misses.js';
-import { prepare, type Offline, type Write } from './offline.js';
+import { prepare, type Offline } from './offline.js';
 
 /** One of the `results` of `check -o json`. */
 export interface Verdict {
@@ -14,20 +20,31 @@ export interface Verdict {
   kind: string;
   namespace: string | undefined;
   name: string;
-  allowed: boolean;
+  /** Null when it depends on an answer that is `unknown`. */
+  allowed: boolean | null;
   skipped: Decision['skipped'];
   findings: { rule: string; action: Action; message: string }[];
+  unknown: { rule: string; message: string }[];
   mutations: PatchOperation[];
+  trace: TraceEntry[] | undefined;
+}
+
+export interface JudgeOptions {
+  user: UserInfo;
+  oldObject?: Manifest['object'] | undefined;
+  trace?: boolean | undefined;
+  /** Collects what the reader should know about the run as a whole. */
+  notes: Set<string>;
 }
 
 export async function judge(
   offline: Offline,
-  { source, ...write }: Write & Pick<Manifest, 'source'>,
-  notes: Set<string>,
+  { object, source }: Manifest,
+  { user, oldObject, trace, notes }: JudgeOptions,
 ): Promise<Verdict> {
   const { gate } = offline;
-  const { object } = write;
-  const { request, assume } = await prepare(offline, write);
+  const { write, assume } = await prepare(offline, object, oldObject);
+  const { request, results, skipped, patch } = await admit(gate, { ...write, user }, { assume, trace });
   const namespace = isClusterScoped(request) ? undefined : request.namespace;
   if (assume) {
     notes.add(
@@ -36,26 +53,43 @@ export async function judge(
     if (object.kind === 'Secret' && object.metadata.labels?.[LICENSE_LABEL])
       notes.add(`the licence in "${namespace}" does not count until that Namespace is given, and managed`);
   }
-  for (const text of nearMisses(gate.snapshots.current.rules, request)) notes.add(text);
+  const { rules } = gate.snapshots.current;
+  for (const text of nearMisses(rules, request)) notes.add(text);
+  const unreached = rules
+    .filter((rule) => trace && !results.some((result) => result.rule === rule))
+    .map((rule) => skip(rule, 'the request did not get past the mutations'));
 
-  const mutation = await decide(gate, 'mutate', request, { assume });
-  const mutated = { ...request, object: mutation.object ?? request.object };
-  const verdict = mutation.allowed ? await decide(gate, 'validate', mutated, { assume }) : undefined;
-  const findings = [...mutation.findings, ...(verdict?.findings ?? [])];
   return {
     file: source.file,
     line: source.line,
     kind: object.kind,
     namespace,
     name: object.metadata.name ?? object.metadata.generateName ?? '',
-    allowed: verdict?.allowed ?? false,
-    skipped: mutation.skipped === 'no-rules' ? verdict?.skipped : mutation.skipped,
-    findings: findings.map(({ rule, action, message }) => ({ rule, action, message })),
+    skipped,
+    ...settle(results),
     // A patch to a Secret may hold its data.
-    mutations: mutation.patch.map((step) =>
+    mutations: patch.map((step) =>
       object.kind === 'Secret' && 'value' in step && !step.path.startsWith('/metadata')
         ? { ...step, value: '(hidden)' }
         : step,
     ),
+    trace: trace ? traceOf([...results, ...unreached], request) : undefined,
+  };
+}
+
+/** A rule that overruns here would do so in a replica too, so its failure policy applies. */
+const isUnknown = (result: Result): boolean => isUndecided(result) && !(result.error instanceof TimeoutError);
+
+/** A failure policy says what to do when the cluster fails, and nothing about what the cluster would answer. */
+function settle(results: readonly Result[]): Pick<Verdict, 'allowed' | 'findings' | 'unknown'> {
+  // After a mutation whose outcome is unknown, so is the object that later rules would see.
+  const last = results.findIndex((result) => result.rule.phase === 'mutate' && isUnknown(result));
+  const reached = last < 0 ? results : results.slice(0, last + 1);
+  const { allowed, findings } = enforce(reached.filter((result) => !isUnknown(result)));
+  const unknown = reached.filter(isUnknown).map(({ rule, message = '' }) => ({ rule: rule.name, message }));
+  return {
+    allowed: allowed && unknown.length > 0 ? null : allowed,
+    findings: findings.map(({ rule, action, message }) => ({ rule, action, message })),
+    unknown,
   };
 }
