@@ -5,13 +5,15 @@ import type { Program } from './program.js';
 
 /** One evaluation of one policy: its inputs, the variables evaluated so far, and what is left of its budget. */
 export class Activation implements Frame {
-  private cost = POLICY_BUDGET;
   private work = WORK_BUDGET;
   private variables: Map<Program, unknown> | undefined = undefined;
   private prepared: typeof meter.prepared = undefined;
 
   /** The inputs are the output of `JSON.parse`. They are neither copied nor changed. */
-  constructor(readonly inputs: Readonly<Record<string, unknown>>) {}
+  constructor(
+    readonly inputs: Readonly<Record<string, unknown>>,
+    private cost = POLICY_BUDGET,
+  ) {}
 
   /** Whether the API server's budget for the whole policy has run out. */
   get exhausted(): boolean {

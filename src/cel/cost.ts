@@ -3,6 +3,8 @@ import { CelCostError } from './errors.js';
 /** The API server's limits, in its cost units: for one expression, and for one evaluation of a policy. */
 export const EXPRESSION_BUDGET = 1_000_000;
 export const POLICY_BUDGET = 10_000_000;
+/** Its match conditions have a budget of their own. */
+export const CONDITIONS_BUDGET = 2_500_000;
 
 /**
  * The API server charges 1 for some operations that take time or memory in proportion to their operands, such

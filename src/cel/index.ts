@@ -1,6 +1,7 @@
 export { Activation } from './activation.js';
 export { changedPath, project } from './analysis/projection.js';
 export { showRead, type Read, type Site, type Step, type Use } from './analysis/read.js';
+export { CONDITIONS_BUDGET } from './cost.js';
 export { CelCompileError, CelCostError, CelError } from './errors.js';
 export { toJson } from './json.js';
 export type { Authorize } from './library/authorizer.js';

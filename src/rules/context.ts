@@ -1,4 +1,4 @@
-import { Activation, CelError, type Program } from '../cel/index.js';
+import { Activation, CONDITIONS_BUDGET, CelError, type Authorize, type Program } from '../cel/index.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { AdmissionRequest } from './request.js';
 import { Unresolved, type Resolver } from './resolve.js';
@@ -12,16 +12,23 @@ export class Context {
   /** So that a step which is run again pays for no expression twice. */
   private readonly values = new Map<Program, unknown>();
   private stored: Context | undefined;
+  private unauthorized: Context | undefined;
 
   constructor(
     readonly request: AdmissionRequest,
     readonly resolver: Resolver,
     readonly deadline: number,
     readonly param: KubeObject | undefined,
-    namespaceObject: KubeObject | null = resolver.namespaceObject ?? null,
+    only?: 'conditions' | 'text',
   ) {
     const { object = null, oldObject = null } = request;
-    this.activation = new Activation({ object, oldObject, request, namespaceObject, params: param ?? null });
+    // Upstream evaluates match conditions before it looks the namespace up.
+    const namespaceObject = only === 'conditions' ? null : resolver.namespaceObject;
+    const authorizer: Authorize | undefined = only === 'text' ? undefined : (spec) => resolver.access(spec);
+    this.activation = new Activation(
+      { object, oldObject, request, namespaceObject, params: param, authorizer },
+      only === 'conditions' ? CONDITIONS_BUDGET : undefined,
+    );
   }
 
   /** The same, with a budget of its own. */
@@ -60,6 +67,13 @@ export class Context {
     return value;
   }
 
+  /** A message or an audit annotation, for which upstream has no authorizer, even through a variable. */
+  text(program: Program): unknown {
+    if (!program.reads.has('authorizer')) return this.evaluate(program);
+    this.unauthorized ??= new Context(this.request, this.resolver, this.deadline, this.param, 'text');
+    return this.unauthorized.evaluate(program);
+  }
+
   holds(program: Program): boolean {
     const value = this.evaluate(program);
     if (typeof value !== 'boolean') throw new Error(`${quoted(program)} did not give a bool`);
@@ -74,7 +88,8 @@ export class Context {
         if (!this.holds(condition.program)) return condition;
       } catch (error) {
         if (error instanceof Unresolved) throw error;
-        failure ??= error;
+        // A condition that could not be decided might have been false.
+        if (!failure || !(error instanceof CelError)) failure = error;
       }
     }
     if (failure) throw failure;

@@ -45,14 +45,15 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
   const { request, resolver, deadline, param } = context;
   const upstream = isUpstream(rule.kind);
   if (rule.conditions.length > 0) {
-    // Upstream evaluates match conditions before it looks the namespace up.
-    const early = upstream ? new Context(request, resolver, deadline, param, null) : context;
+    const early = upstream ? new Context(request, resolver, deadline, param, 'conditions') : context;
     try {
       const unmet = await resolved(() => early.unmet(rule.conditions), deadline);
       const message = `the match condition "${unmet?.name}" is false`;
       if (unmet) return [{ rule, param, at: 'conditions', outcome: 'skip', message }];
     } catch (error) {
-      return [{ rule, param, at: 'conditions', ...errored(error) }];
+      return [
+        { rule, param, at: 'conditions', ...errored(upstream && early.exhausted ? OUT_OF_BUDGET : error) },
+      ];
     }
   }
 

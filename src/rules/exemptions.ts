@@ -22,7 +22,10 @@ export function keepsScopegateRunning(
 ): boolean {
   const subject = request.object ?? request.oldObject;
   const labelled = subject?.metadata?.labels?.[INSTANCE_LABEL] === instance;
+  const isServer = request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`;
   if (isClusterScoped(request)) {
+    // A rule that asked the authorizer about this one would never finish.
+    if (isServer && request.resource.group === 'authorization.k8s.io') return true;
     // Anyone can copy a label, so the names must be the chart's too.
     const name = subject?.metadata?.name;
     const named =
@@ -31,7 +34,7 @@ export function keepsScopegateRunning(
     return labelled && named && request.resource.group === 'rbac.authorization.k8s.io';
   }
   if (request.namespace !== namespace) return false;
-  if (request.userInfo.username === `system:serviceaccount:${namespace}:${instance}`) return true;
+  if (isServer) return true;
   return labelled || (isSecretRequest(request) && subject?.type === 'helm.sh/release.v1');
 }
 

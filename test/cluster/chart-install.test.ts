@@ -42,6 +42,22 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: needs-owner}
 spec: {policyName: needs-owner, validationActions: [Deny]}
 `;
+const NEEDS_APPROVAL = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: needs-approval}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}]
+  validations:
+    - expression: authorizer.serviceAccount('${OWN}', object.metadata.name).group('').resource('namespaces').check('list').allowed()
+      message: not approved
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: needs-approval}
+spec: {policyName: needs-approval, validationActions: [Deny]}
+`;
 const MODULE = `
 import { defineSubscriber } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
 export default defineSubscriber({ name: 'greeter', enter: async ({ name }, { log }) => log.info('hello ' + name) });
@@ -49,7 +65,7 @@ export default defineSubscriber({ name: 'greeter', enter: async ({ name }, { log
 const PROVISION = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
 const rule = (group, resources, verbs) => ({ apiGroups: [group], resources, verbs });
 const values = {
-  policies: { owner: NEEDS_OWNER, team: example('policies/team-label.yaml') },
+  policies: { owner: NEEDS_OWNER, approval: NEEDS_APPROVAL, team: example('policies/team-label.yaml') },
   modules: { greeter: MODULE },
   license: { product: 'acme', publicKeys: { vendor: keys.publicKey } },
   tenants: { templates: { baseline: example('tenant/baseline.yaml') } },
@@ -140,6 +156,17 @@ test("with the chart's ServiceAccount it enforces in managed namespaces, its own
   await enforced('shop');
   await enforced(OWN);
   expect((await violate('playground')).status).toBe(201);
+});
+
+test("a policy can ask the authorizer on the chart's permissions", async () => {
+  const template = { spec: { containers: [{ name: 'app', image: 'app:1' }] } };
+  const create = (name) =>
+    plane.request('POST', '/api/v1/namespaces/shop/podtemplates?dryRun=All', {
+      metadata: { name },
+      template,
+    });
+  expect((await create('nobody')).body.message).toContain('not approved');
+  expect((await create('scopegate')).status).toBe(201);
 });
 
 test('its pods meet restricted Pod Security, and the optional built-in kinds are valid', async () => {

@@ -182,6 +182,7 @@ describe('RBAC', () => {
     );
   const CLUSTER = [
     'namespaces get,list,watch',
+    'subjectaccessreviews create',
     'validatingwebhookconfigurations,mutatingwebhookconfigurations scopegate get,list,watch,patch',
   ];
   const LEASE = ['leases create', 'leases scopegate get,patch'];

@@ -9,6 +9,7 @@ import { freePort } from '../support/processes.js';
 import { Replica, writeFiles } from '../support/replica.js';
 
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
+const REASON = "authorizer.requestResource.check('get').reason()";
 let plane: ControlPlane;
 let replica: Replica | undefined;
 
@@ -70,10 +71,10 @@ async function verdicts(list = probes) {
   const tag = (index: number) => `dryRun=All&probe=${round}-${index}`;
   round++;
   const answers: Answer[] = [];
-  for (const [index, { method, path, body }] of list.entries()) {
+  for (const [index, { method, path, body, headers }] of list.entries()) {
     // `exec` has no dry run.
     const query = path.includes('?') ? `&${tag(index).replace('dryRun=All&', '')}` : `?${tag(index)}`;
-    answers.push(await plane.request(method, path + query, body));
+    answers.push(await plane.request(method, path + query, body, headers));
   }
   return eventually(() => {
     const log = new Map(
@@ -105,6 +106,9 @@ test('the API server and Scopegate agree on which policies are well typed', asyn
     [{ validations: [{ expression: 'params == null' }] }, false],
     [{ auditAnnotations: [{ key: 'k', valueExpression: 'object.metadata.name' }] }, false],
     [{ auditAnnotations: [{ key: 'k', valueExpression: "variables.v ? 'a' : ''" }] }, true],
+    [{ validations: [{ expression: 'true', messageExpression: REASON }] }, false],
+    [{ auditAnnotations: [{ key: 'k', valueExpression: REASON }] }, true],
+    [condition(`${REASON} == ''`), true],
     [condition('object.spec.enabled'), false],
     [condition('namespaceObject == null'), true],
   ];
@@ -176,6 +180,19 @@ test('native policies and Scopegate give the same verdicts, messages, warnings a
   expect(count((it) => it.denial)).toBeGreaterThan(30);
   expect(count((it) => it.warnings.length)).toBeGreaterThan(30);
   expect(count((it) => it.notes.length)).toBeGreaterThan(30);
+  const natively = (name: string) => native[probes.findIndex((probe) => probe.name === name)]!;
+  expect(natively('access-answers by ann in a').warnings).toEqual([
+    'access-answers: failed expression: false',
+  ]);
+  expect(['ann', 'bob'].map((user) => natively(`access-scale by ${user}`).status)).toEqual([200, 'denied']);
+  for (const [name, fits] of [
+    ['access-budget', 28],
+    ['access-condition-budget', 7],
+  ] as const) {
+    const warnings = (count: number) => natively(`${name}-${count} by ann in a`).warnings.join();
+    expect(warnings(fits)).toContain('failed expression: false');
+    expect(warnings(fits + 1)).toContain('running out of cost budget');
+  }
   // A probe that never reached admission would agree for nothing.
   expect(
     probes.filter(

@@ -24,3 +24,12 @@ test.each([
     );
   }
 });
+
+test.each([
+  ['system:serviceaccount:own:scopegate', true],
+  ['system:serviceaccount:shop:scopegate', false],
+])('an access review by %s is exempt: %s', (username, exempt) => {
+  const object = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', metadata: {} };
+  const request = requestFor({ ...guessResource(object), namespaced: false }, { object }, { username });
+  expect(keepsScopegateRunning(request, 'scopegate', 'own')).toBe(exempt);
+});

@@ -32,8 +32,8 @@ test.each([
   ['startsWith', 'startWith', /^policy.yaml:11:21: unknown function "startWith"; did you mean "startsWith"/],
   [
     'has(object.spec)',
-    "authorizer.path('/').check('get').allowed()",
-    /^policy.yaml:10:9: "authorizer" is unsupported/,
+    "authoriser.path('/').check('get').allowed()",
+    /^policy.yaml:10:9: unknown name "authoriser"; did you mean "authorizer"/,
   ],
   ['validations:', 'validation:', /^policy.yaml:8:3: .*did you mean "validations"/],
   ['[pods]', '[Pod]', /^policy.yaml:7:80: .*not a kind/],

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { accessDocuments, accessProbes, grants } from './access-scenarios.js';
 import { binding, crd, on, policy } from './documents.js';
 
 export interface Probe {
@@ -6,6 +7,7 @@ export interface Probe {
   method: string;
   path: string;
   body?: unknown;
+  headers?: Record<string, string>;
 }
 
 const core = (kind: string, metadata: object, rest = {}) => ({ apiVersion: 'v1', kind, metadata, ...rest });
@@ -55,6 +57,7 @@ export const shared = [
 
 /** In the cluster only, to be updated and deleted. */
 export const existing = [
+  ...grants,
   core('ConfigMap', old),
   core('Pod', old, { spec: { containers } }),
   lab('Thing', old),
@@ -67,8 +70,8 @@ export const existing = [
   },
 ];
 
-export const documents: object[] = [];
-export const probes: Probe[] = [];
+export const documents: object[] = [...accessDocuments];
+export const probes: Probe[] = [...accessProbes];
 
 const probe = (
   method: string,

@@ -13,6 +13,9 @@ rules:
   - apiGroups: ['']
     resources: [namespaces]
     verbs: [get, list, watch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   {{- /* No create: a replica must not undo the emergency switch, or an uninstall. */}}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

@@ -44,7 +44,7 @@ export class Expressions {
   /** Whether anything compiled so far reads `namespaceObject`. */
   readsNamespace = false;
   readonly conditions: Condition[];
-  private readonly names = ['object', 'oldObject', 'request', 'namespaceObject'];
+  private readonly names = ['object', 'oldObject', 'request', 'namespaceObject', 'authorizer'];
   private readonly variables = new Map<string, Program>();
   /** The API server wants a condition to be a bool by its type. Our own kinds check the value instead. */
   private readonly native: boolean;
@@ -82,8 +82,9 @@ export class Expressions {
   private program(path: Path, result: ResultType, variables: ReadonlyMap<string, Program>): Program {
     const at = ['spec', ...path];
     const text = String(this.source.child(at).value);
+    const names = this.names.filter((name) => name !== 'authorizer' || path.at(-1) !== 'messageExpression');
     try {
-      return compile(text, { names: this.names, variables }, result);
+      return compile(text, { names, variables }, result);
     } catch (error) {
       if (!(error instanceof CelCompileError)) throw error;
       const hint = result === 'any' && /^\w+$/.test(text) ? `; for text, write "'${text}'"` : '';

@@ -84,7 +84,7 @@ export function validatingPolicy(source: Source): Policy {
       name: `auditAnnotations[${index}]`,
       program,
       run(context) {
-        const value = context.evaluate(program);
+        const value = context.text(program);
         const text = typeof value === 'string' ? value.trim().slice(0, MAX_ANNOTATION_LENGTH) : '';
         return text ? [{ outcome: 'pass', annotations: [[`${metadata.name}.${key}`, text]] }] : PASSED;
       },
@@ -96,7 +96,7 @@ export function validatingPolicy(source: Source): Policy {
 }
 
 function messageFrom(program: Program, context: Context): string | undefined {
-  const value = orElse(undefined, () => context.evaluate(program));
+  const value = orElse(undefined, () => context.text(program));
   const text = typeof value === 'string' ? value.trim() : '';
   return text.includes('\n') || Buffer.byteLength(text) > MAX_MESSAGE_BYTES ? undefined : text;
 }
