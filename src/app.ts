@@ -20,6 +20,7 @@ import { buildRegistration } from './registration/registration.js';
 import { unservedResources } from './rules/unserved.js';
 import { systemClock } from './runtime/clock.js';
 import { InputError } from './runtime/errors.js';
+import { Health } from './runtime/health.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
 
 export interface ServeOptions extends Extensions, Addresses {
@@ -72,6 +73,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const { scope, snapshots } = gate;
 
   // The parts of a replica. Each is built from those above it.
+  const health = new Health();
   const metrics = new Metrics();
   const admission = new AdmissionServer({
     gate,
@@ -81,13 +83,13 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
   const name = replicaName();
-  const leader = api && buildLeader({ name, installation, api, gate, checker, clock, log }, signal);
+  const leader = api && buildLeader({ name, installation, api, gate, checker, health, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
     { config, snapshots, api, election, admission, clock, log },
     signal,
   );
-  const parts = { ...registration, scope, checker, election, limiter: admission.limiter };
+  const parts = { ...registration, scope, checker, election, health, limiter: admission.limiter };
   const replica: Replica = { ...parts, name, config, configDigest: installation.digest, stopping: false };
   metrics.expose(replica);
   const ops = opsServer(replica, metrics);

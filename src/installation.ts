@@ -61,9 +61,18 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   }
   if (rules.length === 0) notices.push('no rules are loaded, so every request is admitted');
 
-  const { instance, namespace, scope, license, tenants, registration } = config;
+  const { instance, namespace, scope, license, tenants, registration, presets, enforcement, live } = config;
   const digest = digestOf([
-    { instance, namespace, scope, registration, tenants: { ...tenants, templates } },
+    {
+      instance,
+      namespace,
+      scope,
+      registration,
+      presets,
+      enforcement,
+      live,
+      tenants: { ...tenants, templates },
+    },
     license && { ...license, publicKeys: keys.map(({ key }) => key.export({ format: 'jwk' })) },
     policies.map(({ object }) => object),
     config.modules.map((file) => readFileSync(file, 'utf8')),

@@ -9,6 +9,7 @@ import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js'
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Gate } from './rules/gate.js';
 import type { Clock } from './runtime/clock.js';
+import type { Health } from './runtime/health.js';
 import type { KubeObject } from './runtime/object.js';
 import type { Subscriber } from './tenants/api.js';
 import { ControllerContext } from './tenants/controller-context.js';
@@ -23,6 +24,7 @@ export interface LeaderParts {
   api: ApiServer;
   gate: Gate;
   checker: LicenseChecker | undefined;
+  health: Health;
   clock: Clock;
   log: Logger;
 }

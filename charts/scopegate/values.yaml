@@ -22,6 +22,21 @@ modules: {}
 # Modules that are already in the image, or in one of extraVolumes, by absolute path.
 modulePaths: []
 
+# pod-security-baseline or pod-security-restricted, each as Deny, Warn or Audit.
+presets: {}
+
+enforcement:
+  # Rules on Pods also judge the Pod templates of built-in workloads.
+  workloads: false
+  # refuse or tolerate. With tolerate, a violation that is already stored only draws a warning.
+  existing: refuse
+
+live:
+  # Read policies from ConfigMaps in this namespace that are labelled scopegate.dev/policies=<instance>.
+  policies: false
+  # Look a paramRef up in the cluster. Its kind needs rbac.extraRules.
+  params: false
+
 license:
   # Empty, no Secret is watched.
   product: ''
@@ -42,6 +57,10 @@ tenants:
   audit: true
   # How many namespaces may start onboarding each second.
   perSecond: 20
+  # Keep a report of its violations in each tenant.
+  reports: false
+  # Tell a new tenant's Pods to retry until its templates are applied.
+  holdPods: false
 
 tls:
   # managed: Scopegate issues and renews its certificate. cert-manager: that does. files: you do.
@@ -61,6 +80,8 @@ registration:
   failurePolicy: Fail
   clusterFailurePolicy: Ignore
   timeoutSeconds: 10
+  # Keep writes that provably pass inside the API server.
+  screen: false
 
 server:
   drainSeconds: 5

@@ -77,6 +77,7 @@ function describe({
   replicas,
   digestsAgree,
   problems,
+  notes,
 }: Status): string {
   const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
   const managed =
@@ -112,6 +113,7 @@ function describe({
       digestsAgree === undefined
         ? undefined
         : `${digestsAgree ? 'agree' : 'differ'} on ${count(replicas?.filter(({ report }) => report).length ?? 0, 'replica')}`,
+    Notes: notes.length > 0 ? notes : undefined,
     Problems: problems.length > 0 ? problems : 'none',
   });
 }

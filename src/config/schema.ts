@@ -67,6 +67,38 @@ const tenants = z.strictObject({
     .describe('What becomes of them when a tenant leaves.'),
   audit: z.boolean().default(true).describe('Judge existing objects when a namespace enters or leaves.'),
   perSecond: z.number().min(1).default(20).describe('How many namespaces may start onboarding each second.'),
+  reports: z.boolean().default(false).describe('Keep a report of its violations in each tenant.'),
+  holdPods: z
+    .boolean()
+    .default(false)
+    .describe("Tell a new tenant's Pods to retry until its templates are applied."),
+});
+
+const enforcement = z.strictObject({
+  workloads: z.boolean().default(false).describe("Rules on Pods also judge workloads' Pod templates."),
+  existing: z
+    .enum(['refuse', 'tolerate'])
+    .default('refuse')
+    .describe(
+      'With tolerate, a violation that is already stored only draws a warning. It implies workloads.',
+    ),
+});
+
+const action = z.enum(['Deny', 'Warn', 'Audit']);
+const presets = z.strictObject({
+  'pod-security-baseline': action.optional(),
+  'pod-security-restricted': action.optional(),
+});
+
+const live = z.strictObject({
+  policies: z
+    .boolean()
+    .default(false)
+    .describe("Read policies from labelled ConfigMaps in Scopegate's namespace too."),
+  params: z
+    .boolean()
+    .default(false)
+    .describe('Look a paramRef that the files do not satisfy up in the cluster.'),
 });
 
 const tls = z.strictObject({
@@ -90,6 +122,7 @@ export const registrationSchema = z
     failurePolicy: failurePolicy.default('Fail').describe('For managed namespaces, when no replica answers.'),
     clusterFailurePolicy: failurePolicy.default('Ignore').describe('The same for cluster-scoped objects.'),
     timeoutSeconds: z.int().min(1).max(30).default(10),
+    screen: z.boolean().default(false).describe('Keep writes that provably pass inside the API server.'),
   })
   .refine(
     ({ url, service }) => (url === undefined) !== (service === undefined),
@@ -106,6 +139,9 @@ export const configSchema = z
     scope: scope.prefault({}),
     policies: paths.default([]).describe('Policy files or folders.'),
     modules: paths.default([]).describe('JavaScript modules that export rules, subscribers and controllers.'),
+    presets: presets.prefault({}).describe('Built-in policies, each with what a violation leads to.'),
+    enforcement: enforcement.prefault({}),
+    live: live.prefault({}),
     license: license.optional(),
     tenants: tenants.prefault({}),
     tls: tls.prefault({}),

@@ -100,6 +100,12 @@ export class Metrics {
     this.read('tenants', 'Tenants, by phase.', tenants, 'phase');
     this.read('leader', '1 on the replica that holds the Lease.', () => replica.election?.leading ?? false);
     this.read('ready', '1 while /readyz succeeds.', () => whyNotReady(replica) === undefined);
+    this.read(
+      'problems',
+      'What "scopegate status" lists, by the part that has it.',
+      () => replica.health.problemCounts(),
+      'part',
+    );
     this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => replica.limiter.inFlight);
     this.read('registration_writes_total', 'Writes to the webhook configurations.', () =>
       registrars.reduce((sum, { writes }) => sum + writes, 0),

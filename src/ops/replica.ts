@@ -8,6 +8,7 @@ import { summarize, type LicenseSummary } from '../license/summary.js';
 import type { CertificateManager } from '../registration/certificate-manager.js';
 import type { Registrar } from '../registration/registrar.js';
 import { aborted } from '../runtime/clock.js';
+import type { Health } from '../runtime/health.js';
 import { digestOf } from '../runtime/json.js';
 import type { Scope } from '../scope/scope.js';
 
@@ -29,6 +30,7 @@ export interface Replica {
   certificates: CertificateManager;
   registrars: readonly Registrar[];
   election: Election | undefined;
+  health: Health;
   limiter: { inFlight: number };
   stopping: boolean;
 }
@@ -36,6 +38,8 @@ export interface Replica {
 export interface LeaderNote {
   license?: LicenseSummary | undefined;
   certificateExpires?: string | undefined;
+  problems?: string[];
+  notes?: string[];
 }
 
 /** What `/debug/scope` answers. */
@@ -72,12 +76,13 @@ export function untilReady(replica: Replica, signal: AbortSignal): Promise<void>
   return Promise.race([ready, aborted(signal)]);
 }
 
-export function leaderNote({ checker, certificates }: Replica, maxSecrets = Infinity): LeaderNote {
+export function leaderNote({ checker, certificates, health }: Replica, maxSecrets = Infinity): LeaderNote {
   const license = checker && summarize(checker.installed(), checker.clock);
   const { expiry } = certificates;
   return {
     license: license && { ...license, secrets: license.secrets.slice(0, maxSecrets) },
     certificateExpires: expiry === undefined ? undefined : new Date(expiry).toISOString(),
+    ...health.report(),
   };
 }
 

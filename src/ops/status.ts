@@ -25,6 +25,7 @@ export interface Status extends LeaderNote {
   replicas?: { url: string; report?: Omit<ScopeReport, 'managed'>; problem?: string }[];
   digestsAgree?: boolean;
   problems: string[];
+  notes: string[];
 }
 
 /** The installation as the cluster shows it. Without its real configuration, the scope is read off the entries. */
@@ -84,7 +85,8 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     },
     license: note.license,
     certificateExpires,
-    problems,
+    problems: [...problems, ...(note.problems ?? [])],
+    notes: note.notes ?? [],
   };
 }
 
@@ -105,6 +107,8 @@ export async function readReplicas(urls: readonly string[], status: Status): Pro
   for (const { url, report, problem } of status.replicas) {
     if (report) digests.add(JSON.stringify(report.digests));
     if (problem) status.problems.push(`${url} did not report: ${problem}`);
+    for (const own of report?.problems ?? [])
+      if (!status.problems.includes(own)) status.problems.push(`${url}: ${own}`);
     if (report?.ready === false) status.problems.push(`${url} is not ready`);
     if (report?.watch.stale)
       status.problems.push(`${url} has a stale watch: ${report.watch.problem ?? 'not heard from'}`);

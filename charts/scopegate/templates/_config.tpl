@@ -76,6 +76,8 @@
   "registration" $registration
   "server" $values.server
 -}}
+{{- /* An upgrade with --reuse-values may lack these. */ -}}
+{{- $config = merge $config (pick $values "presets" "enforcement" "live") -}}
 {{- with include "scopegate.text" $values.license.product -}}
   {{- $license := set (omit $values.license "product" "publicKeys") "product" . -}}
   {{- $_ := set $config "license" (set $license "publicKeys" (get $paths "license.publicKeys")) -}}

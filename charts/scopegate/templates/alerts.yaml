@@ -33,6 +33,12 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: Nobody holds the Lease, so tenants, registration and certificate renewal wait.
+        - alert: ScopegateProblem
+          expr: max by (namespace, job, part) (scopegate_problems{ {{- $ours -}} }) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: Something is wrong with the {{ "{{ $labels.part }}" }}. "scopegate status" says what.
         - alert: ScopegateWatchStale
           expr: scopegate_watch_stale{ {{- $ours -}} } == 1
           for: 5m

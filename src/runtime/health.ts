@@ -1,0 +1,42 @@
+/** What one part of a replica has to say. A problem makes `status` exit 1, and raises an alert; a note is only shown. */
+export interface Diagnosis {
+  problems?: readonly string[] | undefined;
+  notes?: readonly string[] | undefined;
+}
+
+/** The report travels in an annotation that is written every few seconds. */
+const MAX_LINES = 10;
+const MAX_LENGTH = 500;
+
+/** Asks each part how it is, when somebody wants to know. */
+export class Health {
+  private readonly parts = new Map<string, () => Diagnosis>();
+
+  /** `part` becomes a metric's label. The part is forgotten when `signal` aborts. */
+  add(part: string, diagnose: () => Diagnosis, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.parts.set(part, diagnose);
+    signal.addEventListener('abort', () => this.parts.delete(part), { once: true });
+  }
+
+  problemCounts(): Record<string, number> {
+    return Object.fromEntries(
+      [...this.parts].map(([part, diagnose]) => [part, diagnose().problems?.length ?? 0]),
+    );
+  }
+
+  report(): { problems: string[]; notes: string[] } {
+    const all = [...this.parts.values()].map((diagnose) => diagnose());
+    return {
+      problems: all.flatMap(({ problems = [] }) => abridge(problems)),
+      notes: all.flatMap(({ notes = [] }) => abridge(notes)),
+    };
+  }
+}
+
+function abridge(lines: readonly string[]): string[] {
+  const shown = lines
+    .slice(0, MAX_LINES)
+    .map((line) => (line.length > MAX_LENGTH ? `${line.slice(0, MAX_LENGTH)}…` : line));
+  return lines.length > MAX_LINES ? [...shown, `and ${lines.length - MAX_LINES} more like these`] : shown;
+}
