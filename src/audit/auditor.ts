@@ -1,3 +1,4 @@
+import { AccessUnknownError } from '../kube/access.js';
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
@@ -57,10 +58,21 @@ function addTo(report: Report, object: KubeObject, decision: Decision): void {
 export class Auditor {
   private discovered: { at: number; result: Promise<Targets> } | undefined;
 
+  private readonly gate: Gate;
+
   constructor(
-    private readonly gate: Gate,
+    gate: Gate,
     private readonly cluster: Cluster,
-  ) {}
+  ) {
+    this.gate = {
+      ...gate,
+      // The audit's own name has no permissions, so every object would seem a violation.
+      async authorize(review, options) {
+        if (review.user !== AUDIT_USER.username) return await gate.authorize(review, options);
+        throw new AccessUnknownError('the audit cannot know who wrote an object, or what they may do');
+      },
+    };
+  }
 
   /** As if `namespace` were managed. Left out, every managed namespace is audited. */
   async run(namespace: KubeObject | undefined, { signal, progress }: AuditOptions = {}): Promise<Report> {

@@ -1,0 +1,39 @@
+import { expect, test } from 'vitest';
+import { Auditor } from '../../src/audit/auditor.js';
+import { configFrom } from '../../src/config/load.js';
+import { StaticCluster } from '../../src/kube/static-cluster.js';
+import type { Gate } from '../../src/rules/gate.js';
+import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
+import { Scope } from '../../src/scope/scope.js';
+import { binding, load, on, policy } from '../rules/documents.js';
+
+test("the audit does not guess at an author's permissions, but asks about a named ServiceAccount", async () => {
+  const asking = (name, who) => [
+    policy(name, {
+      matchConstraints: { resourceRules: [on('v1', 'configmaps')] },
+      validations: [{ expression: `${who}.path('/').check('get').allowed()` }],
+    }),
+    binding(name),
+  ];
+  const { rules } = load(
+    ...asking('author', 'authorizer'),
+    ...asking('bot', "authorizer.serviceAccount('a', 'b')"),
+  );
+  const shop = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
+  const cluster = new StaticCluster([
+    shop,
+    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x', namespace: 'shop' } },
+  ]);
+  const gate = {
+    instance: 'scopegate',
+    snapshots: new SnapshotSource(new Snapshot(rules)),
+    scope: new Scope(configFrom({}), cluster, true),
+    authorize: async () => ({ allowed: false }),
+  } as unknown as Gate;
+
+  const { violations, unread } = await new Auditor(gate, cluster).run(shop);
+  expect(violations.flatMap(({ findings }) => findings.map(({ message }) => message))).toEqual([
+    expect.stringContaining('serviceAccount'),
+  ]);
+  expect(unread).toEqual([{ what: 'what rule author needs', problem: expect.stringContaining('who wrote') }]);
+});
