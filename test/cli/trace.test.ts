@@ -107,6 +107,37 @@ describe.each(['Fail', 'Ignore'])('an authorizer that cannot be asked, under %s'
     });
   });
 
+  test('is unknown wherever CEL asks it', async () => {
+    const expression = "authorizer.requestResource.check('delete').allowed()";
+    const named = [{ name: 'may', expression }];
+    const policies = [
+      ...boundPolicy('direct', { expression: `!${expression}` }, { spec: { failurePolicy } }),
+      ...boundPolicy(
+        'variable',
+        { expression: 'variables.may' },
+        { spec: { failurePolicy, variables: named } },
+      ),
+      ...boundPolicy(
+        'condition',
+        { expression: 'false' },
+        { spec: { failurePolicy, matchConditions: named } },
+      ),
+      ...boundPolicy(
+        'errored',
+        { expression: expression.replace('allowed', 'errored') },
+        { spec: { failurePolicy } },
+      ),
+      ...boundPolicy('unasked', { expression: `true || ${expression}` }, { spec: { failurePolicy } }),
+    ];
+    const { code, stdout } = await check({ policies, flags: ['-o', 'json'] }, settings());
+    const [{ findings, unknown }] = JSON.parse(stdout).results;
+    expect({ code, findings, unknown: unknown.map(({ rule }) => rule).sort() }).toEqual({
+      code: 2,
+      findings: [],
+      unknown: ['condition', 'direct', 'errored', 'variable'],
+    });
+  });
+
   test('leaves a denial by another rule standing', async () => {
     const { code, stdout } = await check(rules, settings({ bad: 'x' }), settings({}, { name: 'other' }));
     expect({ code, stdout }).toEqual({
