@@ -84,9 +84,15 @@ const linesOf = (findings: Finding[]): string[] => [
 ];
 
 /** The one place that builds a response. */
-export function encodeReview(uid: string, { allowed, findings, annotations, patch }: Decision): string {
+export function encodeReview(
+  uid: string,
+  { allowed, findings, annotations, patch, retry }: Decision,
+): string {
   const response: Record<string, unknown> = { uid, allowed };
-  if (!allowed) {
+  if (retry) {
+    const [message, details] = [oneLine(retry.message), { retryAfterSeconds: retry.afterSeconds }];
+    response.status = { status: 'Failure', code: 429, reason: 'TooManyRequests', message, details };
+  } else if (!allowed) {
     const denials = findings.filter(({ action }) => action === 'Deny');
     const reason = denials[0]?.reason ?? 'Forbidden';
     const lines = linesOf(denials);

@@ -33,6 +33,13 @@ export interface Decision extends Enforcement {
   patch: PatchOperation[];
   /** The object as the mutating rules left it. */
   object?: Partial<KubeObject> | null | undefined;
+  /** On a denial that is no verdict: the client is told this, with code 429, and tries again by itself. */
+  retry?: { message: string; afterSeconds: number } | undefined;
+}
+
+export function retryLater(message: string, afterSeconds = 1): Decision {
+  const retry = { message, afterSeconds };
+  return { allowed: false, findings: [], annotations: [], patch: [], results: [], retry };
 }
 
 /** The verdict on one request: match, resolve, evaluate, enforce. It rejects only with ScopeUnknownError. */

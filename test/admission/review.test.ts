@@ -6,13 +6,20 @@ import { configFrom } from '../../src/config/load.js';
 import { buildGate, loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { createLog } from '../../src/ops/log.js';
-import { decide } from '../../src/rules/decide.js';
+import { decide, retryLater } from '../../src/rules/decide.js';
 import { MANAGED, namespace, review } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
 
 const encode = (decision) =>
   JSON.parse(encodeReview('u', { allowed: true, findings: [], annotations: [], patch: [], ...decision }))
     .response;
+
+test('a denial that clients retry has code 429 and says when', () => {
+  expect(encode(retryLater('not yet', 2))).toMatchObject({
+    allowed: false,
+    status: { code: 429, reason: 'TooManyRequests', message: 'not yet', details: { retryAfterSeconds: 2 } },
+  });
+});
 
 test('a warning keeps to one line, or the API server would drop it', () => {
   expect(encode({ findings: [{ rule: 'r', action: 'Warn', message: 'a\n\tb' }] }).warnings).toEqual([
