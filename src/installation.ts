@@ -11,7 +11,8 @@ import { readManifests } from './manifests/files.js';
 import type { Gate } from './rules/gate.js';
 import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/kinds/library-files.js';
-import { compilePolicies } from './rules/kinds/policy-files.js';
+import type { Linked, PolicySource } from './rules/kinds/link.js';
+import { compileSource, linkAll } from './rules/kinds/policy-files.js';
 import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
@@ -30,6 +31,10 @@ export interface Extensions {
 /** A configuration with every file that it names read and checked. */
 export interface Installation {
   config: Config;
+  /** The policies that come with the configuration. Live ones are linked after them. */
+  sources: PolicySource[];
+  /** Adds the rules in code. Every snapshot is made here. */
+  snapshotOf(linked: Linked): Snapshot;
   snapshot: Snapshot;
   subscribers: Subscriber[];
   controllers: Controller[];
@@ -42,12 +47,17 @@ export interface Installation {
 
 export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
   const policies = readPolicyFiles(config.policies);
-  const { rules, notices } = compilePolicies(policies, { licensing: config.license !== undefined });
+  const sources = [compileSource(policies, { licensing: config.license !== undefined })];
+  const linked = linkAll(sources);
+  const { notices } = linked;
   const templates = compileTemplates(readManifests(config.tenants.templates));
   const keys = readPublicKeys(config.license?.publicKeys ?? []);
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
-  rules.push(...code.flatMap((part) => part.rules ?? []).map(fromCode));
+  const inCode = code.flatMap((part) => part.rules ?? []).map(fromCode);
+  const snapshotOf = ({ rules }: Linked): Snapshot => new Snapshot([...rules, ...inCode]);
+  const snapshot = snapshotOf(linked);
+  const { rules } = snapshot;
   const subscribers = code.flatMap((part) => part.subscribers ?? []);
   const controllers = code.flatMap((part) => part.controllers ?? []);
 
@@ -59,7 +69,8 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   if (workers.length > 0 && !config.tenants.enabled) {
     throw new InputError(`"${workers[0]}" would never run, since tenants.enabled is false`);
   }
-  if (rules.length === 0) notices.push('no rules are loaded, so every request is admitted');
+  if (rules.length === 0 && !config.live.policies)
+    notices.push('no rules are loaded, so every request is admitted');
 
   const { instance, namespace, scope, license, tenants, registration, presets, enforcement, live } = config;
   const digest = digestOf([
@@ -80,7 +91,9 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   ]);
   return {
     config,
-    snapshot: new Snapshot(rules),
+    sources,
+    snapshotOf,
+    snapshot,
     subscribers,
     controllers,
     templates,

@@ -1,0 +1,165 @@
+import { splitApiVersion } from '../../kube/resources.js';
+import type { Manifest } from '../../manifests/files.js';
+import type { Source } from '../../manifests/source.js';
+import { InputError } from '../../runtime/errors.js';
+import { suggest } from '../../runtime/field-errors.js';
+import type { Rule } from '../rule.js';
+import { candidates, isOfKind } from './params.js';
+import { bind, type Binding, type Policy } from './policy.js';
+
+/** A binding, before its policy is known. */
+export interface Bound {
+  /** Of the policy. */
+  kind: string;
+  binding: Binding;
+  source: Source;
+}
+
+/** Documents that change together: the files, a preset or a ConfigMap. It is compiled once, and linked often. */
+export interface PolicySource {
+  manifests: readonly Manifest[];
+  /** The kinds that it could have held, for a hint. */
+  kinds: readonly string[];
+  /** Where each `<kind> <name>` is defined. No other source may define it. */
+  names: Map<string, Source>;
+  /** Those that need no binding. */
+  rules: Rule[];
+  policies: Policy[];
+  bindings: Bound[];
+  /** Params, and whatever else is no kind of ours. */
+  others: Manifest[];
+  notices: string[];
+}
+
+export interface Linked {
+  rules: Rule[];
+  /** What is legal, but probably not what was meant. */
+  notices: string[];
+  /** Each is about a document that was left out. */
+  problems: string[];
+}
+
+/** Policy libraries ship these beside their policies. */
+const BYSTANDERS = ['ConfigMap', 'CustomResourceDefinition', 'Kustomization', 'Namespace'];
+
+/** Joins each binding to its policy and its params, in whichever source they are. Of two namesakes, the first counts. */
+export function link(sources: readonly PolicySource[]): Linked {
+  const linked: Linked = { rules: [], notices: sources.flatMap(({ notices }) => notices), problems: [] };
+  const firsts = new Map<string, Source>();
+  for (const [key, source] of sources.flatMap(({ names }) => [...names])) {
+    const first = firsts.get(key);
+    if (first) linked.problems.push(alreadyDefined(key, source, first).message);
+    else firsts.set(key, source);
+  }
+  const counts = (key: string, source: Source | undefined): boolean => firsts.get(key) === source;
+
+  const policies = new Map<string, Policy>();
+  for (const { names, rules, policies: own } of sources) {
+    linked.rules.push(...rules.filter((rule) => counts(keyOf(rule), names.get(keyOf(rule)))));
+    for (const policy of own) if (counts(keyOf(policy), policy.source)) policies.set(keyOf(policy), policy);
+  }
+
+  const others = sources.flatMap((source) => source.others);
+  const bindings = sources
+    .flatMap((source) => source.bindings)
+    .filter(({ kind, binding, source }) => counts(`${kind}Binding ${binding.metadata.name}`, source));
+  const unbound = new Set(policies.values());
+  const join = (bound: Bound): void => {
+    const policy = policies.get(`${bound.kind} ${bound.binding.spec.policyName}`);
+    if (!policy) throw noSuchPolicy(bound, [...policies.values()]);
+    unbound.delete(policy);
+    const { rule, notices } = joined(policy, bound, others);
+    linked.rules.push(rule);
+    linked.notices.push(...notices);
+  };
+  linked.problems.push(...problemsIn(bindings, join));
+
+  const known = { policies: [...policies.values()], bindings, others };
+  for (const { others: own, kinds } of sources) {
+    for (const { object, source } of own.filter((other) => !isExpected(other.object, known))) {
+      const cause = `${JSON.stringify(object.kind)} is neither a kind of policy nor a policy's paramKind`;
+      linked.problems.push(source.error(['kind'], `${cause}; ${suggest(object.kind, kinds)}`).message);
+    }
+  }
+  for (const { source, name } of unbound)
+    linked.notices.push(`${source.place()}: policy "${name}" has no binding, so it does nothing`);
+  return linked;
+}
+
+const keyOf = ({ kind, name }: Rule | Policy): string => `${kind} ${name}`;
+
+export const alreadyDefined = (key: string, source: Source, first: Source): InputError =>
+  source.error(
+    ['metadata', 'name'],
+    `a ${key.split(' ', 1)[0]} of this name is already defined at ${first.place()}`,
+  );
+
+function noSuchPolicy({ kind, binding, source }: Bound, policies: Policy[]): InputError {
+  const { policyName } = binding.spec;
+  const names = policies.filter((policy) => policy.kind === kind).map(({ name }) => name);
+  const hint = names.length > 0 ? `; ${suggest(policyName, names)}` : '';
+  return source.error(['spec', 'policyName'], `no ${kind} is named ${JSON.stringify(policyName)}${hint}`);
+}
+
+interface Joined {
+  inputs: unknown[];
+  rule: Rule;
+  notices: string[];
+}
+
+const lastJoined = new WeakMap<Bound, Joined>();
+
+/** A rule stays the same object for as long as its policy and params do, and so does all that is derived from it. */
+function joined(policy: Policy, bound: Bound, others: readonly Manifest[]): Joined {
+  const { paramKind } = policy.spec;
+  const { paramRef } = bound.binding.spec;
+  const params = others.filter(
+    ({ object }) => paramKind && (object.kind === 'CustomResourceDefinition' || isOfKind(object, paramKind)),
+  );
+  const inputs = [policy, ...params];
+  const last = lastJoined.get(bound);
+  if (last?.inputs.length === inputs.length && inputs.every((input, at) => input === last.inputs[at]))
+    return last;
+
+  const next: Joined = { inputs, rule: bind(policy, bound.binding, params), notices: [] };
+  if (paramKind && paramRef && candidates(paramKind, paramRef, params).length === 0) {
+    next.notices.push(
+      `${bound.source.place(['spec', 'paramRef'])}: no ${paramKind.kind} in the policy files fits this paramRef`,
+    );
+  }
+  lastJoined.set(bound, next);
+  return next;
+}
+
+function isExpected(
+  object: Manifest['object'],
+  { policies, bindings, others }: Pick<PolicySource, 'policies' | 'bindings' | 'others'>,
+): boolean {
+  const { group } = splitApiVersion(object.apiVersion);
+  const defines = ({ object: { kind, spec } }: Manifest): boolean =>
+    kind === 'CustomResourceDefinition' && (spec as { group?: string } | undefined)?.group === group;
+  // A library's shared params, when none of the policies taken from it happens to use them.
+  const refersTo = ({ binding }: Bound): boolean =>
+    !/^(?:scopegate\.dev|admissionregistration\.k8s\.io)$/.test(group) &&
+    binding.spec.paramRef?.name === (object.metadata.name ?? '');
+  return (
+    BYSTANDERS.includes(object.kind) ||
+    policies.some(({ spec: { paramKind } }) => paramKind && isOfKind(object, paramKind)) ||
+    others.some(defines) ||
+    bindings.some(refersTo)
+  );
+}
+
+/** Visits every item, so that the user hears of all that are bad at once. */
+export function problemsIn<T>(items: readonly T[], visit: (item: T) => void): string[] {
+  const problems = new Set<string>();
+  for (const item of items) {
+    try {
+      visit(item);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      problems.add(error.message);
+    }
+  }
+  return [...problems];
+}
