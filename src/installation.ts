@@ -13,6 +13,7 @@ import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/kinds/library-files.js';
 import type { Linked, PolicySource } from './rules/kinds/link.js';
 import { compileSource, linkAll } from './rules/kinds/policy-files.js';
+import { readPresets } from './rules/kinds/presets.js';
 import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
@@ -46,7 +47,7 @@ export interface Installation {
 }
 
 export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
-  const policies = readPolicyFiles(config.policies);
+  const policies = [...readPresets(config.presets), ...readPolicyFiles(config.policies)];
   const sources = [compileSource(policies, { licensing: config.license !== undefined })];
   const linked = linkAll(sources);
   const { notices } = linked;

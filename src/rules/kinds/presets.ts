@@ -1,0 +1,26 @@
+import { fileURLToPath } from 'node:url';
+import { readManifests, type Manifest } from '../../manifests/files.js';
+import type { Action } from '../rule.js';
+
+/** Each level adds to those before it. */
+const LEVELS = ['pod-security-baseline', 'pod-security-restricted'] as const;
+const STRICTEST_FIRST: readonly Action[] = ['Deny', 'Warn', 'Audit'];
+
+export type Presets = { readonly [level in (typeof LEVELS)[number]]?: Action | undefined };
+
+/** The policy files of the chosen presets. A control that two of them hold is loaded once, with the stricter action. */
+export function readPresets(chosen: Presets): Manifest[] {
+  return LEVELS.flatMap((level, index) => {
+    const asked = LEVELS.slice(index).map((name) => chosen[name]);
+    const action = STRICTEST_FIRST.find((it) => asked.includes(it));
+    if (!action) return [];
+    const manifests = readManifests([
+      fileURLToPath(new URL(`../../../presets/${level}.yaml`, import.meta.url)),
+    ]);
+    for (const { object } of manifests) {
+      if (object.kind.endsWith('Binding'))
+        Object.assign(object.spec as object, { validationActions: [action] });
+    }
+    return manifests;
+  });
+}
