@@ -1,5 +1,7 @@
 import type { Manifest } from '../manifests/files.js';
 import type { KubeObject } from '../runtime/object.js';
+import { builtInSchemas, definedSchemas, definitionsIn, type Definition } from '../schema/offline.js';
+import type { SchemaSource } from '../schema/schema.js';
 import { AccessUnknownError } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
@@ -9,15 +11,11 @@ import { asStored } from './stored.js';
 
 type Objects = Map<string, KubeObject>;
 
-interface Definition {
-  group?: string;
-  scope?: string;
-  names?: { kind?: string; plural?: string };
-}
-
 /** Manifests standing in for a cluster. */
 export class StaticCluster implements Cluster {
   private byKind = new Map<string, Objects>();
+  private definitions: Definition[] = [];
+  private defined = definedSchemas([]);
   private readonly watches = new Map<Cache<KubeObject>, () => void>();
 
   constructor(objects: readonly Manifest['object'][] = []) {
@@ -34,6 +32,8 @@ export class StaticCluster implements Cluster {
         (this.byKind.get(kind) ?? (new Map() as Objects)).set(keyOf(object.metadata), object),
       );
     }
+    this.definitions = definitionsIn(objects.toReversed());
+    this.defined = definedSchemas(this.definitions);
     for (const refresh of this.watches.values()) refresh();
   }
 
@@ -44,16 +44,20 @@ export class StaticCluster implements Cluster {
 
   async resolve(kind: Kind): Promise<Resource> {
     const guess = guessResource(kind);
-    for (const { spec } of this.all({
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-    })) {
-      const { group, scope, names } = (spec ?? {}) as Definition;
-      if (names?.kind !== kind.kind || !kind.apiVersion.startsWith(`${group}/`)) continue;
+    for (const { group, scope, names } of this.definitions) {
+      if (names.kind !== kind.kind || !kind.apiVersion.startsWith(`${group}/`)) continue;
       return { ...guess, plural: names.plural ?? guess.plural, namespaced: scope !== 'Cluster' };
     }
     return guess;
   }
+
+  readonly schemas: SchemaSource = async (group, version) => [
+    ...(await this.definedSchemas(group, version)),
+    ...(await builtInSchemas(group, version)),
+  ];
+
+  /** Those of its CRDs alone. */
+  readonly definedSchemas: SchemaSource = (group, version) => this.defined(group, version);
 
   async discover(): Promise<{ resources: Resource[]; unread: [] }> {
     const samples = [...this.byKind.values()].map(

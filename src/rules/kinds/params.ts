@@ -4,6 +4,7 @@ import { meetsAll, requirementsOf, selectorSchema } from '../../kube/selector.js
 import { foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
 import type { KubeObject } from '../../runtime/object.js';
+import { definitionsIn } from '../../schema/offline.js';
 import type { AdmissionRequest } from '../request.js';
 import { conform } from './custom-schema.js';
 
@@ -26,27 +27,14 @@ const groupOf = ({ apiVersion }: Kind): string => splitApiVersion(apiVersion).gr
 export const isOfKind = (object: Kind, kind: Kind): boolean =>
   object.kind === kind.kind && groupOf(object) === groupOf(kind);
 
-const definitionSchema = z.object({
-  kind: z.literal('CustomResourceDefinition'),
-  spec: z.object({
-    group: z.string(),
-    scope: z.string(),
-    names: z.object({ kind: z.string() }),
-    versions: z.array(
-      z.object({ name: z.string(), schema: z.object({ openAPIV3Schema: z.unknown() }).nullish() }),
-    ),
-  }),
-});
-
 /** What the policy files say of a kind. A custom one with no definition there is judged by its objects. */
 function describe(
   kind: Kind,
   manifests: readonly Manifest[],
 ): { namespaced: boolean; known: boolean; schema?: unknown } {
   const { group, version } = splitApiVersion(kind.apiVersion);
-  for (const { object } of manifests) {
-    const spec = definitionSchema.safeParse(object).data?.spec;
-    if (spec?.group !== group || spec.names.kind !== kind.kind) continue;
+  for (const spec of definitionsIn(manifests.map(({ object }) => object))) {
+    if (spec.group !== group || spec.names.kind !== kind.kind) continue;
     const schema = spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
     return { namespaced: spec.scope !== 'Cluster', known: true, schema };
   }

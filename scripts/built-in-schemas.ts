@@ -1,0 +1,30 @@
+// `npm run schema:built-in`: rewrites the table of built-in kinds from the API server that the tests use.
+import { writeFileSync } from 'node:fs';
+import { tableOf, type Table } from '../src/schema/open-api.js';
+import { readIndex } from '../src/schema/served.js';
+import { ControlPlane } from '../test/support/control-plane.js';
+
+const table: Table = { resources: {}, definitions: {} };
+const plane = await ControlPlane.start();
+try {
+  // The index is JSON, but is served as text.
+  for (const [apiVersion, url] of await readIndex((path) => plane.get(path).then(JSON.parse))) {
+    const { resources, definitions } = tableOf(apiVersion, await plane.get(url));
+    Object.assign(table.resources, resources);
+    Object.assign(table.definitions, definitions);
+  }
+} finally {
+  await plane.stop();
+}
+
+/** One entry a line, so that a new Kubernetes version makes a readable diff. */
+const lines = (entries: object): string =>
+  Object.entries(entries)
+    .map(([name, value]) => `${JSON.stringify(name)}:${JSON.stringify(value)}`)
+    .sort()
+    .join(',\n');
+
+writeFileSync(
+  'src/schema/built-in.json',
+  `{"resources":{\n${lines(table.resources)}\n},"definitions":{\n${lines(table.definitions)}\n}}\n`,
+);

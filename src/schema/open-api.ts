@@ -1,0 +1,147 @@
+import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
+import type { ResourceSchema, Schema } from './schema.js';
+
+/** A Schema that JSON can hold: `ref` names a definition, and a bare word is a type. */
+export type Packed = string | (Omit<Schema, Nested> & Nesting & { ref?: string; granular?: true });
+type Nested = 'fields' | 'values' | 'items';
+type Nesting = { fields?: Record<string, Packed>; values?: Packed; items?: Packed };
+
+/** What is kept of an OpenAPI document. */
+export interface Table {
+  /** By API version and resource: the kind, and the name of its definition. */
+  resources: Record<string, Record<string, [kind: string, definition: string]>>;
+  definitions: Record<string, Packed>;
+}
+
+const objectAt = (node: unknown, key: string): JsonObject => {
+  const value = isObject(node) ? getOwn(node, key) : undefined;
+  return isObject(value) ? value : {};
+};
+const listAt = (node: JsonObject, key: string): unknown[] => (Array.isArray(node[key]) ? node[key] : []);
+const short = (name: string): string => name.replace(/^(?:#\/components\/schemas\/)?(?:io\.k8s\.)?/, '');
+const refOf = (node: JsonObject): unknown => node.$ref ?? (listAt(node, 'allOf')[0] as JsonObject)?.$ref;
+
+const OBJECT_META = 'apimachinery.pkg.apis.meta.v1.ObjectMeta';
+const HEADER = { apiVersion: 'string', kind: 'string', metadata: { ref: OBJECT_META } };
+const SCALARS = ['string', 'integer', 'number', 'boolean'];
+const RESOURCE_PATH =
+  /^\/(?:api|apis\/[^/]+)\/[^/]+\/(?:namespaces\/\{namespace\}\/)?([^/]+)(?:\/\{name\}(\/[^/]+)?)?$/;
+
+/** Reads one OpenAPI schema as server-side apply does. A whole resource has its header, declared or not. */
+export function pack(node: unknown, components: JsonObject = {}, whole = false): Packed {
+  if (!isObject(node)) return {};
+  const mapType = node['x-kubernetes-map-type'];
+  const atomic = mapType === 'atomic' && { atomic: true as const };
+  const ref = refOf(node);
+  if (typeof ref === 'string')
+    return { ref: short(ref), ...atomic, ...(mapType === 'granular' && { granular: true }) };
+  if (SCALARS.includes(node.type as string)) return node.type as string;
+  if (node.type === 'array') {
+    const keys = keysOf(node, components);
+    return { type: 'array', items: pack(node.items, components), ...(keys ? { keys } : { atomic: true }) };
+  }
+  const { properties, additionalProperties: values } = node;
+  if (node.type !== 'object' && !properties)
+    return node.oneOf || node['x-kubernetes-int-or-string'] ? 'scalar' : {};
+  const fields = Object.entries(objectAt(node, 'properties')).map(([name, it]) => [
+    name,
+    pack(it, components),
+  ]);
+  const header = (whole || node['x-kubernetes-embedded-resource'] === true) && HEADER;
+  const open = node['x-kubernetes-preserve-unknown-fields'] === true || (!properties && !values);
+  return {
+    type: 'object',
+    ...((fields.length > 0 || header) && { fields: { ...Object.fromEntries(fields), ...header } }),
+    ...(Boolean(values) && { values: pack(values, components) }),
+    ...(open && { open }),
+    ...atomic,
+  };
+}
+
+/** Older types declare only how a strategic merge patch treats them. */
+function keysOf(list: JsonObject, components: JsonObject): Schema['keys'] {
+  const type = list['x-kubernetes-list-type'];
+  if (type ? type === 'atomic' : !String(list['x-kubernetes-patch-strategy']).includes('merge')) return;
+  const names = type
+    ? listAt(list, 'x-kubernetes-list-map-keys')
+    : [list['x-kubernetes-patch-merge-key'] ?? []];
+  const items = objectAt(list, 'items');
+  const ref = refOf(items);
+  const item = typeof ref === 'string' ? objectAt(components, ref.replace(/.*\//, '')) : items;
+  const defaultOf = (name: string): unknown => objectAt(objectAt(item, 'properties'), name).default ?? null;
+  return Object.fromEntries(names.flat().map((name) => [name, defaultOf(String(name))]));
+}
+
+/** The resources that can be written in one document of `/openapi/v3`, and the definitions that they reach. */
+export function tableOf(apiVersion: string, document: unknown): Table {
+  const components = objectAt(objectAt(document, 'components'), 'schemas');
+  const byName = new Map(Object.entries(components).map(([name, node]) => [short(name), node]));
+  const GVK = 'x-kubernetes-group-version-kind';
+  const idOf = (gvk: unknown): string => (isObject(gvk) ? `${gvk.group}/${gvk.version}/${gvk.kind}` : '');
+  const byKind = new Map(
+    [...byName].flatMap(([name, node]) => listAt(node as JsonObject, GVK).map((gvk) => [idOf(gvk), name])),
+  );
+  const resources: Table['resources'][string] = {};
+  for (const [path, methods] of Object.entries(objectAt(document, 'paths'))) {
+    const [, plural, subresource = ''] = RESOURCE_PATH.exec(path) ?? [];
+    const gvk = objectAt(methods, 'put')[GVK] ?? objectAt(methods, 'post')[GVK];
+    const name = byKind.get(idOf(gvk));
+    if (plural && name) resources[plural + subresource] = [String((gvk as JsonObject).kind), name];
+  }
+  const definitions: Table['definitions'] = {};
+  const wanted = new Set(Object.values(resources).map(([, name]) => name));
+  for (const name of wanted) {
+    setOwn(definitions, name, pack(byName.get(name), components));
+    JSON.stringify(definitions[name], (key, value: unknown) => {
+      if (key === 'ref' && typeof value === 'string') wanted.add(value);
+      return value;
+    });
+  }
+  return { resources: { [apiVersion]: resources }, definitions };
+}
+
+/** Turns packed schemas into Schemas, each definition once. */
+export class Unpacker {
+  private readonly made = new Map<string, Schema>();
+
+  constructor(private readonly table: Table) {}
+
+  resources(group: string, only?: string): ResourceSchema[] {
+    return Object.entries(this.table.resources).flatMap(([apiVersion, resources]) => {
+      const version = apiVersion.replace(/.*\//, '');
+      if (apiVersion !== (group ? `${group}/${only ?? version}` : (only ?? version))) return [];
+      return Object.entries(resources).map(([resource, [kind, ref]]) => {
+        return { version, resource, kind, schema: this.unpack({ ref }) };
+      });
+    });
+  }
+
+  unpack(packed: Packed, schema: Schema = {}): Schema {
+    if (typeof packed === 'string') return this.once(packed, () => ({ type: packed as 'string' }));
+    const { ref, granular, fields, values, items, ...own } = packed;
+    if (ref !== undefined) {
+      // A field may overrule whether its type is atomic.
+      return this.once(`#${ref} ${own.atomic} ${granular}`, () => {
+        const definition = getOwn(this.table.definitions, ref) ?? {};
+        if (typeof definition === 'string') return { type: definition as 'string' };
+        const { atomic, ...rest } = definition;
+        return own.atomic || (atomic && !granular) ? { ...rest, atomic: true } : rest;
+      });
+    }
+    Object.assign(schema, own);
+    if (fields)
+      schema.fields = Object.fromEntries(Object.entries(fields).map(([k, v]) => [k, this.unpack(v)]));
+    if (values) schema.values = this.unpack(values);
+    if (items) schema.items = this.unpack(items);
+    return schema;
+  }
+
+  /** It is remembered before it is filled in, since it may contain itself. */
+  private once(key: string, packed: () => Packed): Schema {
+    const known = this.made.get(key);
+    if (known) return known;
+    const schema: Schema = {};
+    this.made.set(key, schema);
+    return this.unpack(packed(), schema);
+  }
+}

@@ -1,0 +1,62 @@
+import { getOwn } from '../runtime/json.js';
+
+/** The shape of a value, and how server-side apply merges it. Schemas are shared, and may contain themselves. */
+export interface Schema {
+  /** `scalar` is a quantity or an int-or-string. Left out, the value may be anything. */
+  type?: 'object' | 'array' | 'string' | 'integer' | 'number' | 'boolean' | 'scalar';
+  fields?: Record<string, Schema>;
+  /** Of a map. */
+  values?: Schema;
+  /** An object that also keeps fields which nothing declares. */
+  open?: true;
+  items?: Schema;
+  /** The fields that identify a list's items, each with its default or null. Empty for a set. */
+  keys?: Record<string, unknown>;
+  /** A list or an object that is only ever replaced whole. */
+  atomic?: true;
+}
+
+export const ANYTHING: Schema = {};
+
+/** Undefined when an object of this schema cannot have that key. */
+export const fieldOf = (schema: Schema, key: string): Schema | undefined =>
+  getOwn(schema.fields, key) ?? schema.values ?? (schema.open || !schema.type ? ANYTHING : undefined);
+
+/** What is written to one resource or subresource. */
+export interface ResourceSchema {
+  version: string;
+  /** As in `resourceRules`: `deployments`, or `deployments/scale`. */
+  resource: string;
+  kind: string;
+  schema: Schema;
+}
+
+/** The resources of one API group, in one version or in all. */
+export type SchemaSource = (group: string, version?: string) => Promise<ResourceSchema[]>;
+
+/** Looks schemas up. Where two sources describe one resource, the first counts. */
+export class Schemas {
+  private readonly sources: SchemaSource[];
+
+  constructor(...sources: SchemaSource[]) {
+    this.sources = sources;
+  }
+
+  async inGroup(group: string, version?: string): Promise<ResourceSchema[]> {
+    const all = (await Promise.all(this.sources.map((source) => source(group, version)))).flat();
+    const seen = new Set<string>();
+    return all.filter((it) => seen.size < seen.add(`${it.version} ${it.resource}`).size);
+  }
+
+  async ofKind(name: { group: string; version: string; kind: string }): Promise<Schema | undefined> {
+    return (await this.inGroup(name.group, name.version)).find(({ kind }) => kind === name.kind)?.schema;
+  }
+
+  async ofResource(
+    { group, version, resource }: { group: string; version: string; resource: string },
+    subresource?: string,
+  ): Promise<Schema | undefined> {
+    const name = subresource ? `${resource}/${subresource}` : resource;
+    return (await this.inGroup(group, version)).find((it) => it.resource === name)?.schema;
+  }
+}

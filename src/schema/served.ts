@@ -1,0 +1,63 @@
+import { systemClock } from '../runtime/clock.js';
+import { tableOf, Unpacker } from './open-api.js';
+import type { ResourceSchema, SchemaSource } from './schema.js';
+
+/** As often as the API server looks for its own policies. */
+const RECHECK_MS = 5000;
+/** For a resource that was just created, or that has no schema at all. */
+const RECHECK_MISSING_MS = 250;
+
+type Index = Map<string, string>;
+
+/** The path of each API version's document, with a hash of its content. */
+export async function readIndex(get: (path: string) => Promise<unknown>): Promise<Index> {
+  const { paths } = (await get('/openapi/v3')) as { paths: Record<string, { serverRelativeURL: string }> };
+  return new Map(
+    Object.entries(paths).flatMap(([path, { serverRelativeURL }]) => {
+      const apiVersion = /^(?:api\/(v1)|apis\/([^/]+\/[^/]+))$/.exec(path)?.slice(1).join('');
+      return apiVersion ? [[apiVersion, serverRelativeURL] as const] : [];
+    }),
+  );
+}
+
+/** Asking by a hash that has just gone stale would be answered with a redirect. */
+export const withoutHash = (url: string): string => url.replace(/\?.*/, '');
+
+/** A cluster's schemas. An API version is read on first use, and again once its hash has changed. */
+export function servedSchemas(get: (path: string) => Promise<unknown>, clock = systemClock): SchemaSource {
+  const held = new Map<string, { url: string; resources: Promise<ResourceSchema[]> }>();
+  let last: { index: Index; at: number } | undefined;
+  let reading: Promise<Index> | undefined;
+
+  async function refresh(): Promise<Index> {
+    // A schema seldom changes, so the last one serves while the API server does not answer.
+    const index = await readIndex(get).catch((error: unknown) => last?.index ?? Promise.reject(error));
+    last = { index, at: clock.monotonic() };
+    for (const [apiVersion, { url }] of held) if (index.get(apiVersion) !== url) held.delete(apiVersion);
+    return index;
+  }
+
+  function read(apiVersion: string, url: string, group: string): Promise<ResourceSchema[]> {
+    const known = held.get(apiVersion);
+    if (known) return known.resources;
+    const resources = get(withoutHash(url)).then((it) =>
+      new Unpacker(tableOf(apiVersion, it)).resources(group),
+    );
+    held.set(apiVersion, { url, resources });
+    resources.catch(() => held.delete(apiVersion));
+    return resources;
+  }
+
+  return async (group, version) => {
+    const within = (index: Index): [string, string][] =>
+      [...index].filter(([apiVersion]) => {
+        const wanted = version ?? apiVersion.replace(/.*\//, '');
+        return apiVersion === (group ? `${group}/${wanted}` : wanted);
+      });
+    let index = last?.index;
+    const age = clock.monotonic() - (last?.at ?? 0);
+    if (!index || age > (within(index).length > 0 ? RECHECK_MS : RECHECK_MISSING_MS))
+      index = await (reading ??= refresh().finally(() => (reading = undefined)));
+    return (await Promise.all(within(index).map((entry) => read(...entry, group)))).flat();
+  };
+}
