@@ -5,7 +5,7 @@ import { AccessUnknownError, type AccessDecision, type AccessReview } from './ac
 import type { Cache } from './cache.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';
-import { keepWatching, pages } from './list-watch.js';
+import { keepWatching, listObjects } from './list-watch.js';
 import { apiPath, pathOf, type Kind, type ObjectName, type Resource } from './resources.js';
 
 export interface WriteOptions extends ReadOptions {
@@ -72,8 +72,8 @@ export class ApiServer implements Cluster {
     return orUndefined(this.http.json('GET', pathOf(resource, name), options));
   }
 
-  async *list(resource: Resource, query: Query = {}, options?: ReadOptions): AsyncIterable<KubeObject> {
-    for await (const page of pages(this.http, resource, query, options)) yield* page.items;
+  list(resource: Resource, query: Query = {}, options?: ReadOptions): AsyncIterable<KubeObject> {
+    return listObjects(this.http, resource, query, options);
   }
 
   async authorize(spec: AccessReview, options?: ReadOptions): Promise<AccessDecision> {

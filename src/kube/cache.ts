@@ -9,6 +9,14 @@ export const STALE_AFTER_MS = 25_000;
 /** An arrival has no `before`, and a removal no `after`. */
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 
+export const sameVersion = (
+  known: Pick<KubeObject, 'metadata'> | undefined,
+  { metadata }: KubeObject,
+): boolean =>
+  known !== undefined &&
+  known.metadata.uid === metadata.uid &&
+  known.metadata.resourceVersion === metadata.resourceVersion;
+
 /** The objects that a watch has seen, and whether they can be trusted. */
 export class Cache<T extends KubeObject = KubeObject> {
   /** Resolves when the first list is in. */
@@ -52,9 +60,10 @@ export class Cache<T extends KubeObject = KubeObject> {
   put(item: T): void {
     const key = keyOf(item.metadata);
     // The same name with another uid is another object: one left, and one arrived.
-    if (this.items.get(key)?.metadata.uid !== item.metadata.uid) this.remove(key);
+    const known = this.items.get(key);
+    if (known && known.metadata.uid !== item.metadata.uid) this.remove(key);
     const before = this.items.get(key);
-    if (before && before.metadata.resourceVersion === item.metadata.resourceVersion) return;
+    if (sameVersion(before, item)) return;
     this.items.set(key, item);
     for (const listener of this.listeners) listener(before, item);
   }

@@ -25,6 +25,8 @@ export interface Call extends ReadOptions {
   body?: unknown;
   contentType?: string;
   accept?: string | undefined;
+  /** The deadline ends when a successful response begins. */
+  untimedBody?: boolean;
 }
 
 /** Calls to the API server over kept-alive connections, each with a deadline. */
@@ -37,18 +39,30 @@ export class Http {
     this.agent = new this.transport.Agent({ keepAlive: true, maxFreeSockets: 32, timeout: 60_000 });
   }
 
-  async json<T>(method: string, path: string, call: Call = {}): Promise<T> {
-    const deadline = performance.now() + (call.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-    for (;;) {
-      try {
-        const response = await this.open(method, path, { ...call, timeoutMs: deadline - performance.now() });
-        return parse(await text(response)) as T;
-      } catch (error) {
-        const wait =
-          error instanceof ApiError && error.status === 429 ? error.retryAfterMs || 1000 : Infinity;
-        if (performance.now() + wait >= deadline) throw error;
-        await sleep(wait, call.signal);
+  json<T>(method: string, path: string, call: Call = {}): Promise<T> {
+    return outwaiting429(
+      call,
+      async (timeoutMs) => parse(await text(await this.open(method, path, { ...call, timeoutMs }))) as T,
+    );
+  }
+
+  /** The body of a GET, at the reader's pace. The deadline is for each wait on the server, not for the whole. */
+  async *stream(path: string, call: Call): AsyncIterable<Buffer> {
+    const { timeoutMs = DEFAULT_TIMEOUT_MS } = call;
+    const response = await outwaiting429(call, (left) =>
+      this.open('GET', path, { ...call, timeoutMs: left, untimedBody: true }),
+    );
+    const wait = (): NodeJS.Timeout =>
+      setTimeout(() => response.destroy(this.timedOut(timeoutMs)), timeoutMs);
+    let timer = wait();
+    try {
+      for await (const chunk of response) {
+        clearTimeout(timer);
+        yield chunk as Buffer;
+        timer = wait();
       }
+    } finally {
+      clearTimeout(timer);
     }
   }
 
@@ -94,16 +108,16 @@ export class Http {
       let response: IncomingMessage | undefined;
       const fail = (error: Error): void => void (response ?? request).destroy(error);
       const abort = (): void => fail(signal?.reason as Error);
-      const timer = setTimeout(() => {
-        fail(new TimeoutError(`${server.host} did not answer within ${Math.round(timeoutMs)} ms`));
-        this.dropIdleConnections();
-      }, timeoutMs);
+      const timer = setTimeout(() => fail(this.timedOut(timeoutMs)), timeoutMs);
       signal?.addEventListener('abort', abort);
       request.on('close', () => {
         clearTimeout(timer);
         signal?.removeEventListener('abort', abort);
       });
-      request.on('response', (answer) => resolve((response = answer.on('error', () => {}))));
+      request.on('response', (answer) => {
+        if (call.untimedBody && answer.statusCode === 200) clearTimeout(timer);
+        resolve((response = answer.on('error', () => {})));
+      });
       request.on('error', (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as it is reused.
         const retry = !response && method === 'GET' && request.reusedSocket && error.code === 'ECONNRESET';
@@ -115,8 +129,23 @@ export class Http {
   }
 
   /** Whatever swallowed one connection has likely swallowed the idle ones, and each would cost a timeout. */
-  private dropIdleConnections(): void {
+  private timedOut(ms: number): TimeoutError {
     for (const socket of Object.values(this.agent.freeSockets).flat()) socket?.destroy();
+    return new TimeoutError(`${this.credentials.server.host} did not answer within ${Math.round(ms)} ms`);
+  }
+}
+
+/** Tries again after each 429, for as long as the call's deadline allows. */
+async function outwaiting429<T>(call: Call, attempt: (timeoutMs: number) => Promise<T>): Promise<T> {
+  const deadline = performance.now() + (call.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  for (;;) {
+    try {
+      return await attempt(deadline - performance.now());
+    } catch (error) {
+      const wait = error instanceof ApiError && error.status === 429 ? error.retryAfterMs || 1000 : Infinity;
+      if (performance.now() + wait >= deadline) throw error;
+      await sleep(wait, call.signal);
+    }
   }
 }
 

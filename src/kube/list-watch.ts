@@ -4,7 +4,8 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Cache } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
-import { ApiError, hasStatus, parse, type Http } from './http.js';
+import { ApiError, hasStatus, type Http } from './http.js';
+import { JsonSplitter } from './json-stream.js';
 import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
 import { selectorText } from './selector.js';
 
@@ -13,9 +14,10 @@ const PAGE_SIZE = 500;
 const WATCH_SECONDS = 15;
 const LATE_MS = 5000;
 
-interface Page {
-  metadata: { resourceVersion: string; continue?: string };
-  items: KubeObject[];
+/** How far a list has come: the token of its next page, and the version that it shows. */
+interface Position {
+  continue?: string | undefined;
+  resourceVersion?: string | undefined;
 }
 
 type WatchEvent =
@@ -40,23 +42,57 @@ const accept = (query: Query, as: string): string | undefined =>
 const typed = (object: KubeObject, { apiVersion, kind }: Resource): KubeObject =>
   Object.assign(object, { apiVersion, kind });
 
-export async function* pages(
+/** A page's `limit` counts items, of up to a megabyte or two each, so they are handed on as they arrive. */
+async function* itemsFrom(
+  position: Position,
   http: Http,
   resource: Resource,
   query: Query,
   options?: ReadOptions,
-): AsyncIterable<Page> {
-  const call = { timeoutMs: 20_000, ...options, accept: accept(query, 'PartialObjectMetadataList') };
-  let token = '';
+): AsyncIterable<KubeObject> {
+  const call = {
+    ...options,
+    timeoutMs: options?.timeoutMs ?? 20_000,
+    accept: accept(query, 'PartialObjectMetadataList'),
+  };
   do {
-    const page = await http.json<Page>(
-      'GET',
-      url(resource, query, { limit: PAGE_SIZE, continue: token }),
-      call,
-    );
-    yield { metadata: page.metadata, items: (page.items ?? []).map((item) => typed(item, resource)) };
-    token = page.metadata.continue ?? '';
-  } while (token);
+    const path = url(resource, query, { limit: PAGE_SIZE, continue: position.continue ?? '' });
+    const page = new JsonSplitter('list');
+    for await (const chunk of http.stream(path, call))
+      for (const item of page.push(chunk)) yield typed(item as KubeObject, resource);
+    const { metadata } = page.end() as { metadata?: Position };
+    position.continue = metadata?.continue;
+    position.resourceVersion = metadata?.resourceVersion;
+  } while (position.continue);
+}
+
+/**
+ * Each object once, at the reader's pace. The API server ends a response after a minute and a continue token after
+ * a few, so a list that breaks is taken up again, for as long as each attempt brings something new.
+ */
+export async function* listObjects(
+  http: Http,
+  resource: Resource,
+  query: Query,
+  options?: ReadOptions,
+): AsyncIterable<KubeObject> {
+  const position: Position = {};
+  const given = new Set<string>();
+  for (;;) {
+    const before = given.size;
+    try {
+      for await (const item of itemsFrom(position, http, resource, query, options)) {
+        const key = keyOf(item.metadata);
+        if (given.has(key)) continue;
+        given.add(key);
+        yield item;
+      }
+      return;
+    } catch (error) {
+      if (options?.signal?.aborted || given.size === before) throw error;
+      if (hasStatus(error, 410)) position.continue = undefined;
+    }
+  }
 }
 
 /** Lists, then watches from there, for ever. The cache is marked stale from a failure until it has caught up. */
@@ -72,13 +108,12 @@ export async function keepWatching<T extends KubeObject>(
 
   async function list(): Promise<void> {
     const items: T[] = [];
-    let listedAt = '';
-    for await (const page of pages(http, resource, query, { signal })) {
-      items.push(...page.items.map(cache.trim));
-      listedAt = page.metadata.resourceVersion;
-    }
+    // It is never taken up again halfway, since the watch must start from the one version that every item shows.
+    const position: Position = {};
+    for await (const item of itemsFrom(position, http, resource, query, { signal }))
+      items.push(cache.trim(item));
     cache.replace(items);
-    resourceVersion = listedAt;
+    resourceVersion = position.resourceVersion ?? '';
   }
 
   function handle(event: WatchEvent): void {
@@ -106,12 +141,9 @@ export async function keepWatching<T extends KubeObject>(
       signal,
       accept: accept(query, 'PartialObjectMetadata'),
     });
-    let rest = '';
-    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
-      const lines = (rest + chunk).split('\n');
-      rest = lines.pop() ?? '';
-      for (const line of lines) if (line) handle(parse(line) as WatchEvent);
-    }
+    const events = new JsonSplitter('watch');
+    for await (const chunk of response)
+      for (const event of events.push(chunk as Buffer)) handle(event as WatchEvent);
     if (performance.now() - began < 500) throw new Error('the API server ended the watch at once');
     cache.caughtUp();
   }
