@@ -11,14 +11,13 @@ import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { buildLeader } from './leader.js';
 import { listen, type Addresses } from './listen.js';
+import { startChecks } from './ops/checks.js';
 import { createLog } from './ops/log.js';
 import { Metrics } from './ops/metrics.js';
 import { replicaName, untilReady, type Replica } from './ops/replica.js';
 import { opsServer } from './ops/server.js';
 import { readCas } from './registration/certificates.js';
 import { buildRegistration } from './registration/registration.js';
-import { unservedResources } from './rules/unserved.js';
-import { systemClock } from './runtime/clock.js';
 import { InputError } from './runtime/errors.js';
 import { Health } from './runtime/health.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
@@ -55,7 +54,6 @@ export async function serve(options: ServeOptions): Promise<Scopegate> {
 
 async function start(options: ServeOptions, running: AbortController): Promise<Scopegate> {
   const { signal } = running;
-  const clock = systemClock;
   const log = options.log ?? createLog();
   const config = typeof options.config === 'string' ? loadConfig(options.config) : configFrom(options.config);
   containUserCode({ log, modules: config.modules }, signal);
@@ -65,6 +63,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const installation = await (config.modules.length > 0 ? asUserCode('a module', load) : load());
   for (const notice of installation.notices) log.warn(notice);
   const cluster = await openCluster(options, log, signal);
+  const { clock } = cluster;
   const api = cluster instanceof ApiServer ? cluster : undefined;
   if (!api && installation.subscribers.length + installation.controllers.length > 0) {
     log.warn('subscribers and controllers do not run against a cluster folder');
@@ -104,11 +103,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   );
   leader?.start(replica);
   register();
-  if (api) {
-    // Only advice, and an API server that cannot be read is reported by the watches.
-    const unserved = unservedResources(snapshots.current.rules, api).catch(() => []);
-    void unserved.then((notices) => notices.forEach((notice) => log.warn(notice)));
-  }
+  if (api) startChecks(replica, { api, snapshots, log }, signal);
 
   let closing: Promise<void> | undefined;
   async function close(drainSeconds: number): Promise<void> {

@@ -4,6 +4,7 @@ import { buildGate, type Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
+import { graceOf } from '../ops/checks.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
 import { loadConfiguration } from './configuration/load.js';
 import {
@@ -53,8 +54,10 @@ async function run(urls: string[], options: Options): Promise<void> {
   if (installation)
     status.license = (await readLicense(installation, cluster).catch(() => undefined)) ?? status.license;
   if (status.license?.licensed === false) status.problems.push(`no valid licence: ${status.license.note}`);
+  const grace = graceOf(status.license, cluster.clock.now());
+  status.problems = [...new Set([...status.problems, ...grace])];
   if (urls.length > 0) await readReplicas(urls, status);
-  print(options, status, () => describe(status));
+  print(options, status, () => describe(status, grace.length > 0));
   process.exitCode = status.problems.length > 0 ? 1 : 0;
 }
 
@@ -66,19 +69,22 @@ async function readLicense(
   return checker && summarize(await checker.readLive(), checker.clock);
 }
 
-function describe({
-  instance,
-  namespace,
-  leader,
-  registration,
-  namespaces,
-  license,
-  certificateExpires,
-  replicas,
-  digestsAgree,
-  problems,
-  notes,
-}: Status): string {
+function describe(
+  {
+    instance,
+    namespace,
+    leader,
+    registration,
+    namespaces,
+    license,
+    certificateExpires,
+    replicas,
+    digestsAgree,
+    problems,
+    notes,
+  }: Status,
+  inGrace: boolean,
+): string {
   const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
   const managed =
     namespaces.managed === null ? 'scope unknown without --config' : `${namespaces.managed} managed`;
@@ -92,7 +98,7 @@ function describe({
     Licence: license
       ? [
           license.licensed
-            ? `valid until ${license.expires}; features: ${license.features.join(', ') || 'none'}`
+            ? `${inGrace ? 'in its grace period since' : 'valid until'} ${license.expires}; features: ${license.features.join(', ') || 'none'}`
             : `${license.note}`,
           ...(license.licensed && license.note ? [license.note] : []),
           ...(license.secrets.length > 0

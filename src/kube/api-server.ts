@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { AccessUnknownError, type AccessDecision, type AccessReview } from './access.js';
@@ -31,6 +32,10 @@ export class ApiServer implements Cluster {
     private readonly http: Http,
     private readonly log: Logger,
   ) {}
+
+  get clock(): Clock {
+    return this.http.clock;
+  }
 
   async resolve({ apiVersion, kind }: Kind): Promise<Resource> {
     const key = `${apiVersion} ${kind}`;
@@ -88,12 +93,14 @@ export class ApiServer implements Cluster {
     void keepWatching(this.http, resource, query, cache, this.log, signal);
   }
 
-  create(resource: Resource, object: KubeObject, options?: ReadOptions): Promise<KubeObject> {
+  create(
+    resource: Resource,
+    object: KubeObject,
+    options?: ReadOptions & { dryRun?: boolean },
+  ): Promise<KubeObject> {
     const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
-    return this.http.json('POST', pathOf(resource, { namespace: object.metadata.namespace }), {
-      ...options,
-      body,
-    });
+    const path = pathOf(resource, { namespace: object.metadata.namespace });
+    return this.http.json('POST', options?.dryRun ? `${path}?dryRun=All` : path, { ...options, body });
   }
 
   /** A JSON merge patch. It never creates, and a `resourceVersion` in it makes it conditional. */

@@ -1,4 +1,5 @@
 import type { Manifest } from '../manifests/files.js';
+import type { Clock } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -44,6 +45,10 @@ export class AppliedCluster implements Cluster {
     const object = this.read.get(key) ?? this.base.get(resource, name);
     this.read.set(key, object);
     return object;
+  }
+
+  get clock(): Clock {
+    return this.base.clock;
   }
 
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision> {

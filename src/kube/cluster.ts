@@ -1,3 +1,4 @@
+import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { AccessDecision, AccessReview } from './access.js';
 import type { Cache } from './cache.js';
@@ -24,6 +25,8 @@ export interface Unread {
 
 /** Where objects are read from: the API server, or a folder of manifests. */
 export interface Cluster {
+  /** The date as the API server has it, once that has answered a call. */
+  readonly clock: Clock;
   resolve(kind: Kind): Promise<Resource>;
   /** What can be listed in the wanted API groups, each group's preferred version first. */
   discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }>;

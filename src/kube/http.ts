@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
+import { ServerClock } from './server-clock.js';
 
 const DEFAULT_TIMEOUT_MS = 15_000;
 
@@ -31,6 +32,7 @@ export interface Call extends ReadOptions {
 
 /** Calls to the API server over kept-alive connections, each with a deadline. */
 export class Http {
+  readonly clock = new ServerClock();
   private readonly transport: typeof http | typeof https;
   private readonly agent: http.Agent;
 
@@ -68,7 +70,9 @@ export class Http {
 
   /** A successful response. The deadline covers its body too. */
   async open(method: string, path: string, call: Call): Promise<IncomingMessage> {
+    const sentAt = this.clock.monotonic();
     const response = await this.send(method, path, call);
+    this.clock.observe(response.headers.date, sentAt);
     const status = response.statusCode ?? 0;
     if (status < 300) return response;
     const body = await text(response);

@@ -1,4 +1,5 @@
 import type { Manifest } from '../manifests/files.js';
+import { systemClock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import { builtInSchemas, definedSchemas, definitionsIn, type Definition } from '../schema/offline.js';
 import type { SchemaSource } from '../schema/schema.js';
@@ -13,6 +14,7 @@ type Objects = Map<string, KubeObject>;
 
 /** Manifests standing in for a cluster. */
 export class StaticCluster implements Cluster {
+  readonly clock = systemClock;
   private byKind = new Map<string, Objects>();
   private definitions: Definition[] = [];
   private defined = definedSchemas([]);

@@ -1,4 +1,5 @@
 import type { Config } from '../config/schema.js';
+import { ApiServer } from '../kube/api-server.js';
 import type { Cluster } from '../kube/cluster.js';
 import { LEASES, type LeaseSpec } from '../kube/lease.js';
 import { tlsSecretName } from '../kube/names.js';
@@ -6,6 +7,7 @@ import { NAMESPACES, SECRETS } from '../kube/resources.js';
 import { meetsAll, requirementsOf } from '../kube/selector.js';
 import { expiryOf } from '../registration/certificates.js';
 import { CONFIGURATIONS, type Entry } from '../registration/entries.js';
+import { isProbe, probe, UNREACHABLE } from '../registration/probe.js';
 import { entriesIn } from '../registration/registrar.js';
 import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
@@ -35,7 +37,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
 
   const lease = await cluster.get(LEASES, { namespace, name: instance });
   const { holderIdentity, renewTime = '', leaseDurationSeconds = 0 } = (lease?.spec ?? {}) as LeaseSpec;
-  const renewedSecondsAgo = Math.max(Math.round((Date.now() - Date.parse(renewTime)) / 1000), 0);
+  const renewedSecondsAgo = Math.max(Math.round((cluster.clock.now() - Date.parse(renewTime)) / 1000), 0);
   if (!lease)
     problems.push(
       `no Lease ${namespace}/${instance}: no replica has run, or it is installed under another name`,
@@ -48,7 +50,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   const found = await Promise.all(resources.map((resource) => cluster.get(resource, { name: instance })));
   const entries = found.flatMap(entriesIn);
   if (entries.length === 0) problems.push('no webhook is registered, so nothing is enforced');
-  else if (!found[0]) problems.push(`there is no ${resources[0]?.kind}, so nothing is validated`);
+  else if (!found[0]) problems.push(`there is no ${resources[0]?.kind}, so its rules are not enforced`);
 
   const matcher = new Matcher(config);
   const managed = ({ metadata: { name, labels } }: Namespace): boolean =>
@@ -68,7 +70,16 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   const note = JSON.parse(lease?.metadata.annotations?.[NOTE_ANNOTATION] ?? '{}') as LeaderNote;
   const certificateExpires =
     note.certificateExpires ?? (await storedExpiry(cluster, config).catch(() => undefined));
-  if (Date.parse(certificateExpires ?? '') < Date.now()) problems.push('the certificate has expired');
+  if (Date.parse(certificateExpires ?? '') < cluster.clock.now())
+    problems.push('the certificate has expired');
+  let reported = note.problems ?? [];
+  if (cluster instanceof ApiServer && entries.some(isProbe)) {
+    // A caller who may not create Leases has the leader's word, which is up to half a minute old.
+    reported = await probe(cluster, config).then(
+      (problem) => [...(problem ? [problem] : []), ...reported.filter((it) => !it.startsWith(UNREACHABLE))],
+      () => reported,
+    );
+  }
   return {
     instance,
     namespace,
@@ -76,7 +87,9 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     registration: resources.map(({ kind }, index) => ({
       kind,
       entries: found[index]
-        ? entriesIn(found[index]).map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
+        ? entriesIn(found[index])
+            .filter((entry) => !isProbe(entry))
+            .map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
         : null,
     })),
     namespaces: {
@@ -85,7 +98,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     },
     license: note.license,
     certificateExpires,
-    problems: [...problems, ...(note.problems ?? [])],
+    problems: [...new Set([...problems, ...reported])],
     notes: note.notes ?? [],
   };
 }

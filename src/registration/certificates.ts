@@ -39,6 +39,9 @@ export function hostNames({ instance, namespace, registration }: Config): string
   return [...new Set([host || service, service, 'localhost', '127.0.0.1'])];
 }
 
+const isCurrent = ({ validFrom, validTo }: X509Certificate, now: number): boolean =>
+  Date.parse(validFrom) <= now && now < Date.parse(validTo);
+
 /** Why this cannot be served under `names`, if it cannot. */
 export function flawOf(
   material: Partial<Material>,
@@ -54,9 +57,10 @@ export function flawOf(
     if (!leaf.checkPrivateKey(createPrivateKey(material['tls.key'] ?? '')))
       return 'tls.key is not the key of tls.crt';
     file = 'ca.crt';
+    if (Date.parse(leaf.validFrom) > now) return `tls.crt is not valid until ${leaf.validFrom}`;
     const issuer = pemBlocks(material['ca.crt'] ?? '')
       .map((pem) => new X509Certificate(pem))
-      .find((ca) => chain.some((link) => link.verify(ca.publicKey)) && Date.parse(ca.validTo) > now);
+      .find((ca) => chain.some((link) => link.verify(ca.publicKey)) && isCurrent(ca, now));
     if (!issuer) return 'ca.crt holds no current CA that signed tls.crt';
     if (Date.parse(leaf.validTo) <= now) return `tls.crt expired on ${leaf.validTo}`;
     const missing = names.find(
@@ -139,9 +143,9 @@ function usableCa(
   const { 'ca.crt': cert = '', 'ca.key': pem = '' } = old;
   try {
     const key = createPrivateKey(pem);
-    const fits =
-      key.asymmetricKeyDetails?.namedCurve === 'prime256v1' && new X509Certificate(cert).checkPrivateKey(key);
-    if (fits && now < dueAt(cert, caDays))
+    const ca = new X509Certificate(cert);
+    const fits = key.asymmetricKeyDetails?.namedCurve === 'prime256v1' && ca.checkPrivateKey(key);
+    if (fits && isCurrent(ca, now) && now < dueAt(cert, caDays))
       return { cert, key: key.export({ type: 'pkcs8', format: 'pem' }).toString() };
   } catch {
     // Unreadable, so it is replaced.

@@ -5,6 +5,7 @@ import { Cache, STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import type { Leadership } from '../kube/lease.js';
 import type { Resource } from '../kube/resources.js';
+import type { Requirement } from '../kube/selector.js';
 import type { Phase } from '../rules/rule.js';
 import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/changes.js';
 import { backoff, sleep, type Clock } from '../runtime/clock.js';
@@ -12,6 +13,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { casOf, fingerprint, Retirement, RETIRING, withCas } from './bundle.js';
 import { CONFIGURATIONS, emptyConfiguration, type Entry } from './entries.js';
+import { ProviderEdits } from './provider.js';
 
 /** A changed configuration takes a moment to reach the API server's admission chain. */
 const SETTLE_MS = 1500;
@@ -21,6 +23,8 @@ const EMPTY_GRACE_MS = 5000;
 const NOTICE_MS = STALE_AFTER_MS + 5000;
 /** Well under a notice, so that objections never add up to a long wait. */
 const CALM_MS = 10_000;
+/** This many writes in a row have not stuck, which is more than settling with a provider takes. */
+const RIVAL_STREAK = 5;
 
 export interface RegistrarOptions {
   api: Pick<ApiServer, 'get' | 'create' | 'merge' | 'watch'>;
@@ -58,6 +62,9 @@ export class Registrar {
   /** The CAs that every entry holds, and from when the API server can be counted on to know. */
   private trustedFrom = new Map<string, number>();
   private graceEndsAt = Infinity;
+  private readonly provider = new ProviderEdits();
+  /** Why the API server refused the last write. */
+  private refusal: string | undefined;
   private streak = 0;
   private notBefore = 0;
 
@@ -73,6 +80,28 @@ export class Registrar {
   /** True for a configuration that was deleted: that is the emergency switch, and replicas stay ready. */
   get absent(): boolean {
     return this.cache.hasSynced && !this.cache.get(this.options.instance);
+  }
+
+  get kind(): string {
+    return this.resource.kind;
+  }
+
+  /** What a provider insists on adding to the selectors. */
+  get additions(): Requirement[] {
+    return this.provider.settled(entriesIn(this.cache.get(this.options.instance)), this.wanted);
+  }
+
+  /** Why the stored entries are not the wanted ones, once that is more than a moment's lag. */
+  get problem(): string | undefined {
+    const { leadership, clock } = this.options;
+    if (this.absent)
+      return this.needed ? `there is no ${this.kind}, so its rules are not enforced` : undefined;
+    const contested = this.streak >= RIVAL_STREAK && clock.monotonic() < this.notBefore + CALM_MS;
+    const why =
+      this.refusal ?? (contested && leadership.signal ? 'something else keeps changing them' : undefined);
+    return (
+      why && `the entries of the ${this.kind} are not the wanted ones, so rules may go unenforced: ${why}`
+    );
   }
 
   async run(own: OwnCas, signal: AbortSignal): Promise<void> {
@@ -165,8 +194,12 @@ export class Registrar {
     const next = leading
       ? await this.asLeader(leading, entries, announced, cas)
       : asStandby(entries, announced, cas);
-    if (isDeepStrictEqual(next, { entries, announced }))
+    const ours = leading ? this.provider.without(entries, this.wanted) : entries;
+    if (isDeepStrictEqual(next, { entries: ours, announced })) {
+      this.refusal = undefined;
       return untilNext((leading && this.retirements.get(leading)?.deadlines) ?? [], now);
+    }
+    if (leading) this.provider.repaired(entries, this.wanted, now);
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
     this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
@@ -184,9 +217,11 @@ export class Registrar {
       const patch = { metadata, webhooks: next.entries };
       await api.merge(this.resource, { name: instance }, patch, { signal });
       this.writes++;
+      this.refusal = undefined;
       log.info({ kind: this.resource.kind, entries: next.entries.length }, 'webhook configuration written');
     } catch (error) {
       if (signal.aborted || hasStatus(error, 404, 409)) return;
+      this.refusal = messageOf(error);
       log.error(
         { kind: this.resource.kind, problem: messageOf(error) },
         'cannot write the webhook configuration',

@@ -2,11 +2,13 @@ import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Leadership } from '../kube/lease.js';
+import { NAMESPACES } from '../kube/resources.js';
 import type { SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { CertificateManager } from './certificate-manager.js';
 import { entriesFor } from './entries.js';
+import { withProbe } from './probe.js';
 import { Registrar } from './registrar.js';
 import { folderStore, secretStore } from './stores.js';
 
@@ -47,7 +49,7 @@ export async function buildRegistration(
       clock,
       log,
       rules: snapshots,
-      entries: () => entriesFor(config, registration, snapshots.current, phase),
+      entries: () => withProbe(entriesFor(config, registration, snapshots.current, phase), config, phase),
     });
   });
   const shared = api && config.tls.mode === 'managed';
@@ -61,6 +63,8 @@ export async function buildRegistration(
     log,
     serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
   });
+  // Any answer tells the API server's date, by which the files are judged.
+  if (!shared) await api?.get(NAMESPACES, { name: config.namespace }, { timeoutMs: 2000 }).catch(() => {});
   // Bad certificate files are the user's mistake, and should stop the start. The second pass serves a new one.
   if (!shared) await certificates.refresh(signal).then(() => certificates.refresh(signal));
   return {

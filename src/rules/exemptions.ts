@@ -35,7 +35,9 @@ export function keepsScopegateRunning(
   }
   if (request.namespace !== namespace) return false;
   if (isServer) return true;
-  return labelled || (isSecretRequest(request) && subject?.type === 'helm.sh/release.v1');
+  // cert-manager renews through a temporary Secret that has only its own labels.
+  const nextKey = subject?.metadata?.labels?.['cert-manager.io/next-private-key'] === 'true';
+  return labelled || (isSecretRequest(request) && (nextKey || subject?.type === 'helm.sh/release.v1'));
 }
 
 /** Refusing such an update would leave the object undeletable for ever. */

@@ -102,10 +102,10 @@ export class Fleet {
   }
 
   /** Starts replicas together, each with a Link of its own, and waits until they are ready. */
-  add(count = 1): Promise<Replica[]> {
+  add(count = 1, env?: NodeJS.ProcessEnv): Promise<Replica[]> {
     const one = async (): Promise<Replica> => {
       const link = await Link.start(this.plane);
-      const replica = await Replica.spawn({ config: this.config, kubeconfig: link.kubeconfig });
+      const replica = await Replica.spawn({ config: this.config, kubeconfig: link.kubeconfig, env });
       this.links.set(replica, link);
       return this.balancer.add(replica);
     };

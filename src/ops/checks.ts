@@ -1,0 +1,105 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/schema.js';
+import type { ApiServer } from '../kube/api-server.js';
+import { meetsAll, selectorText } from '../kube/selector.js';
+import { summarize, type LicenseSummary } from '../license/summary.js';
+import { probe } from '../registration/probe.js';
+import type { Registrar } from '../registration/registrar.js';
+import type { SnapshotSource } from '../rules/snapshot.js';
+import { unservedResources } from '../rules/unserved.js';
+import { reconcileOn } from '../runtime/changes.js';
+import { systemClock } from '../runtime/clock.js';
+import type { Diagnosis } from '../runtime/health.js';
+import type { Scope } from '../scope/scope.js';
+import type { Replica } from './replica.js';
+
+const WHILE_WELL_MS = 30_000;
+const WHILE_UNWELL_MS = 5000;
+const NOTABLE_SKEW_MS = 60_000;
+
+/** Looks for what can be wrong while a replica runs and is ready. */
+export function startChecks(
+  replica: Replica,
+  { api, snapshots, log }: { api: ApiServer; snapshots: SnapshotSource; log: Logger },
+  signal: AbortSignal,
+): void {
+  const { health, config, checker, registrars, scope, election } = replica;
+  const { clock } = api;
+
+  let unserved: string[] = [];
+  health.add('rules', () => ({ problems: unserved }), signal);
+  void reconcileOn([snapshots], clock, signal, async () => {
+    // An API server that cannot be read is reported by the watches.
+    const found = await unservedResources(snapshots.current.rules, api).catch(() => unserved);
+    for (const problem of found) if (!unserved.includes(problem)) log.warn(problem);
+    unserved = found;
+    return found.length > 0 ? WHILE_UNWELL_MS : WHILE_WELL_MS * 10;
+  });
+
+  health.add('clock', () => skew(replica.name, systemClock.now() - clock.now()), signal);
+  if (checker)
+    health.add(
+      'licence',
+      () => ({ problems: graceOf(summarize(checker.installed(), checker.clock), clock.now()) }),
+      signal,
+    );
+  if (registrars.length === 0 || !election) return;
+  health.add('registration', () => diagnoseRegistration(registrars, scope), signal);
+
+  const reachability = new Reachability(api, config, log);
+  health.add('webhook', () => ({ problems: reachability.problems }), signal);
+  void reconcileOn([election.changes], clock, signal, () => reachability.check(election.signal));
+}
+
+/** A licence in its grace period still counts, but somebody has to act. */
+export function graceOf(license: LicenseSummary | undefined, now: number): string[] {
+  return license?.licensed && Date.parse(license.expires ?? '') <= now
+    ? [license.note ?? 'the licence has expired, and is in its grace period']
+    : [];
+}
+
+function skew(name: string, aheadMs: number): Diagnosis {
+  if (Math.abs(aheadMs) < NOTABLE_SKEW_MS) return {};
+  const off = `${Math.round(Math.abs(aheadMs) / 60_000)} min ${aheadMs > 0 ? 'ahead of' : 'behind'}`;
+  return { notes: [`the clock of ${name} is ${off} the API server's, which it goes by instead`] };
+}
+
+function diagnoseRegistration(registrars: readonly Registrar[], scope: Scope): Diagnosis {
+  const problems = registrars.flatMap(({ problem }) => problem ?? []);
+  const notes: string[] = [];
+  for (const { kind, additions } of registrars) {
+    if (additions.length === 0) continue;
+    const added = `the cluster keeps adding ${selectorText(additions)} to the selectors of the ${kind}`;
+    const hidden = scope
+      .managedNames()
+      .filter((name) => !meetsAll(additions, scope.cache.get(name)?.metadata.labels));
+    if (hidden.length > 0)
+      problems.push(`${added}, which leaves these namespaces unjudged: ${hidden.join(', ')}`);
+    else notes.push(`${added}; that hides no managed namespace, and is left`);
+  }
+  return { problems, notes };
+}
+
+/** The leader's dry runs. One that fails may only have met a replica on its way in or out. */
+class Reachability {
+  private failures: string[] = [];
+
+  constructor(
+    private readonly api: ApiServer,
+    private readonly config: Config,
+    private readonly log: Logger,
+  ) {}
+
+  get problems(): string[] {
+    return this.failures.slice(1);
+  }
+
+  /** Resolves to how long it may rest. */
+  async check(leading: AbortSignal | undefined): Promise<number> {
+    const problem =
+      leading && (await probe(this.api, this.config, leading).catch(() => this.failures.at(-1)));
+    if (problem && this.failures.length === 1) this.log.error({ problem }, 'the webhook cannot be reached');
+    this.failures = problem ? [...this.failures.slice(-1), problem] : [];
+    return !leading ? Infinity : problem ? WHILE_UNWELL_MS : WHILE_WELL_MS;
+  }
+}
