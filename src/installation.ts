@@ -137,17 +137,14 @@ export function buildGate(
   cluster: Cluster,
   log: Logger,
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
-  const scope = new Scope(
-    config,
-    cluster,
-    snapshot.rules.some((rule) => rule.readsNamespace),
-  );
+  const scope = new Scope(config, cluster);
+  const snapshots = new SnapshotSource(snapshot);
   const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
   const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
   return {
     gate: {
       instance: config.instance,
-      snapshots: new SnapshotSource(snapshot),
+      snapshots,
       scope,
       reader: scopedReader(cluster, scope),
       license,
@@ -155,6 +152,9 @@ export function buildGate(
     },
     checker,
     start(signal) {
+      const follow = (): void => scope.keep(snapshots.current.namespaceView, signal);
+      snapshots.subscribe(follow, signal);
+      follow();
       scope.start(signal);
       checker?.start(signal);
     },

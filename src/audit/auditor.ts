@@ -78,6 +78,7 @@ export class Auditor {
   async run(namespace: KubeObject | undefined, { signal, progress }: AuditOptions = {}): Promise<Report> {
     const { targets, unread } = await this.targets();
     const report: Report = { judged: 0, violations: [], unread: [...unread] };
+    let assume = namespace;
     for (const { resource, lane } of targets) {
       progress?.(resourceName(resource), report.judged);
       try {
@@ -90,7 +91,7 @@ export class Auditor {
           const { name, namespace: home = '', uid, deletionTimestamp } = object.metadata;
           if (deletionTimestamp || !(namespace || this.gate.scope.seemsManaged(home))) continue;
           // Naming the namespace saves a live read of it for each object.
-          const assume = namespace ?? this.gate.scope.cache.get(home);
+          if (!namespace && assume?.metadata.name !== home) assume = await this.gate.scope.content(home);
           const decision = await admit(
             this.gate,
             { resource, object, user: AUDIT_USER },

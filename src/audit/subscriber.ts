@@ -20,8 +20,8 @@ export function auditSubscriber(gate: Gate, cluster: Cluster): Subscriber {
     timeoutSeconds: 300,
 
     async enter(tenant, context) {
-      const namespace = gate.scope.cache.get(tenant.name);
-      if (tenant.resumed || !namespace) return;
+      const namespace = tenant.resumed ? undefined : await gate.scope.content(tenant.name);
+      if (!namespace) return;
       const report = await everything.run(namespace, context);
       await publish(report, 'PolicyViolation', tenant, context);
     },

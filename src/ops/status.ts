@@ -12,7 +12,7 @@ import { entriesIn } from '../registration/registrar.js';
 import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
 import { Matcher } from '../scope/matcher.js';
-import { trimNamespace, type Namespace } from '../scope/namespace.js';
+import { outlineOf, type Namespace } from '../scope/namespace.js';
 import { countStates, type TenantState } from '../tenants/states.js';
 import { NOTE_ANNOTATION, type LeaderNote, type ScopeReport } from './replica.js';
 
@@ -58,7 +58,9 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
       ? matcher.matches(name, labels)
       : name === namespace || entries.some((entry) => manages(entry, labels));
   const all: Namespace[] = [];
-  for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, false));
+  const selected = [matcher.requirements, ...entries.map((entry) => requirementsOf(entry.namespaceSelector))];
+  const labelKeys = selected.flat().map(({ key }) => key);
+  for await (const object of cluster.list(NAMESPACES)) all.push(outlineOf(object, labelKeys, instance));
   const phases = countStates(
     all,
     (it) => config.tenants.enabled && it.metadata.name !== namespace && managed(it),

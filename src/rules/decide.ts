@@ -75,7 +75,7 @@ export async function decide(
   const content = possible.some((rule) => rule.readsNamespace);
   const { managed, namespace } = assume
     ? { managed: true, namespace: assume }
-    : await membership(gate.scope, request, content);
+    : await membership(gate.scope, request, content ? snapshot.namespaceView : undefined);
   if (!managed) return pass('unmanaged', 'the namespace is not managed');
   const resolver = new Resolver(gate, content || assume ? namespace : undefined, options.pause);
 

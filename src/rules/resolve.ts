@@ -1,5 +1,6 @@
 import type { AccessDecision, AccessReview } from '../kube/access.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { NamespaceView } from '../scope/namespace.js';
 import type { Membership, Scope } from '../scope/scope.js';
 import type { Gate } from './gate.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
@@ -13,7 +14,7 @@ export class Unresolved {
 export function membership(
   scope: Scope,
   request: AdmissionRequest,
-  content: boolean,
+  content: NamespaceView | undefined,
 ): Membership | Promise<Membership> {
   if (isNamespaceRequest(request)) {
     const name = request.name || request.namespace || '';
@@ -23,7 +24,7 @@ export function membership(
     };
   }
   if (!request.namespace) return { managed: true };
-  return scope.check(request.namespace, content ? 'content' : 'verdict');
+  return scope.check(request.namespace, content);
 }
 
 interface Answer {

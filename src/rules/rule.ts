@@ -1,4 +1,4 @@
-import type { Program } from '../cel/index.js';
+import type { Program, Read } from '../cel/index.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Context } from './context.js';
 import type { CodeRule } from './kinds/code-rule.js';
@@ -29,6 +29,8 @@ export interface Rule {
   readonly match: Match;
   /** Whether the Namespace's content must be at hand before it runs. */
   readonly readsNamespace: boolean;
+  /** What its expressions read of the Namespace. Left out, it may read anything. */
+  readonly namespaceReads?: readonly Read[] | undefined;
   /** The rule runs once for each of them. Throws where the API server would fail to configure the binding. */
   readonly params?: ((request: AdmissionRequest, resolver: Resolver) => readonly KubeObject[]) | undefined;
   readonly conditions: readonly Condition[];

@@ -1,5 +1,6 @@
 import { Notifier } from '../runtime/changes.js';
 import { digestOf } from '../runtime/json.js';
+import { NamespaceView } from '../scope/namespace.js';
 import { lanesOf, splitIntoLanes, type Lane } from './lanes.js';
 import { unmetTest } from './match.js';
 import { isClusterScoped, type AdmissionRequest } from './request.js';
@@ -16,11 +17,14 @@ interface Shortlist {
 /** An immutable set of rules, indexed so that a request pays only for those that name its resource and its labels. */
 export class Snapshot {
   readonly digest: string;
+  /** Undefined if no rule needs the Namespace beforehand. */
+  readonly namespaceView: NamespaceView | undefined;
   private readonly index = new Map<string, Shortlist>();
   private readonly split: Partial<Record<Phase, Lane[]>> = {};
 
   constructor(readonly rules: readonly Rule[]) {
     this.digest = digestOf(rules.map(({ digest }) => digest));
+    this.namespaceView = namespaceViewOf(rules);
   }
 
   of(phase: Phase): Rule[] {
@@ -59,6 +63,16 @@ export class Snapshot {
     if (key.length < 500) this.index.set(key, shortlist);
     return shortlist;
   }
+}
+
+function namespaceViewOf(rules: readonly Rule[]): NamespaceView | undefined {
+  if (!rules.some((rule) => rule.readsNamespace)) return undefined;
+  // A request's rules share one Namespace, so a rule in code sees what was fetched for another.
+  if (rules.some((rule) => !rule.namespaceReads)) return NamespaceView.WHOLE;
+  return new NamespaceView(
+    rules.flatMap(({ match }) => match.namespaceSelector.map(({ key }) => key)),
+    rules.flatMap(({ namespaceReads = [] }) => namespaceReads),
+  );
 }
 
 /** Leaves out, without visiting them, the rules that need a label which the object does not have. */

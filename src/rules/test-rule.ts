@@ -86,7 +86,7 @@ function gateFor(rule: Rule, home: string, { cluster: given = [], features, acce
     ...names.map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })),
     ...objects,
   ]);
-  const scope = new Scope(configFrom({ scope: { exclude: [] } }), cluster, true);
+  const scope = new Scope(configFrom({ scope: { exclude: [] } }), cluster);
   const licenses = features
     ? [{ claims: { sub: '', aud: '', exp: Infinity, tier: 'trial' as const, features } }]
     : [];

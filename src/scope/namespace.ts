@@ -1,4 +1,10 @@
+import { project, showRead, type Read } from '../cel/index.js';
+import type { Labels } from '../kube/selector.js';
+import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
+
+/** Well above any condition that Scopegate writes. */
+const MAX_CONDITION_LENGTH = 8192;
 
 export interface Condition {
   type: string;
@@ -13,16 +19,53 @@ export interface Namespace extends KubeObject {
   status?: { phase?: string; conditions?: Condition[] } | undefined;
 }
 
-/** Every replica holds every namespace, so only what scope and tenants use is kept, unless rules read the rest. */
-export function trimNamespace(object: KubeObject, forRules: boolean): Namespace {
-  const { metadata, spec, status } = object as Namespace;
-  if (forRules) {
-    const { managedFields: _, ...rest } = metadata;
-    return { metadata: rest, spec, status };
-  }
+export const conditionType = (instance: string): string =>
+  instance === 'scopegate' ? 'scopegate.dev/Ready' : `${instance}.scopegate.dev/Ready`;
+
+const pick = (labels: Labels | undefined, keys: readonly string[]): Record<string, string> =>
+  Object.fromEntries(
+    keys.flatMap((key) => (labels && Object.hasOwn(labels, key) ? [[key, labels[key] ?? '']] : [])),
+  );
+
+/** What every replica holds of every namespace: its identity, the given labels, and this instance's condition. */
+export function outlineOf(object: KubeObject, labelKeys: readonly string[], instance: string): Namespace {
+  const { metadata, status } = object as Namespace;
   const { name, uid, resourceVersion, labels, deletionTimestamp } = metadata;
+  const own = status?.conditions?.find(({ type }) => type === conditionType(instance));
   return {
-    metadata: { name, uid, resourceVersion, labels, deletionTimestamp },
-    status: status?.conditions && { conditions: status.conditions },
+    metadata: { name, uid, resourceVersion, labels: pick(labels, labelKeys), deletionTimestamp },
+    status: own && JSON.stringify(own).length <= MAX_CONDITION_LENGTH ? { conditions: [own] } : undefined,
   };
+}
+
+/** A Namespace as rules see it. */
+export function contentOf(object: KubeObject): Namespace {
+  const { metadata, spec, status } = object as Namespace;
+  const { managedFields: _, ...rest } = metadata;
+  return { metadata: rest, spec, status };
+}
+
+/** What a set of rules reads of a Namespace: the labels that their selectors name, and their expressions' paths. */
+export class NamespaceView {
+  static readonly WHOLE = new NamespaceView([], undefined);
+  /** Equal for views that keep the same. */
+  readonly digest: string;
+
+  /** With `reads` undefined, anything may be read. */
+  constructor(
+    private readonly labelKeys: readonly string[],
+    private readonly reads: readonly Read[] | undefined,
+  ) {
+    const paths = reads?.map((read) => `${showRead(read)} ${read.use}`);
+    this.digest = digestOf(paths ? [labelKeys, paths].map((all) => [...new Set(all)].sort()) : 'whole');
+  }
+
+  /** A Namespace on which those rules give the verdicts that they give on `content`. */
+  of(content: Namespace): Namespace {
+    if (!this.reads) return content;
+    const kept = project(content, this.reads) as Partial<Namespace> | null;
+    const { name, uid, labels } = content.metadata;
+    const selected = labels && { labels: { ...kept?.metadata?.labels, ...pick(labels, this.labelKeys) } };
+    return { ...kept, metadata: { ...kept?.metadata, name, uid, ...selected } };
+  }
 }

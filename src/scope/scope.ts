@@ -1,12 +1,15 @@
 import type { Config } from '../config/schema.js';
-import { Cache } from '../kube/cache.js';
+import { Cache, sameVersion } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { sharedFreshRead } from '../kube/fresh-read.js';
 import { isDnsLabel } from '../kube/names.js';
 import { NAMESPACES } from '../kube/resources.js';
+import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { Contents } from './contents.js';
 import { Matcher } from './matcher.js';
-import { trimNamespace, type Namespace } from './namespace.js';
+import { contentOf, outlineOf, type Namespace, type NamespaceView } from './namespace.js';
 
 export const READ_BUDGET_MS = 1000;
 const READ_CONCURRENCY = 32;
@@ -18,12 +21,12 @@ export class ScopeUnknownError extends Error {
 
 export interface Membership {
   managed: boolean;
-  /** Left out when it does not exist, and possibly when nobody asked for it. */
+  /** Left out when it does not exist, and possibly when nobody asked for it. It may hold only what was asked for. */
   namespace?: Namespace | undefined;
 }
 
-/** What the caller needs besides the verdict: to know that the namespace exists, or its current content. */
-export type Need = 'verdict' | 'existence' | 'content';
+/** What the caller needs besides the verdict: to know that the namespace exists, or some of its content. */
+export type Need = 'verdict' | 'existence' | NamespaceView;
 
 /** Each has read slots of its own, so that an object naming many namespaces cannot crowd out a fresh label. */
 type Asker = 'admission' | 'reader';
@@ -33,26 +36,39 @@ const UNMANAGED: Membership = { managed: false };
 /** Which namespaces are managed right now. The watch's cache is the only state. */
 export class Scope {
   readonly matcher: Matcher;
-  readonly cache: Cache<Namespace>;
+  /** It holds outlines, which lack annotations and most labels. Rules and templates need `check` or `content`. */
+  readonly cache = new Cache((object) => this.trim(object));
   readonly mode: Config['scope']['consistency'];
   readonly counts = { reads: 0, failedReads: 0, enforcedFromCache: 0, unanswered: 0 };
   private readonly readLive: Record<Asker, (name: string) => Promise<Namespace | undefined>>;
+  private readonly instance: string;
+  private readonly labelKeys: string[];
+  private contents: Contents | undefined;
+  private watching = false;
 
   constructor(
-    config: Pick<Config, 'scope' | 'namespace'>,
+    config: Pick<Config, 'scope' | 'namespace' | 'instance'>,
     private readonly cluster: Cluster,
-    rulesReadNamespaces: boolean,
   ) {
     this.matcher = new Matcher(config);
     this.mode = config.scope.consistency;
-    this.cache = new Cache((object) => trimNamespace(object, rulesReadNamespaces));
+    this.instance = config.instance;
+    this.labelKeys = this.matcher.requirements.map(({ key }) => key);
     const limits = { budgetMs: READ_BUDGET_MS, concurrency: READ_CONCURRENCY };
     const read = (name: string): Promise<Namespace | undefined> => this.read(name);
     this.readLive = { admission: sharedFreshRead(read, limits), reader: sharedFreshRead(read, limits) };
   }
 
   start(signal: AbortSignal): void {
+    this.watching = true;
     this.cluster.watch(NAMESPACES, {}, this.cache, signal);
+  }
+
+  /** From now on, keeps this much of each managed namespace. What is not at hand yet is read live meanwhile. */
+  keep(view: NamespaceView | undefined, signal: AbortSignal): void {
+    if (view?.digest === this.contents?.view.digest) return;
+    this.contents = view && new Contents(view);
+    if (this.contents && this.watching) void this.refill(this.contents, signal);
   }
 
   /** Fills the cache with no watch, for a command that runs once. */
@@ -83,13 +99,11 @@ export class Scope {
   check(name: string, need: Need = 'verdict', asker: Asker = 'admission'): Membership | Promise<Membership> {
     const byName = this.matcher.byName(name);
     if (byName === false) return UNMANAGED;
-    const namespace = this.cache.get(name);
-    if (byName && need === 'verdict') return { managed: true, namespace };
-    if (namespace && this.mode !== 'exact' && !this.cache.stale) {
-      const managed = this.includes(namespace);
-      if (this.mode === 'watch' || (managed && need !== 'content')) return { managed, namespace };
-    }
-    return isDnsLabel(name) ? this.checkLive(name, byName, asker) : UNMANAGED;
+    if (byName && need === 'verdict') return { managed: true, namespace: this.cache.get(name) };
+    const trusted = this.mode === 'watch' || (this.mode === 'confirm' && typeof need === 'string');
+    const cached = trusted && !this.cache.stale ? this.cached(name, need) : undefined;
+    if (cached && (cached.managed || this.mode === 'watch')) return cached;
+    return isDnsLabel(name) ? this.checkLive(name, need, asker) : UNMANAGED;
   }
 
   /** The whole Namespace, which the cache may not hold. */
@@ -99,15 +113,45 @@ export class Scope {
     });
   }
 
-  private async checkLive(name: string, byName: true | undefined, asker: Asker): Promise<Membership> {
+  /** Undefined if the cache lacks the namespace, or what is needed of it. */
+  private cached(name: string, need: Need): Membership | undefined {
+    const outline = this.cache.get(name);
+    if (!outline) return undefined;
+    const managed = this.includes(outline);
+    const namespace = managed && typeof need !== 'string' ? this.contents?.get(outline, need) : outline;
+    return namespace && { managed, namespace };
+  }
+
+  private trim(object: KubeObject): Namespace {
+    const known = this.cache.get(object.metadata.name ?? '');
+    const outline =
+      known && sameVersion(known, object) ? known : outlineOf(object, this.labelKeys, this.instance);
+    if (this.includes(outline)) this.contents?.keep(outline, contentOf(object));
+    return outline;
+  }
+
+  /** The watch brings only the namespaces that change. */
+  private async refill(contents: Contents, signal: AbortSignal): Promise<void> {
+    await this.cache.synced;
+    for (let failures = 1; this.contents === contents && !signal.aborted; failures++) {
+      try {
+        for await (const object of this.cluster.list(NAMESPACES, {}, { signal })) this.trim(object);
+        return;
+      } catch {
+        await sleep(backoff(failures), signal);
+      }
+    }
+  }
+
+  private async checkLive(name: string, need: Need, asker: Asker): Promise<Membership> {
     try {
       const namespace = await this.readLive[asker](name);
-      return { managed: byName ?? this.includes(namespace), namespace };
+      return { managed: this.matcher.byName(name) ?? this.includes(namespace), namespace };
     } catch (error) {
-      const namespace = this.cache.get(name);
-      if (this.includes(namespace)) {
+      const cached = this.cached(name, need);
+      if (cached?.managed) {
         this.counts.enforcedFromCache++;
-        return { managed: true, namespace };
+        return cached;
       }
       this.counts.unanswered++;
       throw new ScopeUnknownError(`cannot tell whether namespace "${name}" is managed: ${messageOf(error)}`);
@@ -118,7 +162,7 @@ export class Scope {
     this.counts.reads++;
     try {
       const object = await this.cluster.get(NAMESPACES, { name }, { timeoutMs: READ_BUDGET_MS });
-      return object && trimNamespace(object, true);
+      return object && contentOf(object);
     } catch (error) {
       this.counts.failedReads++;
       throw error;

@@ -1,4 +1,4 @@
-import type { Condition, Namespace } from '../scope/namespace.js';
+import { conditionType, type Condition, type Namespace } from '../scope/namespace.js';
 
 export const STATES = [
   'Discovered',
@@ -48,8 +48,7 @@ export const MESSAGES: Record<TenantState, string> = {
   Removed: 'No longer managed',
 };
 
-export const conditionType = (instance: string): string =>
-  instance === 'scopegate' ? 'scopegate.dev/Ready' : `${instance}.scopegate.dev/Ready`;
+export { conditionType };
 
 export const conditionOf = (namespace: Namespace | undefined, instance: string): Condition | undefined =>
   namespace?.status?.conditions?.find(({ type }) => type === conditionType(instance));

@@ -34,7 +34,7 @@ const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 function setUp() {
   const secrets = ['shop', 'other'].map((name) => ({ ...SECRET, metadata: { namespace: name, name: 'a' } }));
   const cluster = new StaticCluster([namespace('shop', MANAGED), namespace('other'), ...secrets]);
-  const scope = new Scope(configFrom({ scope: selector }), cluster, false);
+  const scope = new Scope(configFrom({ scope: selector }), cluster);
   scope.start(new AbortController().signal);
   const get = vi.spyOn(cluster, 'get');
   return {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { CelCompileError, compile, type Program, type ResultType } from '../../cel/index.js';
+import { CelCompileError, compile, type Program, type Read, type ResultType } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
 import type { Path } from '../../runtime/field-errors.js';
@@ -41,8 +41,9 @@ export function documentSchema<T extends z.ZodType>(
 
 /** The CEL of one policy: its variables, its match conditions, and whatever its kind compiles on top. */
 export class Expressions {
-  /** Whether anything compiled so far reads `namespaceObject`. */
+  /** Whether anything compiled so far reads `namespaceObject`, and what of it. */
   readsNamespace = false;
+  readonly namespaceReads: Read[] = [];
   readonly conditions: Condition[];
   private readonly names = ['object', 'oldObject', 'request', 'namespaceObject', 'authorizer'];
   private readonly variables = new Map<string, Program>();
@@ -75,7 +76,10 @@ export class Expressions {
       result === 'bool' && !this.native ? 'bool|dyn' : result,
       this.variables,
     );
-    this.readsNamespace ||= program.reads.has('namespaceObject');
+    if (program.reads.has('namespaceObject')) {
+      this.readsNamespace = true;
+      this.namespaceReads.push(...(program.paths.get('namespaceObject') ?? []));
+    }
     return program;
   }
 

@@ -69,6 +69,7 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
     ]),
     match,
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
+    namespaceReads: expressions.namespaceReads,
     params: params && paramsLookup(...params),
     conditions: expressions.conditions,
     steps,
