@@ -82,7 +82,9 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
   const name = replicaName();
-  const leader = api && buildLeader({ name, installation, api, gate, checker, health, clock, log }, signal);
+  const { giveWay } = admission.scheduler;
+  const leader =
+    api && buildLeader({ name, installation, api, gate, checker, health, giveWay, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
     { config, snapshots, api, election, admission, clock, log },

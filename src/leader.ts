@@ -25,6 +25,8 @@ export interface LeaderParts {
   gate: Gate;
   checker: LicenseChecker | undefined;
   health: Health;
+  /** Yields to admission. Await what it gives before each piece of work, and pass it to `admit` as `pause`. */
+  giveWay(): Promise<void> | undefined;
   clock: Clock;
   log: Logger;
 }

@@ -32,3 +32,9 @@ export function logDecision(
   const messages = noted.slice(0, MAX_MESSAGES).map(({ message }) => message.slice(0, MAX_LENGTH));
   log.info({ ...what, rules, messages: quotable ? messages : undefined }, allowed ? 'audited' : 'denied');
 }
+
+export function logShed(log: Logger, request: AdmissionRequest | undefined, account: string): void {
+  const { uid, operation, namespace, kind, userInfo } = request ?? {};
+  const what = { uid, user: userInfo?.username, operation, kind: kind?.kind, namespace };
+  log.warn({ ...what, chargedTo: account }, 'overloaded: told the client to retry');
+}

@@ -71,6 +71,20 @@ export function decodeReview(text: string): AdmissionRequest {
   return request;
 }
 
+/** The API server sends everything about a request before its objects, so that much can be had from the start. */
+export function decodeHead(opening: string): AdmissionRequest | undefined {
+  const end = opening.search(/,\s*"(?:object|oldObject)"\s*:\s*[{n]/);
+  try {
+    return end < 0 ? undefined : decodeReview(`${opening.slice(0, end)}}}`);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A name that has not been validated yet can be long enough to hide the rest of the head, but not this. */
+export const uidIn = (opening: string): string | undefined =>
+  /"request"\s*:\s*\{\s*"uid"\s*:\s*"([^"\\]+)"/.exec(opening)?.[1];
+
 const CODES: Record<Reason, number> = {
   Unauthorized: 401,
   Forbidden: 403,

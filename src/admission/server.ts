@@ -3,14 +3,16 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { SecureContextOptions } from 'node:tls';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
-import { decide, type Decision } from '../rules/decide.js';
+import type { Decision } from '../rules/decide.js';
 import type { Gate } from '../rules/gate.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { ScopeUnknownError } from '../scope/scope.js';
-import { logDecision } from './decision-log.js';
+import { Body } from './body.js';
 import { InFlightLimiter } from './in-flight.js';
-import { decodeReview, encodeReview, Refusal } from './review.js';
+import { encodeReview, Refusal } from './review.js';
+import { Reviewer } from './reviewer.js';
+import { Scheduler } from './scheduler.js';
 
 const SEND_TIMEOUT_MS = 10_000;
 /** The API server keeps an idle connection for 90 s. Closing it first would race with its next call. */
@@ -18,8 +20,6 @@ const IDLE_TIMEOUT_MS = 120_000;
 /** One connection means that one replica gets all the load, so none is kept for long. */
 const CONNECTION_LIFETIME_MS = 15_000;
 const FINISH_TIMEOUT_MS = 12_000;
-/** Larger reviews are judged one by one: holding many at once costs more in garbage collection than it saves. */
-const BATCHED_CHARS = 64 << 10;
 
 export interface ServerOptions {
   gate: Gate;
@@ -27,7 +27,7 @@ export interface ServerOptions {
   /** PEM. Given, only clients with a certificate from it may connect. */
   clientCA: string | undefined;
   log: Logger;
-  /** Told of every review: its decision, or the HTTP status that it got instead. */
+  /** Told of every review: its decision, or the status that it got instead, which is 429 if it was shed. */
   observe(phase: Phase, result: Decision | number, seconds: number): void;
 }
 
@@ -36,12 +36,15 @@ type ReviewRequest = FastifyRequest<{ Params: { lane?: string }; Querystring: { 
 /** The HTTPS side: reviews in, verdicts out. */
 export class AdmissionServer {
   readonly limiter: InFlightLimiter;
+  readonly scheduler = new Scheduler();
+  private readonly reviewer: Reviewer;
   private readonly app: FastifyInstance<Server>;
   private readonly retireAt = new WeakMap<Socket, number>();
   private draining = false;
 
   constructor(private readonly options: ServerOptions) {
     this.limiter = new InFlightLimiter(options.maxInFlightBytes);
+    this.reviewer = new Reviewer(options.gate, this.limiter, this.scheduler, options.log);
     const app = (this.app = Fastify({
       https: {
         requestCert: options.clientCA !== undefined,
@@ -54,6 +57,8 @@ export class AdmissionServer {
       forceCloseConnections: 'idle',
     }));
     app.server.headersTimeout = SEND_TIMEOUT_MS;
+    for (const event of ['connection', 'secureConnection'])
+      app.server.on(event, () => this.scheduler.expectReview());
     // The handler reads the body itself: Fastify's parser neither counts bytes in flight nor takes a `__proto__` key.
     app.removeAllContentTypeParsers();
     app.addContentTypeParser('*', (_request, _body, done) => done(null));
@@ -91,19 +96,16 @@ export class AdmissionServer {
   }
 
   private async handle(phase: Phase, http: ReviewRequest, reply: FastifyReply): Promise<string> {
-    const { gate, log, observe } = this.options;
+    const { log, observe } = this.options;
     const began = performance.now();
     let result: Decision | number = 500;
+    let body: Body | undefined;
     try {
-      return await this.limiter.receive(http.raw, async (text) => {
-        if (text.length <= BATCHED_CHARS) await endOfTurn();
-        const request = decodeReview(text);
-        const trace = log.isLevelEnabled('debug');
-        const timeoutMs = timeForRules(http.query.timeout) - (performance.now() - began);
-        result = await decide(gate, phase, request, { lane: http.params.lane, timeoutMs, trace });
-        logDecision(log, request, result, trace);
-        return encodeReview(request.uid, result);
-      });
+      body = new Body(http.raw);
+      const call = { phase, lane: http.params.lane, body, began, timeMs: timeForRules(http.query.timeout) };
+      const { uid, decision, shed } = await this.reviewer.review(call);
+      result = shed ? 429 : decision;
+      return encodeReview(uid, decision);
     } catch (error) {
       const expected = error instanceof Refusal || error instanceof ScopeUnknownError;
       result = error instanceof Refusal ? error.statusCode : expected ? 503 : 500;
@@ -114,6 +116,7 @@ export class AdmissionServer {
       const message = expected ? error.message : 'internal error';
       return JSON.stringify({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code: result, message });
     } finally {
+      body?.discard();
       reply.type('application/json; charset=utf-8');
       // Closing with a body still unread could reset the connection before the client has read the answer.
       if (http.raw.complete && this.shouldClose(http.raw.socket, began)) reply.header('connection', 'close');
@@ -126,18 +129,6 @@ export class AdmissionServer {
     if (retireAt === undefined) this.retireAt.set(socket, now + CONNECTION_LIFETIME_MS * (1 + Math.random()));
     return this.draining || now > (retireAt ?? Infinity);
   }
-}
-
-let turn: Promise<void> | undefined;
-
-/** Under load, judging all the reviews of one turn of the event loop and then answering them all is much cheaper. */
-function endOfTurn(): Promise<void> {
-  return (turn ??= new Promise((resolve) =>
-    setImmediate(() => {
-      turn = undefined;
-      resolve();
-    }),
-  ));
 }
 
 /** `?timeout=7s` is the API server's time left, rounded up, so over a second of it must be left unused. */

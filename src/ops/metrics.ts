@@ -14,6 +14,7 @@ const OUTCOMES = [
   'no-rules',
   'exempt',
   'invalid',
+  'shed',
   'unavailable',
   'error',
 ];
@@ -22,6 +23,7 @@ const OUTCOMES = [
 type Reading = number | boolean | undefined | Record<string, number>;
 
 function outcomeOf(result: Decision | number): string {
+  if (result === 429) return 'shed';
   if (typeof result === 'number') return result < 500 ? 'invalid' : result === 503 ? 'unavailable' : 'error';
   return result.skipped ?? (!result.allowed ? 'denied' : result.patch.length > 0 ? 'patched' : 'allowed');
 }

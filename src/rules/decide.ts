@@ -22,7 +22,7 @@ export interface DecideOptions {
   assume?: KubeObject | undefined;
   /** Records a result for the rules that did not run, too. */
   trace?: boolean | undefined;
-  /** Called before each expression. A promise holds the evaluation back until it resolves. */
+  /** Called before the rules, and before each expression. A promise holds the evaluation back until it resolves. */
   pause?: (() => Promise<void> | undefined) | undefined;
 }
 
@@ -42,7 +42,7 @@ export function retryLater(message: string, afterSeconds = 1): Decision {
   return { allowed: false, findings: [], annotations: [], patch: [], results: [], retry };
 }
 
-/** The verdict on one request: match, resolve, evaluate, enforce. It rejects only with ScopeUnknownError. */
+/** The verdict on one request: match, resolve, evaluate, enforce. It rejects only with ScopeUnknownError, or with what `pause` throws. */
 export async function decide(
   gate: Gate,
   phase: Phase,
@@ -77,6 +77,7 @@ export async function decide(
     ? { managed: true, namespace: assume }
     : await membership(gate.scope, request, content ? snapshot.namespaceView : undefined);
   if (!managed) return pass('unmanaged', 'the namespace is not managed');
+  for (let turn; (turn = options.pause?.());) await turn;
   const resolver = new Resolver(gate, content || assume ? namespace : undefined, options.pause);
 
   if (phase === 'mutate') {

@@ -146,12 +146,23 @@ test('32 MiB is judged, and more is refused before it is sent', async () => {
   socket.destroy();
 });
 
-test('too many bytes in flight are shed, ordinary reviews still pass, and slow senders time out', async () => {
+test('with no room, a review is told to retry unless its namespace is unmanaged, and slow senders time out', async () => {
+  const large = (name, bytes) => JSON.stringify(review(name, { padding: 'x'.repeat(bytes) }));
   const slow = [await begin(24 << 20), await begin(24 << 20)];
+  slow.forEach(({ socket }, index) => socket.write(large(`slow-${index}`, 1 << 20).slice(0, 100_000)));
   await eventually(async () => (await replica.metric('scopegate_in_flight_bytes')) === 48 << 20);
-  const shed = await begin(2 << 20);
-  expect(await shed.answer).toMatch(/^HTTP\/1.1 503/);
-  shed.socket.destroy();
+  const answer = async (body) => (await replica.post('/validate?timeout=2s', body)).body.response;
+  expect(await answer(large('shop', 2 << 20))).toMatchObject({
+    uid: 'u-1',
+    allowed: false,
+    status: { code: 429, message: expect.stringContaining('namespace "shop"') },
+  });
+  expect(await answer(large('other', 2 << 20))).toEqual({ uid: 'u-1', allowed: true });
+  // A name is not validated before the mutating webhooks, and this one hides the namespace.
+  const hidden = { uid: 'u-2', name: 'x'.repeat(2 << 20) };
+  expect(await answer({ request: hidden })).toMatchObject({ uid: 'u-2', status: { code: 429 } });
+  expect(await replica.metric('scopegate_reviews_total', 'outcome="shed"')).toBe(2);
+  await eventually(() => /"chargedTo":"namespace \\"shop\\""/.test(replica.process.output()));
   expect(await allowed(review('shop'))).toBe(true);
   for (const { answer } of slow) expect(await answer).toMatch(/^HTTP\/1.1 408/);
   await eventually(async () => (await replica.metric('scopegate_in_flight_bytes')) === 0);
