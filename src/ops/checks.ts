@@ -48,7 +48,8 @@ export function startChecks(
 
   const reachability = new Reachability(api, config, log);
   health.add('webhook', () => ({ problems: reachability.problems }), signal);
-  void reconcileOn([election.changes], clock, signal, () => reachability.check(election.signal));
+  const changes = [election.changes, ...registrars.map((registrar) => registrar.changes)];
+  void reconcileOn(changes, clock, signal, () => reachability.check(election.signal));
 }
 
 /** A licence in its grace period still counts, but somebody has to act. */
@@ -82,7 +83,7 @@ function diagnoseRegistration(registrars: readonly Registrar[], scope: Scope): D
 
 /** The leader's dry runs. One that fails may only have met a replica on its way in or out. */
 class Reachability {
-  private failures: string[] = [];
+  private failing: { since: number; problem: string; reported?: true } | undefined;
 
   constructor(
     private readonly api: ApiServer,
@@ -91,15 +92,19 @@ class Reachability {
   ) {}
 
   get problems(): string[] {
-    return this.failures.slice(1);
+    return this.failing?.reported ? [this.failing.problem] : [];
   }
 
   /** Resolves to how long it may rest. */
   async check(leading: AbortSignal | undefined): Promise<number> {
-    const problem =
-      leading && (await probe(this.api, this.config, leading).catch(() => this.failures.at(-1)));
-    if (problem && this.failures.length === 1) this.log.error({ problem }, 'the webhook cannot be reached');
-    this.failures = problem ? [...this.failures.slice(-1), problem] : [];
+    const { api, config, failing } = this;
+    const problem = leading && (await probe(api, config, leading).catch(() => failing?.problem));
+    const now = api.clock.monotonic();
+    this.failing = problem ? { since: now, ...failing, problem } : undefined;
+    if (this.failing && !this.failing.reported && now - this.failing.since >= WHILE_UNWELL_MS) {
+      this.failing.reported = true;
+      this.log.error({ problem }, 'the webhook cannot be reached');
+    }
     return !leading ? Infinity : problem ? WHILE_UNWELL_MS : WHILE_WELL_MS;
   }
 }

@@ -197,6 +197,8 @@ export class Registrar {
     const ours = leading ? this.provider.without(entries, this.wanted) : entries;
     if (isDeepStrictEqual(next, { entries: ours, announced })) {
       this.refusal = undefined;
+      // The writes that it took to settle with a provider were no contest.
+      if (this.additions.length > 0) this.streak = 0;
       return untilNext((leading && this.retirements.get(leading)?.deadlines) ?? [], now);
     }
     if (leading) this.provider.repaired(entries, this.wanted, now);

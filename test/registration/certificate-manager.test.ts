@@ -15,8 +15,9 @@ vi.mock(import('../../src/registration/certificates.js'), async (original) => {
 
 const HOUR = 3_600_000;
 const config = configFrom({ tls: { certificateDays: 1 } });
-const issue = (hour) => renew({}, hostNames(config), config.tls, new FakeClock().now() + hour * HOUR);
-const [first, second] = [await issue(0), await issue(16)];
+const issue = (certificateDays) =>
+  renew({}, hostNames(config), { ...config.tls, certificateDays }, new FakeClock().now());
+const [first, second] = [await issue(1), await issue(1 + 16 / 24)];
 vi.mocked(renew).mockResolvedValue(second);
 
 async function start({ leading = false, stored = first as object, trusted = [first, second] } = {}) {
@@ -51,6 +52,17 @@ test('it is accepted when the bundle trusts it, and stays so when the bundle is 
   await trust(first);
   await trust();
   expect([told, manager.accepted]).toEqual([[true], true]);
+});
+
+test.each([true, false])('one from a clock that is fast is never served; leading: %s', async (leading) => {
+  const future = await (
+    await vi.importActual('../../src/registration/certificates.js')
+  ).renew({}, hostNames(config), config.tls, new FakeClock().now() + 2 * HOUR);
+  const { clock, served, put, replace } = await start({ leading, trusted: [first, second, future] });
+  put(future);
+  await clock.advance(1000);
+  expect(served).toEqual(leading ? [first, second] : [first]);
+  expect(replace).toHaveBeenCalledTimes(Number(leading));
 });
 
 test('a certificate under a new CA is served only once that is trusted, and both CAs are asked for until then', async () => {
