@@ -113,7 +113,7 @@ test('pausing before every expression changes no result', async () => {
   const pause = () => (calls++ % 2 === 0 ? Promise.resolve() : undefined);
   const { findings } = await judge([checking('p', 'true', spec)], thing(), { pause });
   expect(findings).toMatchObject([{ message: 'bad t' }]);
-  expect(calls).toBe(6);
+  expect(calls).toBe(8);
 });
 
 test("a mutation's objectSelector sees the labels that earlier ones set", async () => {
