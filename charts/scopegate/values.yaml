@@ -125,6 +125,12 @@ priorityClassName: system-cluster-critical
 # A ResourceQuota for that class, for clusters such as GKE that admit it only where a quota names it.
 priorityClassQuota: false
 
+# Keeps Scopegate's reads and its Lease from queueing in the API server behind the writes that wait for them.
+flowSchema:
+  enabled: true
+  # An existing PriorityLevelConfiguration. Empty, the chart makes one.
+  priorityLevel: ''
+
 # A constraint without a labelSelector gets the one for Scopegate's pods.
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname

@@ -7,6 +7,9 @@ import { readText } from '../runtime/text.js';
 
 export const POD_CREDENTIALS = '/var/run/secrets/kubernetes.io/serviceaccount';
 
+/** Loading the options reads files, which is too much for every live read. */
+const REUSE_MS = 1000;
+
 export interface Credentials {
   server: URL;
   /** Called for each request, so that tokens refresh. */
@@ -57,14 +60,23 @@ export async function loadCredentials(
       `${kubeconfigs.join(', ')}: the context "${config.currentContext ?? ''}" names no cluster`,
     );
   }
+  async function load(): Promise<RequestOptions> {
+    const options: RequestOptions = { headers: {} };
+    await config.applyToHTTPSOptions(options);
+    // The package makes a new agent for every call. Only a proxy's is worth its new connection.
+    if (!cluster?.proxyUrl) delete options.agent;
+    return options;
+  }
+  // A plugin's token is renewed only once it has expired, so that one is asked for each time.
+  const { exec, authProvider } = config.getCurrentUser() ?? {};
+  const reuseMs = exec || (authProvider && authProvider.name !== 'tokenFile') ? 0 : REUSE_MS;
+  let last: { options: RequestOptions; until: number } | undefined;
   return {
     server: new URL(cluster.server),
     async options() {
-      const options: RequestOptions = { headers: {} };
-      await config.applyToHTTPSOptions(options);
-      // The package makes a new agent for every call. Only a proxy's is worth its new connection.
-      if (!cluster.proxyUrl) delete options.agent;
-      return options;
+      if (!last || performance.now() >= last.until)
+        last = { options: await load(), until: performance.now() + reuseMs };
+      return last.options;
     },
   };
 }

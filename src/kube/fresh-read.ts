@@ -1,11 +1,7 @@
-import { within } from '../runtime/clock.js';
+import { afterWaiting, TimeoutError } from '../runtime/clock.js';
 
-interface Batch<T> {
-  result: Promise<T>;
-  start(): void;
-  /** When its last caller stops waiting. */
-  deadline: number;
-}
+/** The callers who still wait for one read. */
+type Batch<T> = Set<{ resolve(value: T): void; reject(error: unknown): void; cancel(): void }>;
 
 export interface Limits {
   budgetMs: number;
@@ -23,45 +19,53 @@ export function sharedFreshRead<T>(
   const waiting = new Map<string, Batch<T>>();
   const justRead = new Map<string, Batch<T>>();
   let inFlight = 0;
+  let due = false;
 
-  function startWaiting(): void {
-    for (const [key, batch] of waiting) {
-      if (inFlight >= concurrency) return;
-      if (justRead.has(key)) continue;
-      waiting.delete(key);
-      if (batch.deadline < performance.now()) continue;
-      inFlight++;
-      justRead.set(key, batch);
-      batch.start();
-    }
-  }
-
-  function enqueue(key: string): Batch<T> {
-    let start!: () => void;
-    const makeWay = (): void => {
-      if (justRead.get(key) === batch) justRead.delete(key);
-      setImmediate(startWaiting);
-    };
-    const result = new Promise<void>((resolve) => (start = resolve)).then(async () => {
-      const patience = setTimeout(makeWay, budgetMs / 4);
-      try {
-        return await read(key);
-      } finally {
-        clearTimeout(patience);
-        inFlight--;
-        makeWay();
+  /** Requests that arrived in the same turn of the event loop get to share a read. */
+  function startSoon(): void {
+    if (due || waiting.size === 0) return;
+    due = true;
+    process.nextTick(() => {
+      due = false;
+      for (const [key, batch] of waiting) {
+        if (inFlight >= concurrency) return;
+        if (justRead.has(key)) continue;
+        waiting.delete(key);
+        if (batch.size > 0) void start(key, batch);
       }
     });
-    const batch: Batch<T> = { result, start, deadline: 0 };
-    waiting.set(key, batch);
-    // Requests that arrived in the same turn of the event loop get to share it.
-    setImmediate(startWaiting);
-    return batch;
   }
 
-  return (key) => {
-    const batch = waiting.get(key) ?? enqueue(key);
-    batch.deadline = performance.now() + budgetMs;
-    return within(budgetMs, batch.result, 'reading the API server');
-  };
+  async function start(key: string, batch: Batch<T>): Promise<void> {
+    const makeWay = (): void => {
+      if (justRead.get(key) === batch) justRead.delete(key);
+      if (waiting.size > 0) setImmediate(startSoon);
+    };
+    const patience = setTimeout(makeWay, budgetMs / 4);
+    inFlight++;
+    justRead.set(key, batch);
+    try {
+      const value = await read(key);
+      for (const caller of batch) caller.resolve(value);
+    } catch (error) {
+      for (const caller of batch) caller.reject(error);
+    }
+    for (const caller of batch) caller.cancel();
+    clearTimeout(patience);
+    inFlight--;
+    makeWay();
+  }
+
+  return (key) =>
+    new Promise((resolve, reject) => {
+      const batch = waiting.get(key) ?? new Set();
+      waiting.set(key, batch);
+      const cancel = afterWaiting(budgetMs, () => {
+        batch.delete(caller);
+        reject(new TimeoutError(`reading the API server took longer than ${budgetMs} ms`));
+      });
+      const caller = { resolve, reject, cancel };
+      batch.add(caller);
+      startSoon();
+    });
 }

@@ -1,12 +1,13 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { text } from 'node:stream/consumers';
-import { sleep, TimeoutError } from '../runtime/clock.js';
+import { afterWaiting, sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
 import { ServerClock } from './server-clock.js';
 
 const DEFAULT_TIMEOUT_MS = 15_000;
+/** A call with no more time than this has a review waiting for it. */
+const HURRIED_MS = 3000;
 
 export class ApiError extends Error {
   override name = 'ApiError';
@@ -112,14 +113,14 @@ export class Http {
       let response: IncomingMessage | undefined;
       const fail = (error: Error): void => void (response ?? request).destroy(error);
       const abort = (): void => fail(signal?.reason as Error);
-      const timer = setTimeout(() => fail(this.timedOut(timeoutMs)), timeoutMs);
+      const cancel = afterWaiting(timeoutMs, () => fail(this.timedOut(timeoutMs)));
       signal?.addEventListener('abort', abort);
       request.on('close', () => {
-        clearTimeout(timer);
+        cancel();
         signal?.removeEventListener('abort', abort);
       });
       request.on('response', (answer) => {
-        if (call.untimedBody && answer.statusCode === 200) clearTimeout(timer);
+        if (call.untimedBody && answer.statusCode === 200) cancel();
         resolve((response = answer.on('error', () => {})));
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
@@ -141,16 +142,32 @@ export class Http {
 
 /** Tries again after each 429, for as long as the call's deadline allows. */
 async function outwaiting429<T>(call: Call, attempt: (timeoutMs: number) => Promise<T>): Promise<T> {
-  const deadline = performance.now() + (call.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-  for (;;) {
+  const { timeoutMs = DEFAULT_TIMEOUT_MS } = call;
+  const deadline = performance.now() + timeoutMs;
+  for (let left = timeoutMs, hurried = false; ; left = deadline - performance.now()) {
     try {
-      return await attempt(deadline - performance.now());
+      return await attempt(Math.max(left, timeoutMs / 4));
     } catch (error) {
-      const wait = error instanceof ApiError && error.status === 429 ? error.retryAfterMs || 1000 : Infinity;
-      if (performance.now() + wait >= deadline) throw error;
+      if (!(error instanceof ApiError) || error.status !== 429) throw error;
+      let wait = error.retryAfterMs || 1000;
+      if (performance.now() + wait >= deadline) {
+        // Retry-After is at least a second, which is all that a live read has. It gets one early try.
+        if (hurried || timeoutMs > HURRIED_MS) throw error;
+        [wait, hurried] = [(timeoutMs / 20) * (1 + Math.random()), true];
+      }
       await sleep(wait, call.signal);
     }
   }
+}
+
+/** `stream/consumers` costs a live read a good part of its processor time. */
+function text(response: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    if (response.destroyed) return reject(response.errored ?? new Error('the answer was cut short'));
+    let all = '';
+    response.setEncoding('utf8').on('data', (chunk: string) => (all += chunk));
+    response.on('end', () => resolve(all)).on('error', reject);
+  });
 }
 
 /** JSON.parse quotes its input in errors, and the input may be a Secret. */

@@ -3,6 +3,8 @@ import { INSTANCE_LABEL } from '../kube/names.js';
 import type { KubeObject } from '../runtime/object.js';
 import { isClusterScoped, isNamespaceRequest, isSecretRequest, type AdmissionRequest } from './request.js';
 
+const CHART_GROUPS = ['rbac.authorization.k8s.io', 'flowcontrol.apiserver.k8s.io'];
+
 /** Why no rule may judge the request, if none may. */
 export function exemption(
   request: AdmissionRequest,
@@ -14,7 +16,7 @@ export function exemption(
   return undefined;
 }
 
-/** What Scopegate needs in order to run and upgrade. It holds in its own namespace, and for the chart's RBAC. */
+/** What Scopegate needs in order to run and upgrade. It holds in its own namespace, and for the chart's objects. */
 export function keepsScopegateRunning(
   request: AdmissionRequest,
   instance: string,
@@ -31,7 +33,7 @@ export function keepsScopegateRunning(
     const named =
       name === instance ||
       (name === `${instance}:scope-editor` && request.resource.resource === 'clusterroles');
-    return labelled && named && request.resource.group === 'rbac.authorization.k8s.io';
+    return labelled && named && CHART_GROUPS.includes(request.resource.group);
   }
   if (request.namespace !== namespace) return false;
   if (isServer) return true;

@@ -62,6 +62,22 @@ export function pacer(perSecond: number, signal: AbortSignal): () => Promise<voi
   };
 }
 
+const WAITING_STEPS = 10;
+
+/**
+ * A timeout for another process's answer, which may have arrived while this one was busy. It counts in steps, and a
+ * step that comes late counts as one. The function returned cancels it.
+ */
+export function afterWaiting(ms: number, callback: () => void): () => void {
+  let left = WAITING_STEPS;
+  const timer = setInterval(() => {
+    if (--left > 0) return;
+    clearInterval(timer);
+    callback();
+  }, ms / WAITING_STEPS);
+  return () => clearInterval(timer);
+}
+
 export class TimeoutError extends Error {
   override name = 'TimeoutError';
 }

@@ -77,3 +77,11 @@ test('time in the queue counts against the budget, and a read that nobody awaits
   await pass();
   expect(started).toHaveLength(2);
 });
+
+test('time in which this process was busy does not count against the budget', async () => {
+  vi.useRealTimers();
+  const answerSoon = () => new Promise((resolve) => setTimeout(() => setImmediate(resolve, 'found')));
+  const result = sharedFreshRead(answerSoon, { budgetMs: 200, concurrency: 1 })('shop');
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+  expect(await result).toBe('found');
+});

@@ -4,6 +4,7 @@ import { keepsScopegateRunning } from '../../src/rules/exemptions.js';
 import { requestFor } from '../../src/rules/request.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
+const FLOW = 'flowcontrol.apiserver.k8s.io/v1';
 const labels = { 'scopegate.dev/instance': 'gate' };
 
 test.each([
@@ -13,6 +14,9 @@ test.each([
   [RBAC, 'ClusterRoleBinding', { name: 'gate:scope-editor', labels }, false],
   [RBAC, 'ClusterRole', { name: 'gate-2', labels }, false],
   [RBAC, 'Role', { name: 'gate', namespace: 'shop', labels }, false],
+  [FLOW, 'FlowSchema', { name: 'gate', labels }, true],
+  [FLOW, 'PriorityLevelConfiguration', { name: 'gate', labels }, true],
+  [FLOW, 'FlowSchema', { name: 'gate-2', labels }, false],
   ['v1', 'Namespace', { name: 'gate', labels }, false],
   ['v1', 'Pod', { name: 'any', namespace: 'home', labels }, true],
   ['v1', 'Pod', { name: 'any', namespace: 'home' }, false],

@@ -36,11 +36,11 @@ export class ControlPlane {
   private agent?: Agent;
 
   /** With `auditLog`, the API server records every request of a user who is not itself. */
-  static async start({ auditLog = false } = {}): Promise<ControlPlane> {
+  static async start({ auditLog = false, flags = [] as string[] } = {}): Promise<ControlPlane> {
     const plane = new ControlPlane();
     process.once('exit', () => rmSync(plane.dir, { recursive: true, force: true, maxRetries: 5 }));
     try {
-      await plane.boot(auditLog);
+      await plane.boot(auditLog, flags);
     } catch (error) {
       await plane.stop();
       throw error;
@@ -48,7 +48,7 @@ export class ControlPlane {
     return plane;
   }
 
-  private async boot(auditLog: boolean): Promise<void> {
+  private async boot(auditLog: boolean, flags: string[]): Promise<void> {
     const etcd = `http://127.0.0.1:${await freePort()}`;
     const peer = `http://127.0.0.1:${await freePort()}`;
     this.port = await freePort();
@@ -84,6 +84,7 @@ export class ControlPlane {
       '--disable-admission-plugins=ServiceAccount',
       // On Linux this makes every ClusterIP a loopback address, so `service:` references work.
       '--service-cluster-ip-range=127.96.0.0/16',
+      ...flags,
     ];
     if (auditLog) {
       const rules = [{ level: 'None', users: ['system:apiserver'] }, { level: 'Metadata' }];
