@@ -5,6 +5,7 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest }
 import type { Logger } from 'pino';
 import type { Decision } from '../rules/decide.js';
 import type { Gate } from '../rules/gate.js';
+import { PROBE_LANE } from '../rules/lanes.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { ScopeUnknownError } from '../scope/scope.js';
@@ -120,7 +121,7 @@ export class AdmissionServer {
       reply.type('application/json; charset=utf-8');
       // Closing with a body still unread could reset the connection before the client has read the answer.
       if (http.raw.complete && this.shouldClose(http.raw.socket, began)) reply.header('connection', 'close');
-      observe(phase, result, (performance.now() - began) / 1000);
+      if (http.params.lane !== PROBE_LANE) observe(phase, result, (performance.now() - began) / 1000);
     }
   }
 

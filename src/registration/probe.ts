@@ -2,12 +2,11 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
+import { PROBE_LANE } from '../rules/lanes.js';
 import type { Phase } from '../rules/rule.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Entry } from './entries.js';
 
-/** Its path is a lane of this name, which is left out of the metrics. */
-export const PROBE = 'probe';
 const PROBE_LABEL = 'scopegate.dev/probe';
 const TIMEOUT_SECONDS = 5;
 export const UNREACHABLE = 'the API server gets no answer from the webhook';
@@ -20,13 +19,14 @@ export function withProbe(entries: Entry[], { instance, namespace }: Config, pha
   const [first] = entries;
   if (!first) return entries;
   const { url, service } = first.clientConfig;
-  const at = (path: string): string => path.replace(new RegExp(`(.*/${phase})(?:/[^/]+)?$`), `$1/${PROBE}`);
+  const at = (path: string): string =>
+    path.replace(new RegExp(`(.*/${phase})(?:/[^/]+)?$`), `$1/${PROBE_LANE}`);
   const is = (key: string, value: string): Entry['objectSelector'] => ({
     matchExpressions: [{ key, operator: 'In', values: [value] }],
   });
   const leases = { apiGroups: ['coordination.k8s.io'], apiVersions: ['v1'], resources: [LEASES.plural] };
   const probe: Entry = {
-    name: `${PROBE}.${instance}.scopegate.dev`,
+    name: `${PROBE_LANE}.${instance}.scopegate.dev`,
     clientConfig: service ? { service: { ...service, path: at(service.path) } } : { url: at(url ?? '') },
     rules: [{ ...leases, operations: ['CREATE'], scope: 'Namespaced' }],
     namespaceSelector: is(NAME_LABEL, namespace),
@@ -41,7 +41,7 @@ export function withProbe(entries: Entry[], { instance, namespace }: Config, pha
   return [...entries, probe];
 }
 
-export const isProbe = ({ name }: Entry): boolean => name.startsWith(`${PROBE}.`);
+export const isProbe = ({ name }: Entry): boolean => name.startsWith(`${PROBE_LANE}.`);
 
 /** Why the API server cannot call the webhook, if it cannot. Rejects if the dry run fails for another reason. */
 export async function probe(
@@ -58,7 +58,9 @@ export async function probe(
     );
     return undefined;
   } catch (error) {
-    const [, cause] = messageOf(error).split(`failed calling webhook "${PROBE}.${instance}.scopegate.dev": `);
+    const [, cause] = messageOf(error).split(
+      `failed calling webhook "${PROBE_LANE}.${instance}.scopegate.dev": `,
+    );
     if (cause === undefined) throw error;
     return `${UNREACHABLE}: ${cause.replace(/^failed to call webhook: /, '')}`;
   }

@@ -14,6 +14,9 @@ export interface Lane {
   resources: ResourceRule[];
 }
 
+/** Carries only the dry runs that check whether the webhook can be reached. They are left out of the metrics. */
+export const PROBE_LANE = 'probe';
+
 const common = (a: readonly string[], b: readonly string[]): readonly string[] =>
   a.includes('*') ? b : b.includes('*') ? a : a.filter((item) => b.includes(item));
 
