@@ -41,6 +41,8 @@ export function addServe(program: Command): void {
 }
 
 async function run({ logLevel, ...options }: Options): Promise<void> {
+  // Output that cannot be written ends the other commands, but must not end a replica.
+  process.stdout.removeAllListeners('error');
   const log = createLog(logLevel);
   const { serve } = await import('../app.js');
   const server = await serve({ ...options, log });
@@ -52,4 +54,6 @@ async function run({ logLevel, ...options }: Options): Promise<void> {
   log.info({ signal }, 'shutting down');
   // Ctrl-C means that a person is waiting, and that no endpoints need to catch up.
   await server.close(signal === 'SIGINT' ? { drainSeconds: 0 } : {});
+  // The last lines get a moment to be read, but a stalled reader must not keep the process alive.
+  setTimeout(() => process.exit(), 1000).unref();
 }

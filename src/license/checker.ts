@@ -1,194 +1,186 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
-import { Cache } from '../kube/cache.js';
 import type { Cluster, Query } from '../kube/cluster.js';
 import { sharedFreshRead } from '../kube/fresh-read.js';
-import { keyOf, SECRETS } from '../kube/resources.js';
-import { backoff, sleep } from '../runtime/clock.js';
+import { sleep, within } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
-import type { KubeObject } from '../runtime/object.js';
-import { scopedReader, type ScopedReader } from '../scope/reader.js';
 import { READ_BUDGET_MS, type Scope } from '../scope/scope.js';
 import { entitlement, type Clock, type LicenseCheck } from './entitlement.js';
+import { Fetcher, type Installed } from './fetcher.js';
 import type { Key } from './keys.js';
 import { LicenseUnknownError } from './license.js';
-import { malformed, verifyToken, type Checked } from './token.js';
+import { listLicenses } from './listed.js';
+import { verifyToken } from './token.js';
+import { WatchedLicenses, type Reading } from './watched.js';
 
 export const LICENSE_LABEL = 'scopegate.dev/license';
 
-export type Installed = Checked & { secret: KubeObject };
+/** Refusals may cause this many lists across the cluster in a row, and then one in each interval. */
+const LISTS_IN_A_ROW = 10;
+const LIST_INTERVAL_MS = 2000;
+/** How long a refusal that has no such list waits for the watch. */
+const WATCH_LAG_MS = 200;
+/** So many of the namespaces that hold a granting licence are asked before the whole cluster is. */
+const HOLDERS_ASKED = 3;
+const EVERYWHERE = '';
 
-/** One Secret that cannot be read must not hide the others, so its error comes beside them. */
-interface Reading {
-  installed: Installed[];
-  errors: unknown[];
-}
+/** Readings on their way, which may first have to be listed. None of the inner promises rejects. */
+type Source = Promise<Promise<Reading>[]>;
+type Grants = (licenses: readonly Installed[]) => boolean;
 
-/** A watch's metadata includes annotations, and `kubectl apply` keeps a copy of the data in one. */
-function identity({ metadata: { name, namespace, uid, resourceVersion } }: KubeObject): KubeObject {
-  return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace, uid, resourceVersion } };
-}
-
-const versionOf = ({ metadata }: KubeObject): string =>
-  `${keyOf(metadata)} ${metadata.uid} ${metadata.resourceVersion}`;
-
-/** Finds the licence Secrets in scope. Each version is verified once; scope and clock are compared on each use. */
+/** Says what the licence Secrets in scope grant: by the watches, and by the API server where those may be behind. */
 export class LicenseChecker {
-  readonly cache = new Cache(identity);
-  private readonly read: () => Promise<Reading>;
-  private readonly verified = new Map<string, Installed>();
-  private readonly loading = new Map<string, Promise<Installed | undefined>>();
-  private readonly query: Query;
-  private readonly reader: ScopedReader;
+  readonly watched: WatchedLicenses;
+  private readonly list: (namespace: string, timeoutMs?: number) => Source;
+  private readonly listFresh: (namespace: string) => Source;
+  /** The time up to which lists across the cluster have used their allowance. */
+  private listedUntil = -Infinity;
+  /** The last such list failed, or knew more than the watch. */
+  private doubtful = false;
 
   constructor(
     readonly config: NonNullable<Config['license']>,
-    private readonly keys: readonly Key[],
-    private readonly cluster: Cluster,
+    keys: readonly Key[],
+    cluster: Cluster,
     private readonly scope: Scope,
     private readonly log: Logger,
     private readonly now: () => number = Date.now,
   ) {
-    this.query = {
+    const labels: Query['labels'] = [{ key: LICENSE_LABEL, operator: 'In', values: [config.product] }];
+    const query = {
       namespace: config.from === 'own' ? scope.matcher.own : undefined,
-      labels: [{ key: LICENSE_LABEL, operator: 'In', values: [config.product] }],
+      labels,
       metadataOnly: true,
     };
-    this.reader = scopedReader(cluster, scope, { timeoutMs: READ_BUDGET_MS });
-    // A list, then each Secret's namespace, then the Secret.
-    const read = sharedFreshRead(() => this.list(), { budgetMs: 3 * READ_BUDGET_MS, concurrency: 1 });
-    this.read = () => read('');
+    const fetcher = new Fetcher(cluster, labels, (token) => verifyToken(token, keys, config.product), log);
+    this.watched = new WatchedLicenses({ cluster, scope, query }, fetcher, log);
+    this.list = (namespace, timeoutMs) =>
+      listLicenses(
+        { cluster, scope, query: { ...query, namespace: query.namespace ?? (namespace || undefined) } },
+        fetcher,
+        {
+          signal: timeoutMs === undefined ? undefined : AbortSignal.timeout(timeoutMs),
+        },
+      );
+    const budgetMs = 2 * READ_BUDGET_MS;
+    const inOne = sharedFreshRead((namespace) => this.list(namespace, budgetMs), {
+      budgetMs,
+      concurrency: 8,
+    });
+    const inAll = sharedFreshRead(
+      () => {
+        const earliest = performance.now() - LISTS_IN_A_ROW * LIST_INTERVAL_MS;
+        this.listedUntil = Math.min(
+          Math.max(this.listedUntil, earliest) + LIST_INTERVAL_MS,
+          performance.now(),
+        );
+        return this.list(EVERYWHERE, budgetMs);
+      },
+      { budgetMs, concurrency: 1 },
+    );
+    this.listFresh = (namespace) => (namespace === EVERYWHERE ? inAll : inOne)(namespace);
   }
 
   start(signal: AbortSignal): void {
-    let wake = (): void => {};
-    let dirty = true;
-    const changed = (): void => {
-      dirty = true;
-      wake();
-    };
-    this.cache.subscribe(changed, signal);
-    this.scope.cache.subscribe((before, after) => {
-      if (this.scope.includes(before) !== this.scope.includes(after)) changed();
-    }, signal);
-    signal.addEventListener('abort', changed, { once: true });
-    this.cluster.watch(SECRETS, this.query, this.cache, signal);
-
-    void (async () => {
-      await Promise.all([this.cache.synced, this.scope.cache.synced]);
-      for (let failures = 0; !signal.aborted;) {
-        if (!dirty) await new Promise<void>((resolve) => (wake = resolve));
-        dirty = false;
-        if (signal.aborted) return;
-        failures = (await this.catchUp()) ? 0 : failures + 1;
-        if (failures === 0) continue;
-        await sleep(backoff(failures), signal);
-        dirty = true;
-      }
-    })();
+    this.watched.start(signal);
   }
 
   get clock(): Clock {
     return { now: this.now(), graceDays: this.config.graceDays };
   }
 
-  /** By the caches alone, which may lag. */
+  /** By the watches alone, which may lag. Of many Secrets in a namespace that are alike, it has only a few. */
   installed(): Installed[] {
-    return this.inScope().flatMap((secret) => this.verified.get(versionOf(secret)) ?? []);
+    return this.watched.installed;
   }
 
   /** Whether `installed` is the whole story, as far as the watches can tell. */
   get complete(): boolean {
-    if (this.cache.stale || this.scope.cache.stale) return false;
-    return this.inScope().every((secret) => this.verified.has(versionOf(secret)));
+    return this.watched.complete;
   }
 
   /** Every licence in scope, as the API server has them at some moment after this call. */
   async readLive(): Promise<Installed[]> {
-    const { installed, errors } = await this.read();
+    const { installed, errors } = merged(await Promise.all(await this.list(EVERYWHERE)));
     if (errors.length > 0) throw errors[0];
     return installed;
   }
 
-  async check(feature?: string): Promise<LicenseCheck> {
-    const cached = entitlement(this.installed(), feature, this.clock);
-    const fresh = !this.cache.stale && !this.scope.cache.stale;
-    if (cached.licensed && fresh && this.scope.mode !== 'exact') return cached;
-    const { installed, errors } = await this.read().catch((error: unknown) => ({
-      installed: [],
-      errors: [error],
-    }));
-    const live = entitlement(installed, feature, this.clock);
-    if (live.licensed || errors.length === 0) return live;
+  /** `namespace` is the request's, where a licence that came with it would be. */
+  async check(feature?: string, namespace?: string): Promise<LicenseCheck> {
+    const { watched } = this;
+    const grants = (licenses: readonly Installed[]): boolean =>
+      entitlement(licenses, feature, this.clock).licensed;
+    const cached = entitlement(watched.signed, feature, this.clock);
+    const trusted = watched.current && this.scope.mode !== 'exact';
+    if (cached.licensed && trusted) return cached;
+
+    const granting = watched.signed.filter((license) => grants([license]));
+    const holders = [...new Set(granting.map(({ secret }) => secret.metadata.namespace ?? ''))];
+    let reading = await this.gather(holders.slice(0, HOLDERS_ASKED).map(this.listFresh), grants);
+    // While the API server cannot be read, the licences already known go on counting.
+    if (!grants(reading.installed) && reading.errors.length === 0)
+      reading = await this.search(namespace, trusted, grants);
+
+    const live = entitlement(reading.installed, feature, this.clock);
+    // The reading ends at the first licence that grants, which may not be the renewal.
+    if (live.licensed) return cached.licensed && !cached.warning ? cached : live;
+    if (reading.errors.length === 0) return live;
     // The cause may name another tenant's Secret, so it goes to the log alone.
-    this.log.warn({ problem: messageOf(errors[0]) }, 'could not read the licences');
+    this.log.warn({ problem: messageOf(reading.errors[0]) }, 'could not read the licences');
     if (cached.licensed) return cached;
     throw new LicenseUnknownError('could not check the licence, because reading it failed; try again');
   }
 
-  private inScope(): KubeObject[] {
-    return [...this.cache.values()].filter(({ metadata }) =>
-      this.scope.seemsManaged(metadata.namespace ?? ''),
-    );
-  }
-
-  private async catchUp(): Promise<boolean> {
-    const current = new Set([...this.cache.values()].map(versionOf));
-    for (const version of this.verified.keys()) if (!current.has(version)) this.verified.delete(version);
-    for (const secret of this.inScope()) {
-      await this.load(secret).catch((error: unknown) => {
-        this.log.warn(
-          { secret: keyOf(secret.metadata), problem: messageOf(error) },
-          'could not read a licence',
-        );
+  /** Looks for a licence that the watch has not delivered yet. */
+  private async search(namespace: string | undefined, trusted: boolean, grants: Grants): Promise<Reading> {
+    const { watched } = this;
+    const list = (where: string): Source =>
+      this.listFresh(where).catch((error: unknown) => {
+        // Enough junk makes a list slow, and that must not turn a refusal into an error, which a rule may ignore.
+        if (trusted && (error as Error).name === 'TimeoutError') return [watched.read()];
+        throw error;
       });
+    if (this.config.from === 'own') return this.gather([list(EVERYWHERE)], grants, trusted);
+    const near = namespace ? [list(namespace)] : [];
+    const allowed = this.listedUntil + LIST_INTERVAL_MS <= performance.now();
+    if (trusted && !allowed && !this.doubtful && !watched.entering) {
+      const later = sleep(WATCH_LAG_MS).then(() => [watched.read()]);
+      return this.gather([...near, list(this.scope.matcher.own), later], grants, true);
     }
-    return this.inScope().every((secret) => this.verified.has(versionOf(secret)));
+    const reading = await this.gather([...near, list(EVERYWHERE)], grants, trusted);
+    this.doubtful = grants(reading.installed) ? !grants(watched.signed) : reading.errors.length > 0;
+    return reading;
   }
 
-  private async list(): Promise<Reading> {
-    const secrets: KubeObject[] = [];
-    for await (const secret of this.cluster.list(SECRETS, this.query, { timeoutMs: READ_BUDGET_MS })) {
-      secrets.push(identity(secret));
-    }
-    const results = await Promise.allSettled(
-      secrets.map(async (secret) => {
-        const { managed } = await this.scope.check(secret.metadata.namespace ?? '', 'verdict', 'reader');
-        return managed ? this.load(secret) : undefined;
-      }),
-    );
-    return {
-      installed: results.flatMap((result) => (result.status === 'fulfilled' ? (result.value ?? []) : [])),
-      errors: results.flatMap((result): unknown[] => (result.status === 'rejected' ? [result.reason] : [])),
-    };
-  }
-
-  private async load(secret: KubeObject): Promise<Installed | undefined> {
-    const version = versionOf(secret);
-    const known = this.verified.get(version) ?? this.loading.get(version);
-    if (known) return known;
-    const loading = this.fetch(secret).finally(() => this.loading.delete(version));
-    this.loading.set(version, loading);
-    return loading;
-  }
-
-  private async fetch({ metadata: { namespace, name = '' } }: KubeObject): Promise<Installed | undefined> {
-    const secret = await this.reader.find({ ...SECRETS, namespace, name });
-    if (!secret || secret.metadata.labels?.[LICENSE_LABEL] !== this.config.product) return undefined;
-    const encoded = (secret.data as Record<string, unknown> | undefined)?.license;
-    const checked =
-      typeof encoded === 'string'
-        ? await verifyToken(Buffer.from(encoded, 'base64'), this.keys, this.config.product)
-        : malformed('the Secret has no key named "license"');
-    const installed = { ...checked, secret: identity(secret) };
-    this.verified.set(versionOf(secret), installed);
-    const where = { secret: keyOf(secret.metadata) };
-    if ('defect' in checked) this.log.warn({ ...where, problem: checked.detail }, 'licence rejected');
-    else
-      this.log.info(
-        { ...where, customer: checked.claims.sub, features: checked.claims.features },
-        'licence verified',
+  /** The first reading that grants, or else all of them. With `orWatch`, what the watch delivers meanwhile counts. */
+  private async gather(sources: Source[], grants: Grants, orWatch = false): Promise<Reading> {
+    const done = new AbortController();
+    const found = new Promise<Reading>((resolve, reject) => {
+      const offer = (reading: Reading): Reading => {
+        if (grants(reading.installed)) resolve(reading);
+        return reading;
+      };
+      if (orWatch) {
+        const look = (): void => void offer({ installed: this.watched.signed, errors: [] });
+        this.watched.changes.subscribe(look, done.signal);
+        look();
+      }
+      const all = sources.map((source) =>
+        source.then((readings) => Promise.all(readings.map((it) => it.then(offer))).then(merged), failure),
       );
-    return installed;
+      Promise.all(all).then(merged).then(resolve, reject);
+    });
+    // A list, then each Secret's namespace, then the Secret.
+    return within(3 * READ_BUDGET_MS, found, 'reading the licences')
+      .catch(failure)
+      .finally(() => done.abort());
   }
 }
+
+const failure = (error: unknown): Reading => ({ installed: [], errors: [error] });
+
+const merged = (readings: Reading[]): Reading => ({
+  installed: readings.flatMap(({ installed }) => installed),
+  errors: readings.flatMap(({ errors }) => errors),
+});

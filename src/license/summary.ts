@@ -1,7 +1,8 @@
 import { keyOf } from '../kube/resources.js';
 import { every } from '../runtime/clock.js';
-import type { Installed, LicenseChecker } from './checker.js';
+import type { LicenseChecker } from './checker.js';
 import { counts, entitlement, standing, type Clock } from './entitlement.js';
+import type { Installed } from './fetcher.js';
 
 /** For administrators: unlike a denial, it names the Secrets. */
 export interface LicenseSummary {
@@ -39,7 +40,10 @@ export function summarize(installed: readonly Installed[], clock: Clock): Licens
     features: [...new Set(valid.flatMap(({ features }) => features))].sort(),
     expires: ends.length > 0 ? iso(Math.max(...ends)) : undefined,
     note: check.licensed ? check.warning : check.reason,
-    secrets: secrets.sort((a, b) => (a.secret < b.secret ? -1 : 1)),
+    // Only the first few are shown in some places, and junk must not hide a licence there.
+    secrets: secrets.sort(
+      (a, b) => Number('problem' in a) - Number('problem' in b) || (a.secret < b.secret ? -1 : 1),
+    ),
   };
 }
 
@@ -51,7 +55,7 @@ export function onEntitlementChange(
 ): void {
   let last: string | undefined;
   void every(500, signal, () => {
-    const { licensed, features } = summarize(checker.installed(), checker.clock);
+    const { licensed, features } = summarize(checker.watched.signed, checker.clock);
     const current = JSON.stringify([licensed, features]);
     if (last !== undefined && current !== last) listener();
     last = current;

@@ -3,6 +3,7 @@ import { summarize } from '../license/summary.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';
 import { countStates } from '../tenants/states.js';
+import { logCounts } from './log.js';
 import { whyNotReady, type Replica } from './replica.js';
 
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
@@ -109,6 +110,11 @@ export class Metrics {
       'part',
     );
     this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => replica.limiter.inFlight);
+    this.read(
+      'log_lines_dropped_total',
+      'Log lines lost to a stalled reader or a full disk.',
+      () => logCounts.dropped,
+    );
     this.read('registration_writes_total', 'Writes to the webhook configurations.', () =>
       registrars.reduce((sum, { writes }) => sum + writes, 0),
     );

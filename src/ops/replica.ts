@@ -55,10 +55,17 @@ export interface ScopeReport extends LeaderNote {
 }
 
 /** A stale watch is not among these: it would make every replica unready at once. */
-export function whyNotReady({ stopping, scope, certificates, registrars }: Replica): string | undefined {
+export function whyNotReady({
+  stopping,
+  scope,
+  checker,
+  certificates,
+  registrars,
+}: Replica): string | undefined {
   if (stopping) return 'shutting down';
   if (!scope.cache.hasSynced)
     return `waiting for the first list of namespaces${scope.cache.problem ? `: ${scope.cache.problem}` : ''}`;
+  if (checker && !checker.watched.started) return 'reading the licence Secrets';
   if (certificates.accepted) return undefined;
   if (certificates.problem) return `no certificate: ${certificates.problem}`;
   const problem = registrars.find(({ cache }) => cache.problem)?.cache.problem;
@@ -69,8 +76,12 @@ export function whyNotReady({ stopping, scope, certificates, registrars }: Repli
 export function untilReady(replica: Replica, signal: AbortSignal): Promise<void> {
   const ready = new Promise<void>((resolve) => {
     const check = (): void => void (whyNotReady(replica) ?? resolve());
-    for (const changes of [replica.scope.cache.health, replica.certificates.changes])
-      changes.subscribe(check, signal);
+    for (const changes of [
+      replica.scope.cache.health,
+      replica.certificates.changes,
+      replica.checker?.watched.changes,
+    ])
+      changes?.subscribe(check, signal);
     check();
   });
   return Promise.race([ready, aborted(signal)]);

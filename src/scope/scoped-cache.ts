@@ -69,6 +69,11 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
     return this.hasSynced && this.admits(namespace) && !this.stubs.has(namespace);
   }
 
+  /** Whether any namespace in scope is still to be listed. */
+  get incomplete(): boolean {
+    return [...this.stubs.keys()].some((home) => this.admits(home));
+  }
+
   /** Why the objects of a namespace that has entered could not be listed. `health` tells when this or `holds` changes. */
   problemIn(namespace: string): string | undefined {
     return this.failures.get(namespace) ?? this.problem;

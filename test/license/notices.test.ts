@@ -3,7 +3,7 @@ import { NOTICE_INTERVAL_MS, reportLicenseProblems } from '../../src/license/not
 import { claims } from '../support/licenses.js';
 
 const ticks = vi.hoisted(() => []);
-vi.mock('../../src/kube/time.js', () => ({ every: (_ms, _signal, task) => ticks.push(task) }));
+vi.mock('../../src/runtime/clock.js', () => ({ every: (_ms, _signal, task) => ticks.push(task) }));
 afterEach(() => vi.restoreAllMocks());
 
 const broken = { defect: 'malformed', detail: 'the token is empty', secret: { metadata: { name: 'bad' } } };

@@ -59,6 +59,8 @@ export class ControlPlane {
         `--advertise-client-urls=${etcd}`,
         `--listen-peer-urls=${peer}`,
         '--unsafe-no-fsync',
+        // The default of 2 GiB is too little for the largest benchmark.
+        `--quota-backend-bytes=${8 * 2 ** 30}`,
         // Without it, a watch with no resourceVersion ends in an in-stream 504.
         '--experimental-watch-progress-notify-interval=500ms',
       ]),

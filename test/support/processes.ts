@@ -9,6 +9,8 @@ export interface Process {
   running(): boolean;
   /** The last few megabytes of stdout and stderr. */
   output(): string;
+  /** Reads no more of stdout while it runs, like a log collector that hangs. */
+  stallOutput(): void;
   stop(signal?: NodeJS.Signals): Promise<number | null>;
 }
 
@@ -35,6 +37,10 @@ export function start(program: string, args: string[], env: NodeJS.ProcessEnv = 
     exited,
     running: () => children.has(kill),
     output: () => output,
+    stallOutput() {
+      child.stdout.pause();
+      child.once('exit', () => child.stdout.resume());
+    },
     stop: (signal = 'SIGKILL') => (child.kill(signal), exited),
   };
 }

@@ -47,7 +47,8 @@ export function licenseRule(source: Source): Policy {
   const run: Step['run'] = (context) => {
     if (when && !context.holds(when)) return [{ outcome: 'skip', message: 'its "when" is false' }];
     const { resolver } = context;
-    const check = (): Promise<LicenseCheck> => resolver.gate.license.check(feature);
+    const check = (): Promise<LicenseCheck> =>
+      resolver.gate.license.check(feature, context.request.namespace);
     if (!neededAlready(context)) return verdict(resolver.need(`licence for ${subject}`, check), false);
     // Only a warning depends on the answer, so a slow API server must not run the rule out of time.
     return resolver.need(`warning for ${subject}`, () =>

@@ -1,0 +1,160 @@
+import { join } from 'node:path';
+import { requestFor } from '../../src/rules/request.js';
+import { stateOf } from '../../src/tenants/states.js';
+import { ControlPlane } from '../../test/support/control-plane.js';
+import { eventually } from '../../test/support/eventually.js';
+import { denyBad } from '../../test/support/fleet.js';
+import * as hoards from '../../test/support/hoards.js';
+import { licenseSecret, newVendor } from '../../test/support/licenses.js';
+import { Replica, writeFiles } from '../../test/support/replica.js';
+import { figure, table } from '../harness/figures.js';
+import { peakRssMb, rssMb } from '../harness/proc.js';
+import type { Scenario } from '../harness/scenario.js';
+import { MANAGED } from '../harness/workload.js';
+
+const PATIENCE_MS = 900_000;
+const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true };
+
+const onConfigMaps = (kind: string, spec: object): object => ({
+  apiVersion: 'scopegate.dev/v1',
+  kind,
+  metadata: { name: kind.toLowerCase() },
+  spec: {
+    matchConstraints: {
+      resourceRules: [
+        { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources: ['configmaps'] },
+      ],
+    },
+    ...spec,
+  },
+});
+
+const FILES = {
+  'scopegate.yaml': {
+    scope: { namespaceSelector: { matchLabels: MANAGED } },
+    policies: ['policies.yaml'],
+    license: { product: 'acme-db', publicKeys: ['vendor.pem'], gateOnboarding: false },
+    tenants: { templates: ['tenant.yaml'] },
+  },
+  'policies.yaml': [
+    ...denyBad('no-bad'),
+    onConfigMaps('LicenseRule', {}),
+    onConfigMaps('ReferenceRule', {
+      namespaces: "[namespaceObject.metadata.?annotations.?peer.orValue('')]",
+    }),
+  ],
+  'tenant.yaml': { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'deployer' } },
+};
+
+async function allows(replica: Replica): Promise<boolean> {
+  const object = { metadata: { namespace: 'shop', name: 'x'.repeat(200) } };
+  const request = requestFor(CONFIG_MAPS, { object }, { username: 'x'.repeat(2000) });
+  const review = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
+  return (await replica.post('/validate', review)).body.response.allowed;
+}
+
+/** The leader, with all that tenants can store against it present at once, and nobody reading its log. */
+export const hoarding =
+  (scale: number): Scenario =>
+  async (rig) => {
+    const count = (what: keyof typeof hoards.HOARD): number =>
+      Math.ceil(hoards.HOARD[what] * rig.pick(scale, 0.02));
+    const plane = await ControlPlane.start({ auditLog: true });
+    rig.defer(() => plane.stop());
+    await plane.createNamespace('scopegate-system');
+    await plane.createNamespace('shop', MANAGED);
+    await hoards.hoardConfigMaps(plane, count('configMaps'), { bad: 'yes' });
+    await hoards.hoardServiceAccounts(plane, count('serviceAccounts'));
+    await hoards.hoardNamespaces(plane, count('namespaces'));
+    await hoards.hoardLicenses(plane, count('licenses'), MANAGED);
+    const depart = await hoards.departingNamespaces(plane, count('departing'), MANAGED);
+
+    const vendor = newVendor();
+    const config = join(writeFiles({ ...FILES, 'vendor.pem': vendor.publicKey }, rig.dir), 'scopegate.yaml');
+    const replica = await Replica.spawn({ config, kubeconfig: plane.kubeconfigFor(plane.tokens.scopegate) });
+    rig.defer(() => replica.stop());
+    const { pid } = replica.process;
+    replica.process.stallOutput();
+
+    const rows: string[][] = [];
+    let seen = 0;
+    async function stage(name: string, work: () => Promise<unknown>): Promise<void> {
+      const began = performance.now();
+      await work();
+      const seconds = (performance.now() - began) / 1000;
+      const calls = plane.auditLog().filter(({ user }) => user.username === 'scopegate');
+      const lists = calls
+        .slice(seen)
+        .filter(
+          ({ verb, requestURI: uri }) =>
+            verb === 'list' && /^\/api\/v1\/(?:secrets|configmaps)\?/.test(uri) && !uri.includes('continue='),
+        );
+      seen = calls.length;
+      rows.push([name, ...[seconds, lists.length, rssMb(pid), peakRssMb(pid)].map(figure)]);
+    }
+    /** Reading the replica's memory fails at once if it has died. */
+    async function until(condition: () => Promise<boolean>): Promise<void> {
+      await eventually(async () => !replica.process.running() || (await condition()), PATIENCE_MS);
+      rssMb(pid);
+    }
+    const inPhase = (phase: string): Promise<number> => replica.metric('scopegate_tenants', `"${phase}"`);
+
+    await stage('ready', () => until(() => replica.isReady()));
+    await stage('tenants onboarded', () =>
+      until(async () => (await inPhase('Active')) === count('departing') + 2),
+    );
+    await stage(`${figure(count('configMaps'))} ConfigMaps of 1 MB audited, unlicensed`, async () => {
+      await plane.label('hoard-configmaps', MANAGED);
+      await until(async () => {
+        const { items } = await plane.get('/api/v1/namespaces/hoard-configmaps/events');
+        const active =
+          stateOf(await plane.get('/api/v1/namespaces/hoard-configmaps'), 'scopegate') === 'Active';
+        return active && JSON.stringify(items).includes('no-bad');
+      });
+    });
+    await stage(`${figure(count('departing'))} namespaces departed`, async () => {
+      await depart();
+      await until(async () => (await inPhase('Removed')) === count('departing'));
+    });
+    await stage('1,000 unlicensed writes refused', async () => {
+      for (let round = 0; round < rig.pick(20, 1); round++) {
+        const verdicts = await Promise.all(Array.from({ length: 50 }, () => allows(replica)));
+        if (verdicts.includes(true)) throw new Error('a write was allowed with no licence');
+      }
+    });
+    await stage('a licence installed, and used at once', async () => {
+      await plane.must(
+        'POST',
+        '/api/v1/namespaces/shop/secrets',
+        licenseSecret('shop', 'real', await vendor.issue()),
+      );
+      if (!(await allows(replica))) throw new Error('junk hid a licence');
+    });
+
+    const dropped = await replica.metric('scopegate_log_lines_dropped_total');
+    return {
+      blocks: [
+        `Stored meanwhile: ${figure(count('serviceAccounts'))} ServiceAccounts and ${figure(count('namespaces'))} ` +
+          `Namespaces of 250 KB, and ${figure(count('licenses'))} junk licences. Log lines dropped: ${figure(dropped)}.`,
+        table(
+          [
+            'the leader',
+            'took, s',
+            'cluster-wide lists of Secrets or ConfigMaps',
+            'RSS, MB',
+            'peak so far, MB',
+          ],
+          rows,
+        ),
+      ],
+      targets: [
+        {
+          what: 'peak RSS, whatever tenants store',
+          values: [peakRssMb(pid)],
+          unit: ' MB',
+          bound: 'at most',
+          target: 300,
+        },
+      ],
+    };
+  };
