@@ -14,6 +14,7 @@ import { large } from './scenarios/large.js';
 import { memory } from './scenarios/memory.js';
 import { namespaces100k } from './scenarios/namespaces-100k.js';
 import { namespaces } from './scenarios/namespaces.js';
+import { noisyNeighbour } from './scenarios/noisy-neighbour.js';
 import { onboarding } from './scenarios/onboarding.js';
 import { policies } from './scenarios/policies.js';
 import { reviews } from './scenarios/reviews.js';
@@ -26,6 +27,7 @@ const USUAL = {
   memory,
   'api-server': apiServer,
   consistency,
+  'noisy-neighbour': noisyNeighbour,
   onboarding,
 };
 const SCENARIOS = { ...USUAL, baseline, 'namespaces-100k': namespaces100k };

@@ -12,7 +12,7 @@ export interface Load {
   connections?: number;
   /** Reviews a second, sent on a schedule. Left out, each connection sends as soon as it is answered. */
   rate?: number;
-  /** Whether HTTP 503 is an acceptable answer. */
+  /** Whether being told to retry is an acceptable answer. */
   mayShed?: boolean;
 }
 
@@ -30,7 +30,7 @@ export interface Round {
 }
 
 interface Answer {
-  response?: { uid?: string; allowed?: boolean; status?: { message?: string } };
+  response?: { uid?: string; allowed?: boolean; status?: { code?: number; message?: string } };
 }
 
 /** A round that is too short for the whole list of reviews is carried on by the next. */
@@ -49,9 +49,10 @@ export async function drive(load: Load, until: number | AbortSignal): Promise<Ro
     const { uid, body, deniedBy } = reviews[position++ % reviews.length] as Review;
     const sent = performance.now();
     const reply = await connection.post(body);
-    if (reply.status === 503 && load.mayShed) return void shed++;
-    latencies.push(performance.now() - sent + overdueMs);
+    const latency = performance.now() - sent + overdueMs;
     const { response } = JSON.parse(reply.body) as Answer;
+    if (response?.status?.code === 429 && load.mayShed) return void shed++;
+    latencies.push(latency);
     if (reply.status !== 200 || response?.uid !== uid)
       throw new Error(`${server.name} did not answer review ${uid}: HTTP ${reply.status} ${reply.body}`);
     verify(server.name, deniedBy, response.allowed, response.status?.message);

@@ -131,16 +131,32 @@ export async function startFloor(rig: Rig, given?: Address): Promise<Server> {
   return peer(rig, 'floor', start(process.execPath, args), address);
 }
 
+interface OpaOptions {
+  oneThread?: boolean;
+  address?: Address;
+  /** Files in bench/checks, loaded besides the five checks. */
+  extraChecks?: string[];
+}
+
 /** An optimised bundle, little garbage collection and no log of requests. One thread saves Go's scheduler some work. */
 export async function startOpa(
   rig: Rig,
-  { oneThread = false, address: given }: { oneThread?: boolean; address?: Address } = {},
+  { oneThread = false, address: given, extraChecks = [] }: OpaOptions = {},
 ): Promise<Server> {
   const address = given ?? (await loopback());
   const { cert, key } = await peerCertificate(rig);
   const bundle = join(rig.dir, 'bundle.tar.gz');
   if (!existsSync(bundle))
-    await build(tool('opa'), ['build', '-O2', '-e', 'system/main', '-o', bundle, 'checks.rego']);
+    await build(tool('opa'), [
+      'build',
+      '-O2',
+      '-e',
+      'system/main',
+      '-o',
+      bundle,
+      'checks.rego',
+      ...extraChecks,
+    ]);
   const args = [
     'run',
     '--server',

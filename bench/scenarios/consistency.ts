@@ -37,10 +37,9 @@ export const consistency: Scenario = async (rig) => {
   );
   const all = await interleave(cases, plan);
   const rows = cases.map((it, index) => ({ ...it, series: all[index] as Series }));
-  const crowded = rows.filter(
-    ({ mode, membership, connections }) =>
-      mode === 'confirm' && membership === 'unmanaged' && connections === 64,
-  );
+  const confirming = (wanted: Case['membership'], clients: number): Series =>
+    rows.find((it) => it.mode === 'confirm' && it.membership === wanted && it.connections === clients)
+      ?.series as Series;
   return {
     blocks: [
       table(
@@ -56,12 +55,22 @@ export const consistency: Scenario = async (rig) => {
       ),
       describe(all, plan),
     ],
-    targets: crowded.map(({ series }) => ({
-      what: 'live reads per review: `confirm`, unmanaged, 64 clients',
-      values: readsPerReview(series),
-      unit: '',
-      bound: 'at most',
-      target: 1 / 5,
-    })),
+    targets: [
+      {
+        what: 'live reads per review: `confirm`, unmanaged, 64 clients',
+        values: readsPerReview(confirming('unmanaged', 64)),
+        unit: '',
+        bound: 'at most',
+        target: 1 / 5,
+      },
+      {
+        what: 'CPU with a live read over without: `confirm`, 1 client',
+        values: ratios(confirming('unmanaged', 1).of('cpu'), confirming('managed', 1).of('cpu')),
+        unit: '×',
+        bound: 'at most',
+        target: 4,
+        stretch: 3,
+      },
+    ],
   };
 };

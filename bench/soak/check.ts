@@ -84,9 +84,9 @@ function checkWrite(write: Write, history: History, delays: Window[], verdict: V
   const count = (column: keyof Tally): void => {
     for (const row of rows) (verdict.byFault[row] ??= { writes: 0, slips: 0, refusals: 0 })[column]++;
   };
-  const violate = (what: string): void => {
+  const violate = (what: string, slownessExcuses = true): void => {
     const took = write.ended - write.began;
-    (took >= READ_BUDGET_MS ? verdict.overBudget : verdict.violations).push(
+    (slownessExcuses && took >= READ_BUDGET_MS ? verdict.overBudget : verdict.violations).push(
       `${what}: a ${write.payload} write in ${write.namespace} at ${seconds(write.began)}, ` +
         `${seconds(write.began - label.ended)} after the ${label.on ? 'label' : 'unlabel'}, ` +
         `was ${write.outcome} in ${seconds(took)} (faults: ${during.join(', ') || 'none'})` +
@@ -113,7 +113,7 @@ function checkWrite(write: Write, history: History, delays: Window[], verdict: V
   const expected = expectation(write, history.licenses, delays);
   if (write.outcome === 'admitted' || (write.outcome === 'stamped' && expected === 'deny')) {
     count('slips');
-    if (!(disruption && fresh)) violate('slip');
+    if (!(disruption && fresh)) violate('slip', fresh);
   } else if (!admitted(write) && (expected === 'admit' || write.outcome === 'failed')) {
     if (expected === 'admit') count('refusals');
     if (!disruption) violate('wrongly refused');

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { sleep } from '../../src/runtime/clock.js';
 import { eventually } from '../../test/support/eventually.js';
+import { flood } from './flood.js';
 import { now, type FaultKind, type History } from './history.js';
 import type { Random } from './random.js';
 import { OWN, PATIENCE_MS, type Member, type Rig } from './rig.js';
@@ -115,6 +116,10 @@ export class Faults implements Record<FaultKind, (random: Random) => Promise<voi
       // Only so that the window has writes to show: it excuses nothing.
       await sleep(1000);
     });
+  }
+
+  flood(random: Random): Promise<void> {
+    return this.window('flood', () => flood(this.rig.plane, this.history, random));
   }
 
   /** It ends when the first new replica is ready. */

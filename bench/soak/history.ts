@@ -33,6 +33,7 @@ export const FAULTS = {
   restart: 'restart the API server',
   rotate: 'rotate the CA',
   license: 'swap the licence',
+  flood: 'flood from one tenant',
   outage: 'kill every replica',
 };
 export type FaultKind = keyof typeof FAULTS;

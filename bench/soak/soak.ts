@@ -3,6 +3,7 @@ import { messageOf } from '../../src/runtime/errors.js';
 import { Client } from './client.js';
 import { anchorOf, differences, snapshot } from './convergence.js';
 import { Faults } from './faults.js';
+import { createNoisyTenants } from './flood.js';
 import { emptyHistory, now, type FaultKind, type History, type Sample } from './history.js';
 import { Random } from './random.js';
 import { Rig, type Consistency, type Member } from './rig.js';
@@ -16,6 +17,7 @@ const CONVERGE_WITHIN_MS = 60_000;
 const DECKS: FaultKind[][] = [
   ['kill', 'kill', 'roll', 'depose', 'restart', 'rotate'],
   ['stall', 'stall', 'cut', 'cut', 'license', 'license', 'license'],
+  ['flood', 'flood', 'flood'],
 ];
 
 export interface SoakOptions {
@@ -59,6 +61,7 @@ async function play(
   const { plane } = rig;
   plane.startControllerManager();
   await plane.createNamespace(ANCHOR, { [LABEL]: 'true' });
+  await createNoisyTenants(plane, history);
   await vendor.install(plane, 'full');
   history.licenses.push({ began: now(), ended: now(), on: true });
   const [elder] = await Promise.all([rig.add(), rig.add(), rig.add()]);

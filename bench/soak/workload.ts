@@ -17,20 +17,22 @@ const creating = (resource: string): object => ({
   resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: [resource] }],
 });
 
-/** A policy and its binding, which deny an object that has this key. */
-export function forbid(key: string, binding: object = {}): [policy: object, binding: object] {
-  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: `no-${key}` } };
-  const matchConstraints = creating(resourceOf(key));
-  const validations = [{ expression: `!has(object.data.${key})` }];
+function policy(name: string, resource: string, expression: string, binding: object = {}): [object, object] {
+  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name } };
+  const spec = { matchConstraints: creating(resource), validations: [{ expression }] };
   return [
-    { ...common, kind: 'ValidatingAdmissionPolicy', spec: { matchConstraints, validations } },
+    { ...common, kind: 'ValidatingAdmissionPolicy', spec },
     {
       ...common,
       kind: 'ValidatingAdmissionPolicyBinding',
-      spec: { policyName: `no-${key}`, validationActions: ['Deny'], ...binding },
+      spec: { policyName: name, validationActions: ['Deny'], ...binding },
     },
   ];
 }
+
+/** A policy and its binding, which deny an object that has this key. */
+export const forbid = (key: string, binding: object = {}): [policy: object, binding: object] =>
+  policy(`no-${key}`, resourceOf(key), `!has(object.data.${key})`, binding);
 
 const rule = (kind: string, name: string, spec: object): object => ({
   apiVersion: 'scopegate.dev/v1',
@@ -41,6 +43,11 @@ const rule = (kind: string, name: string, spec: object): object => ({
 
 export const POLICIES = [
   ...forbid('forbidden'),
+  ...policy(
+    'distinct-keys',
+    'configmaps',
+    '!has(object.data) || object.data.all(a, object.data.exists_one(b, a == b))',
+  ),
   rule('LicenseRule', 'premium', { when: 'has(object.data.premium)', feature: FEATURE }),
   rule('MutationRule', 'stamp', { mutations: [{ path: `/metadata/labels/${STAMP}`, value: "'yes'" }] }),
 ];
@@ -57,10 +64,11 @@ export async function write(
   namespace: string,
   key: string,
   name?: string,
+  more: Record<string, string> = {},
 ): Promise<Reply> {
   const path = `/api/v1/namespaces/${namespace}/${resourceOf(key)}${name ? '' : '?dryRun=All'}`;
   try {
-    const object = { metadata: { name: name ?? 'probe' }, data: { [key]: btoa('x') } };
+    const object = { metadata: { name: name ?? 'probe' }, data: { ...more, [key]: btoa('x') } };
     const { status, body } = await plane.request('POST', path, object);
     if (status === 201) return { outcome: body.metadata.labels?.[STAMP] ? 'stamped' : 'admitted' };
     const message = String(body.message ?? body);

@@ -49,11 +49,14 @@ describe('slips', () => {
     expect(judge([write(LABELLED, 'plain', 'admitted')]).violations).toEqual(only(/^slip/));
   });
 
-  test.each(['stall', 'cut', 'roll', 'rotate', 'depose', 'license'] as const)('%s excuses none', (kind) => {
-    const { violations, byFault } = judge([slip], around(kind, LABELLED));
-    expect(violations).toEqual(only(/^slip/));
-    expect(byFault[kind]?.slips).toBe(1);
-  });
+  test.each(['stall', 'cut', 'roll', 'rotate', 'depose', 'license', 'flood'] as const)(
+    '%s excuses none',
+    (kind) => {
+      const { violations, byFault } = judge([slip], around(kind, LABELLED));
+      expect(violations).toEqual(only(/^slip/));
+      expect(byFault[kind]?.slips).toBe(1);
+    },
+  );
 
   test.each(['kill', 'restart', 'outage'] as const)(
     '%s excuses only a fresh label, in its window',
@@ -71,6 +74,10 @@ describe('slips', () => {
     const verdict = judge([write(LABELLED, 'forbidden', 'admitted', 1200)]);
     expect(verdict).toMatchObject({ violations: [], overBudget: only(/^slip/) });
     expect(verdict.byFault.none?.slips).toBe(1);
+  });
+
+  test('slowness is no excuse in a namespace that has long been managed', () => {
+    expect(judge([write(20_000, 'forbidden', 'admitted', 1200)]).violations).toEqual(only(/^slip/));
   });
 
   test('a write that overlaps a label, or that the API server failed, is not judged', () => {
