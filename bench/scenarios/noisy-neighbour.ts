@@ -38,7 +38,12 @@ async function ask(connection: Connection, { body }: Review): Promise<Response> 
 }
 
 /** What one client in `namespace` goes through while the crowd sends Pods with this many variables. */
-async function beside(server: Server, variables: number, namespace: string, samples: number): Promise<{ waited: number[]; cells: string[] }> {
+async function beside(
+  server: Server,
+  variables: number,
+  namespace: string,
+  samples: number,
+): Promise<{ waited: number[]; cells: string[] }> {
   const costly = review('noisy', 0, { containers: 1, variables });
   const [quiet, crowd] = [new Connection(server), range(CLIENTS).map(() => new Connection(server))];
   await Promise.all([quiet, ...crowd].map((connection) => connection.open()));
