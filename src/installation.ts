@@ -8,6 +8,7 @@ import { LicenseChecker } from './license/checker.js';
 import { readPublicKeys, type Key } from './license/keys.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
 import { readManifests } from './manifests/files.js';
+import { idleExceptions } from './rules/existing/exception.js';
 import type { Gate } from './rules/gate.js';
 import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/kinds/library-files.js';
@@ -56,9 +57,15 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
   const inCode = code.flatMap((part) => part.rules ?? []).map(fromCode);
-  const snapshotOf = ({ rules }: Linked): Snapshot => new Snapshot([...rules, ...inCode]);
+  const snapshotOf = ({ rules, exceptions }: Linked): Snapshot =>
+    new Snapshot([...rules, ...inCode], {
+      workloads: config.enforcement.workloads,
+      tolerate: config.enforcement.existing === 'tolerate',
+      exceptions,
+    });
   const snapshot = snapshotOf(linked);
   const { rules } = snapshot;
+  notices.push(...idleExceptions(snapshot.exceptions, rules));
   const subscribers = code.flatMap((part) => part.subscribers ?? []);
   const controllers = code.flatMap((part) => part.controllers ?? []);
 
@@ -136,6 +143,7 @@ export function buildGate(
   { config, snapshot, keys }: Installation,
   cluster: Cluster,
   log: Logger,
+  clock: Gate['clock'] = cluster.clock,
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
@@ -146,6 +154,8 @@ export function buildGate(
       instance: config.instance,
       snapshots,
       scope,
+      cluster,
+      clock,
       reader: scopedReader(cluster, scope),
       license,
       authorize: (review, options) => cluster.authorize(review, options),

@@ -15,10 +15,7 @@ export interface Write {
   request?: Partial<AdmissionRequest> | undefined;
 }
 
-export interface AdmitOptions extends DecideOptions {
-  /** Judges the object as it is, with no mutation first. */
-  asStored?: boolean | undefined;
-}
+export type AdmitOptions = DecideOptions;
 
 export interface Admission extends Decision {
   request: AdmissionRequest;

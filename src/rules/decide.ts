@@ -1,6 +1,5 @@
 import type { KubeObject } from '../runtime/object.js';
-import { enforce, type Enforcement } from './enforce.js';
-import { evaluate } from './evaluate.js';
+import { enforce, withStandings, type Enforcement } from './enforce.js';
 import { exemption } from './exemptions.js';
 import type { Gate } from './gate.js';
 import { mismatch } from './match.js';
@@ -8,9 +7,10 @@ import { mutate } from './mutate.js';
 import type { PatchOperation } from './patch.js';
 import type { AdmissionRequest } from './request.js';
 import { membership, Resolver } from './resolve.js';
-import { skipped, type Result } from './result.js';
+import { isViolation, skipped, type Result } from './result.js';
 import type { Phase } from './rule.js';
 import type { Snapshot } from './snapshot.js';
+import { Judge } from './workloads/judge.js';
 
 export interface DecideOptions {
   /** Default: the current one. */
@@ -20,6 +20,8 @@ export interface DecideOptions {
   lane?: string | undefined;
   /** Judges the request as if its namespace were this one, and managed. */
   assume?: KubeObject | undefined;
+  /** Judges the object as it is in the cluster: with no mutation first, and as a violation that exists. */
+  asStored?: boolean | undefined;
   /** Records a result for the rules that did not run, too. */
   trace?: boolean | undefined;
   /** Called before the rules, and before each expression. A promise holds the evaluation back until it resolves. */
@@ -84,9 +86,12 @@ export async function decide(
     const { results, object, patch } = await mutate(possible, request, resolver, deadline);
     return { ...enforce(results), results: traced(results, ELSEWHERE), object, patch };
   }
-  const results: Result[] = [];
-  for (const running of rules.map((rule) => evaluate(rule, request, resolver, deadline)))
-    results.push(...(await running));
+  resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
+  const judge = new Judge(snapshot, resolver, deadline);
+  let results: Result[] = [];
+  for (const running of rules.map((rule) => judge.run(rule, request))) results.push(...(await running));
+  if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
+    results = await withStandings(results, request, judge, options.asStored);
   const { allowed, findings, annotations } = enforce(results);
   return { allowed, findings, annotations, patch: [], results: traced(results, ELSEWHERE) };
 }

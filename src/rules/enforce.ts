@@ -1,5 +1,9 @@
-import type { Annotation, Result } from './result.js';
+import { Standings } from './existing/standing.js';
+import { violationsIn } from './existing/violation.js';
+import type { AdmissionRequest } from './request.js';
+import type { Annotation, Result, Standing } from './result.js';
 import type { Action, Reason } from './rule.js';
+import type { Judge } from './workloads/judge.js';
 
 /** Something that the client, or the audit log, is told. */
 export interface Finding {
@@ -9,6 +13,11 @@ export interface Finding {
   reason?: Reason | undefined;
   /** The namespace that a refused reference points into. */
   target?: string | undefined;
+  /** Given where violations are tolerated or there are exceptions. A rule that only warns can only be excepted. */
+  standing?: Standing['is'] | undefined;
+  /** The RuleException that covers it, and when that lapses. */
+  exception?: string | undefined;
+  until?: string | undefined;
 }
 
 export interface Enforcement {
@@ -17,22 +26,88 @@ export interface Enforcement {
   annotations: Annotation[];
 }
 
-/** Turns results into a verdict. Nothing else knows what actions and failure policies mean. */
+/** The results, with each violation's standing. This may read owners, so `enforce` itself need not wait. */
+export async function withStandings(
+  results: readonly Result[],
+  request: AdmissionRequest,
+  judge: Judge,
+  stored = false,
+): Promise<Result[]> {
+  const standings = new Standings(judge, stored);
+  const found = new Map<Result, Standing | undefined>();
+  const counting = results.filter((result) => actionsFor(result).length > 0);
+  for (const violation of violationsIn(counting, request)) {
+    const denials = violation.results.filter((result) => actionsFor(result).includes('Deny'));
+    const standing = await standings.of(
+      denials.length > 0 ? { ...violation, results: denials } : violation,
+      denials.length > 0,
+    );
+    for (const result of standing?.is === 'excepted' ? violation.results : denials)
+      found.set(result, standing);
+  }
+  return results.map((result) => (found.get(result) ? { ...result, standing: found.get(result) } : result));
+}
+
+/** Turns results into a verdict. Nothing else knows what actions, failure policies and standings lead to. */
 export function enforce(results: readonly Result[]): Enforcement {
   const enforcement: Enforcement = { allowed: true, findings: [], annotations: [] };
   for (const result of results) {
     if (result.annotations) enforcement.annotations.push(...result.annotations);
     if (result.outcome === 'pass' || result.outcome === 'skip') continue;
-    const { rule, alias = rule.name, message = '', reason, target } = result;
-    for (const action of actionsFor(result)) {
+    const { rule, alias = rule.name, message = '', reason, target, standing } = result;
+    const remarks = remarksOn(result);
+    const text = remarks.length > 0 ? `${message} (${remarks.join('; ')})` : message;
+    for (const action of softened(actionsFor(result), standing)) {
       if (action === 'Deny') enforcement.allowed = false;
-      enforcement.findings.push({ rule: alias, action, message, reason, target });
+      enforcement.findings.push({
+        rule: alias,
+        action,
+        message: text,
+        reason,
+        target,
+        ...describeStanding(standing),
+      });
     }
   }
   return enforcement;
 }
 
+function softened(actions: readonly Action[], standing: Standing | undefined): readonly Action[] {
+  if (standing?.is === 'tolerated') return actions.map((action) => (action === 'Deny' ? 'Warn' : action));
+  if (standing?.is === 'excepted') return standing.ending ? ['Warn', 'Audit'] : ['Audit'];
+  return actions;
+}
+
+const timeOf = (ms: number): string => new Date(ms).toISOString().replace('.000', '');
+
+export function describeStanding(
+  standing: Standing | undefined,
+): Pick<Finding, 'standing' | 'exception' | 'until'> {
+  if (standing?.is !== 'excepted') return standing ? { standing: standing.is } : {};
+  return {
+    standing: standing.is,
+    exception: standing.exception.name,
+    until: timeOf(standing.exception.expires),
+  };
+}
+
+function remarksOn({ pod, standing }: Result): string[] {
+  const remarks = pod ? ['in the Pod template'] : [];
+  if (standing?.is === 'tolerated') remarks.push('tolerated as an existing violation');
+  if (standing?.is === 'excepted') {
+    const { name, expires } = standing.exception;
+    remarks.push(`excepted by "${name}", which expires at ${timeOf(expires)}`);
+  }
+  if (standing?.is === 'refused') {
+    const { why, lapsed } = standing;
+    if (why) remarks.push(`not tolerated, since ${why}`);
+    if (lapsed) remarks.push(`the exception "${lapsed.name}" expired at ${timeOf(lapsed.expires)}`);
+  }
+  return remarks;
+}
+
 function actionsFor({ rule, at, outcome, action }: Result): readonly Action[] {
+  if (outcome === 'pass' || outcome === 'skip') return [];
   if (outcome === 'fail') return action ? [action] : rule.actions;
   if (rule.failurePolicy === 'Ignore') return [];
   // A reference rule that would only have warned must not refuse by failing.

@@ -1,6 +1,7 @@
 import type { AccessDecision, AccessReview } from '../kube/access.js';
-import type { ReadOptions } from '../kube/cluster.js';
+import type { Cluster, ReadOptions } from '../kube/cluster.js';
 import type { License } from '../license/license.js';
+import type { Clock } from '../runtime/clock.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
 import type { SnapshotSource } from './snapshot.js';
@@ -11,6 +12,10 @@ export interface Gate {
   snapshots: SnapshotSource;
   scope: Scope;
   reader: ScopedReader;
+  /** For owners and LimitRanges, in the namespace of a request that is known to be in scope. */
+  cluster: Pick<Cluster, 'get' | 'list'>;
+  /** Says whether an exception has lapsed. */
+  clock: Pick<Clock, 'now'>;
   license: License;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;

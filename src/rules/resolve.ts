@@ -34,6 +34,8 @@ interface Answer {
 
 /** Does the waiting for one request, and remembers each answer, so that all its rules see the same cluster. */
 export class Resolver {
+  /** Whether to note what rules in code look at. Templates, tolerance and exceptions depend on it. */
+  watchesCode = false;
   private answers: Map<string, Answer> | undefined;
 
   constructor(
@@ -58,8 +60,11 @@ export class Resolver {
 
   /** The same, for code that can wait. */
   accessLater(review: AccessReview): Promise<AccessDecision> {
-    return this.answer(accessKey(review), () => this.gate.authorize(review))
-      .promise as Promise<AccessDecision>;
+    return this.later(accessKey(review), () => this.gate.authorize(review));
+  }
+
+  later<T>(key: string, fetch: () => Promise<T>): Promise<T> {
+    return this.answer(key, fetch).promise as Promise<T>;
   }
 
   /** For a rule that could not say beforehand that it reads the Namespace. */

@@ -4,6 +4,8 @@ import { TimeoutError } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
+import type { RuleException } from './existing/exception.js';
+import type { AdmissionRequest } from './request.js';
 import type { Action, Reason, Rule, Step } from './rule.js';
 
 export type Annotation = [key: string, value: string];
@@ -21,6 +23,8 @@ export interface Verdict {
   /** The namespace that a refused reference points into. */
   target?: string | undefined;
   error?: unknown;
+  /** What a rule in code looked at, besides the object. An expression says so beforehand. */
+  consulted?: 'writer' | 'licence' | undefined;
   /** For the API server's audit log. */
   annotations?: readonly Annotation[] | undefined;
   /** From a mutation: the object as it should be. The request's own is never edited. */
@@ -33,7 +37,22 @@ export interface Result extends Verdict {
   param?: KubeObject | undefined;
   /** How far the rule got. */
   at: Step | 'match' | 'params' | 'conditions';
+  /** It is about the Pod that a workload's template would make. */
+  pod?: boolean | undefined;
+  /** The write that was judged, where the request only stands for it. */
+  write?: AdmissionRequest | undefined;
+  /** Of a violation, where the snapshot tolerates or has exceptions. */
+  standing?: Standing | undefined;
 }
+
+export type Standing =
+  | { is: 'tolerated' }
+  /** It is `ending` in its last week. */
+  | { is: 'excepted'; exception: RuleException; ending: boolean }
+  /** With `why` it is not tolerated, if it nearly was, and the exception that used to cover it. */
+  | { is: 'refused'; why?: string | undefined; lapsed?: RuleException | undefined };
+
+export const isViolation = ({ outcome }: Verdict): boolean => outcome === 'fail' || outcome === 'error';
 
 export const PASSED: readonly Verdict[] = [{ outcome: 'pass' }];
 

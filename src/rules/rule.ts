@@ -38,6 +38,11 @@ export interface Rule {
   /** What a failed step leads to. */
   readonly actions: readonly Action[];
   readonly failurePolicy: FailurePolicy;
+  /**
+   * Set on the form of a rule on Pods that judges workloads. Then `match` says only which workloads, and the
+   * conditions, the steps and this rule's match apply to the Pod that the template would make.
+   */
+  readonly onPods?: Rule | undefined;
 }
 
 export interface Condition {

@@ -1,11 +1,13 @@
 import { Notifier } from '../runtime/changes.js';
 import { digestOf } from '../runtime/json.js';
 import { NamespaceView } from '../scope/namespace.js';
+import type { RuleException } from './existing/exception.js';
 import { lanesOf, splitIntoLanes, type Lane } from './lanes.js';
 import { unmetTest } from './match.js';
 import { isClusterScoped, type AdmissionRequest } from './request.js';
 import { covers } from './resources.js';
 import type { Phase, Rule } from './rule.js';
+import { POD_CREATION, templateRule } from './workloads/template-rule.js';
 
 const MAX_REMEMBERED = 2000;
 
@@ -14,16 +16,42 @@ interface Shortlist {
   byLabels(request: AdmissionRequest): Rule[];
 }
 
+/** What becomes of workloads, and of the violations that exist. */
+export interface SnapshotOptions {
+  workloads?: boolean | undefined;
+  /** Implies `workloads`, or a new Deployment could launder its Pods. */
+  tolerate?: boolean | undefined;
+  exceptions?: readonly RuleException[] | undefined;
+}
+
 /** An immutable set of rules, indexed so that a request pays only for those that name its resource and its labels. */
 export class Snapshot {
   readonly digest: string;
   /** Undefined if no rule needs the Namespace beforehand. */
   readonly namespaceView: NamespaceView | undefined;
+  readonly workloads: boolean;
+  readonly tolerate: boolean;
+  readonly exceptions: readonly RuleException[];
+  /** The forms of the rules on Pods that judge workloads. They are in the lanes, but not in `rules`. */
+  private readonly onTemplates: Rule[] = [];
   private readonly index = new Map<string, Shortlist>();
   private readonly split: Partial<Record<Phase, Lane[]>> = {};
 
-  constructor(readonly rules: readonly Rule[]) {
-    this.digest = digestOf(rules.map(({ digest }) => digest));
+  constructor(
+    readonly rules: readonly Rule[],
+    { workloads = false, tolerate = false, exceptions = [] }: SnapshotOptions = {},
+  ) {
+    this.workloads = workloads || tolerate;
+    this.tolerate = tolerate;
+    this.exceptions = exceptions.toSorted((a, b) => b.expires - a.expires);
+    const excepted = exceptions.map((exception) => ({ ...exception, source: undefined }));
+    this.digest = digestOf([rules.map(({ digest }) => digest), this.workloads, tolerate, excepted]);
+    if (this.workloads) {
+      const readsNamespace = this.covering('mutate', POD_CREATION).some((rule) => rule.readsNamespace);
+      this.onTemplates = this.of('validate').flatMap(
+        (rule) => templateRule(rule, tolerate, readsNamespace) ?? [],
+      );
+    }
     this.namespaceView = namespaceViewOf(rules);
   }
 
@@ -32,7 +60,12 @@ export class Snapshot {
   }
 
   lanes(phase: Phase): Lane[] {
-    return (this.split[phase] ??= splitIntoLanes(this.of(phase)));
+    return (this.split[phase] ??= splitIntoLanes(this.judging(phase)));
+  }
+
+  /** Those that last longest come first. */
+  exceptionsIn(namespace: string | undefined): RuleException[] {
+    return this.exceptions.filter((exception) => exception.namespace === namespace);
   }
 
   /** The rules that name the request's resource and operation. */
@@ -46,13 +79,17 @@ export class Snapshot {
     return rules.filter((rule) => unmetTest(rule.match, request) === undefined);
   }
 
+  private judging(phase: Phase): Rule[] {
+    return [...this.of(phase), ...(phase === 'validate' ? this.onTemplates : [])];
+  }
+
   private shortlist(phase: Phase, request: AdmissionRequest, lane: string | undefined): Shortlist {
     const { operation, resource, subResource = '' } = request;
     const scope = isClusterScoped(request);
     const key = `${phase} ${lane} ${scope} ${operation} ${resource.group}/${resource.version}/${resource.resource}/${subResource}`;
     const remembered = this.index.get(key);
     if (remembered) return remembered;
-    const all = this.of(phase);
+    const all = this.judging(phase);
     // A lane that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
     const known = lane !== undefined && all.some((rule) => lanesOf(rule).has(lane));
     const rules = all.filter((rule) =>

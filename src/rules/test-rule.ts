@@ -94,6 +94,8 @@ function gateFor(rule: Rule, home: string, { cluster: given = [], features, acce
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot([rule])),
     scope,
+    cluster,
+    clock: Date,
     reader: scopedReader(cluster, scope),
     license: licenseFrom(async (feature) => entitlement(licenses, feature, { now: 0, graceDays: 0 })),
     authorize: async (review) => (access ? { allowed: access(review) } : cluster.authorize()),

@@ -1,11 +1,12 @@
 import { keyOf } from '../kube/resources.js';
+import { describeStanding, type Finding } from './enforce.js';
 import { isSecretRequest, type AdmissionRequest } from './request.js';
 import type { Result } from './result.js';
 import type { Phase } from './rule.js';
 
 const OUTCOMES = { pass: 'passed', fail: 'failed', error: 'errored', skip: 'skipped' } as const;
 
-export interface TraceEntry {
+export interface TraceEntry extends Pick<Finding, 'standing' | 'exception' | 'until'> {
   phase: Phase;
   rule: string;
   /** Given where its name is not the rule's. */
@@ -19,7 +20,7 @@ export interface TraceEntry {
 /** What each rule made of a request. A message can quote the object, so those about Secrets are left out. */
 export function traceOf(results: readonly Result[], request: AdmissionRequest): TraceEntry[] {
   const secret = isSecretRequest(request);
-  return results.map(({ rule, param, at, outcome, message }) => ({
+  return results.map(({ rule, param, at, outcome, message, standing }) => ({
     phase: rule.phase,
     rule: rule.name,
     binding: rule.binding === rule.name ? undefined : rule.binding,
@@ -27,5 +28,6 @@ export function traceOf(results: readonly Result[], request: AdmissionRequest): 
     step: typeof at === 'object' ? at.name : undefined,
     outcome: OUTCOMES[outcome],
     reason: secret && message && outcome !== 'skip' ? 'message withheld for a Secret' : message,
+    ...describeStanding(standing),
   }));
 }

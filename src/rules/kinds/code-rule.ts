@@ -18,7 +18,7 @@ import type { Finding } from '../enforce.js';
 import { compileMatch, type Test } from '../match.js';
 import type { AdmissionRequest } from '../request.js';
 import type { ResourceRule } from '../resources.js';
-import type { Verdict } from '../result.js';
+import { errored, type Verdict } from '../result.js';
 import type { FailurePolicy, Phase, Rule } from '../rule.js';
 
 /** A rule in code, as users' programs see it. `defineValidation` and `defineMutation` make one. */
@@ -99,20 +99,41 @@ export function fromCode(code: CodeRule): Rule {
   };
 }
 
+/** A copy that tells when one of `keys` is read. It is no Proxy, which code could not clone. */
+function watched<T extends object>(target: T, keys: (keyof T)[], tell: () => void): T {
+  const copy = { ...target };
+  for (const key of keys.filter((it) => it in target)) {
+    let value = target[key];
+    Object.defineProperty(copy, key, {
+      get: () => (tell(), value),
+      set(next: T[keyof T]) {
+        value = next;
+      },
+    });
+  }
+  return copy;
+}
+
 async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   const { resolver } = context;
   const { reader, license } = resolver.gate;
   const request = copyJson(context.request);
   const overrun = new AbortController();
   let wantsNamespace = false;
+  let consulted: Verdict['consulted'];
+  // Only for a snapshot that needs to know, since it slows every call.
+  const watch = <T extends object>(target: T, keys: (keyof T)[], as: Verdict['consulted']): T =>
+    resolver.watchesCode ? watched(target, keys, () => consulted === 'licence' || (consulted = as)) : target;
   const input: RuleInput = {
-    request,
+    request: watch(request, ['userInfo', 'oldObject'], 'writer'),
     reader,
-    license,
+    license: watch(license, Object.keys(license ?? {}) as (keyof License)[], 'licence'),
     signal: overrun.signal,
     authorizer: {
-      check: async (attributes, user = context.request.userInfo) =>
-        copyJson(await resolver.accessLater(accessReview(user, attributes))),
+      check: async (attributes, user = context.request.userInfo) => {
+        consulted ??= 'writer';
+        return copyJson(await resolver.accessLater(accessReview(user, attributes)));
+      },
     },
     get namespaceObject() {
       wantsNamespace = true;
@@ -133,7 +154,7 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
     outcome = await within(context.timeLeftMs, running, 'the rule');
   } catch (error) {
     overrun.abort(error);
-    if (!wantsNamespace) throw error;
+    if (!wantsNamespace) return [{ ...errored(error), consulted }];
   }
   // The code may have caught what its read of the Namespace threw, so what it made of that does not count.
   if (wantsNamespace) {
@@ -142,7 +163,12 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   }
 
   const { findings = [], annotations, object } = outcome ?? {};
-  const verdicts = findings.map(({ rule, ...rest }): Verdict => ({ ...rest, outcome: 'fail', alias: rule }));
+  const verdicts = findings.map(({ rule, ...rest }): Verdict => ({
+    ...rest,
+    outcome: 'fail',
+    alias: rule,
+    consulted,
+  }));
   const [first = { outcome: 'pass' }, ...others] = verdicts;
   return [{ ...first, annotations, object: code.phase === 'mutate' ? object : undefined }, ...others];
 }

@@ -94,10 +94,11 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Code
     if (issues.length > 0) return { findings, object: sent };
 
     const object = phase === 'mutate' ? copyJson(sent) : sent;
-    const oldObject = (request.oldObject ?? undefined) as (KubeObject & T) | undefined;
     await body({
       object,
-      oldObject,
+      get oldObject() {
+        return (request.oldObject ?? undefined) as (KubeObject & T) | undefined;
+      },
       request,
       reader,
       license,

@@ -3,6 +3,7 @@ import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
 import { suggest } from '../../runtime/field-errors.js';
+import type { RuleException } from '../existing/exception.js';
 import type { Rule } from '../rule.js';
 import { candidates, isOfKind } from './params.js';
 import { bind, type Binding, type Policy } from './policy.js';
@@ -26,6 +27,7 @@ export interface PolicySource {
   rules: Rule[];
   policies: Policy[];
   bindings: Bound[];
+  exceptions: RuleException[];
   /** Params, and whatever else is no kind of ours. */
   others: Manifest[];
   notices: string[];
@@ -33,6 +35,7 @@ export interface PolicySource {
 
 export interface Linked {
   rules: Rule[];
+  exceptions: RuleException[];
   /** What is legal, but probably not what was meant. */
   notices: string[];
   /** Each is about a document that was left out. */
@@ -44,7 +47,12 @@ const BYSTANDERS = ['ConfigMap', 'CustomResourceDefinition', 'Kustomization', 'N
 
 /** Joins each binding to its policy and its params, in whichever source they are. Of two namesakes, the first counts. */
 export function link(sources: readonly PolicySource[]): Linked {
-  const linked: Linked = { rules: [], notices: sources.flatMap(({ notices }) => notices), problems: [] };
+  const linked: Linked = {
+    rules: [],
+    exceptions: [],
+    notices: sources.flatMap(({ notices }) => notices),
+    problems: [],
+  };
   const firsts = new Map<string, Source>();
   for (const [key, source] of sources.flatMap(({ names }) => [...names])) {
     const first = firsts.get(key);
@@ -54,7 +62,10 @@ export function link(sources: readonly PolicySource[]): Linked {
   const counts = (key: string, source: Source | undefined): boolean => firsts.get(key) === source;
 
   const policies = new Map<string, Policy>();
-  for (const { names, rules, policies: own } of sources) {
+  for (const { names, rules, policies: own, exceptions } of sources) {
+    linked.exceptions.push(
+      ...exceptions.filter(({ name, source }) => counts(`RuleException ${name}`, source)),
+    );
     linked.rules.push(...rules.filter((rule) => counts(keyOf(rule), names.get(keyOf(rule)))));
     for (const policy of own) if (counts(keyOf(policy), policy.source)) policies.set(keyOf(policy), policy);
   }

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
+import { ruleException } from '../existing/exception.js';
 import { licenseRule } from './license-rule.js';
 import { alreadyDefined, link, problemsIn, type Linked, type PolicySource } from './link.js';
 import { mutationRule } from './mutation-rule.js';
@@ -21,7 +22,10 @@ const POLICIES = new Map<string, PolicyKind>([
   ['MutationRule', { compile: mutationRule }],
   ['ReferenceRule', { compile: referenceRule }],
 ]);
-const KINDS = [...POLICIES].flatMap(([kind, { binding }]) => (binding ? [kind, `${kind}Binding`] : [kind]));
+const KINDS = [
+  ...[...POLICIES].flatMap(([kind, { binding }]) => (binding ? [kind, `${kind}Binding`] : [kind])),
+  'RuleException',
+];
 const UPSTREAM = ['v1', 'v1beta1', 'v1alpha1'].map((version) => `admissionregistration.k8s.io/${version}`);
 
 export interface CompileOptions {
@@ -37,6 +41,7 @@ export function compileSource(manifests: readonly Manifest[], options: CompileOp
     rules: [],
     policies: [],
     bindings: [],
+    exceptions: [],
     others: [],
     notices: [],
   };
@@ -59,7 +64,8 @@ function add(compiled: PolicySource, manifest: Manifest, { licensing = true }: C
   if (kind === 'LicenseRule' && !licensing)
     throw source.error(['kind'], 'a LicenseRule needs the "license" section in the configuration');
 
-  if (binding && kind !== object.kind)
+  if (kind === 'RuleException') compiled.exceptions.push(ruleException(source));
+  else if (binding && kind !== object.kind)
     compiled.bindings.push({ kind, binding: source.parse(binding), source });
   else if (compile && binding) compiled.policies.push(compile(source));
   else if (compile) compiled.rules.push(bind(compile(source)));

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { isDnsLabel } from '../../kube/names.js';
+import type { Source } from '../../manifests/source.js';
+import { suggest } from '../../runtime/field-errors.js';
+import { documentSchema } from '../kinds/expressions.js';
+import type { Rule } from '../rule.js';
+
+const object = z.strictObject({
+  kind: z.string().regex(/^[A-Z][A-Za-z0-9]*$/, 'must be a kind, such as "Deployment"'),
+  name: z.string().regex(/^[^*]+$/, 'must be the whole name of one object'),
+});
+
+const schema = documentSchema(
+  z.strictObject({
+    rules: z.array(z.string().min(1)).min(1),
+    namespace: z.string().refine(isDnsLabel, 'must be the name of one namespace'),
+    objects: z.array(object).min(1, 'name an object, or leave this out for the whole namespace').optional(),
+    expires: z.iso.datetime({ offset: true, error: 'must be a time such as "2027-01-15T00:00:00Z"' }),
+    reason: z.string().regex(/\S/, 'must not be empty'),
+  }),
+);
+
+/** An administrator's dated decision that some rules do not hold for some objects. */
+export interface RuleException {
+  readonly name: string;
+  readonly rules: readonly string[];
+  readonly namespace: string;
+  /** Left out, the whole namespace. */
+  readonly objects?: readonly { kind: string; name: string }[] | undefined;
+  /** Milliseconds since 1970. From then on it does nothing. */
+  readonly expires: number;
+  readonly reason: string;
+  readonly source: Source;
+}
+
+export function ruleException(source: Source): RuleException {
+  const { metadata, spec } = source.parse(schema);
+  return { ...spec, name: metadata.name, expires: Date.parse(spec.expires), source };
+}
+
+export const isLiftable = ({ kind, phase }: Rule): boolean => phase === 'validate' && kind !== 'LicenseRule';
+
+/** For each name in an exception that lifts nothing. */
+export function idleExceptions(exceptions: readonly RuleException[], rules: readonly Rule[]): string[] {
+  const names = [...new Set(rules.filter(isLiftable).map(({ name }) => name))];
+  return exceptions.flatMap(({ name, rules: named, source }) =>
+    named.flatMap((wanted, index) => {
+      const meant = rules.filter((rule) => rule.name === wanted || rule.binding === wanted);
+      if (meant.some(isLiftable)) return [];
+      const hint = names.length > 0 ? `; ${suggest(wanted, names)}` : '';
+      const cause =
+        meant.length > 0
+          ? 'but no exception lifts a licence rule or a mutation'
+          : `which is not loaded${hint}`;
+      return `${source.place(['spec', 'rules', index])}: exception "${name}" names the rule ${JSON.stringify(wanted)}, ${cause}`;
+    }),
+  );
+}

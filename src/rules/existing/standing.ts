@@ -1,0 +1,80 @@
+import type { AdmissionRequest } from '../request.js';
+import type { Standing } from '../result.js';
+import type { Judge } from '../workloads/judge.js';
+import { isController, isHousekeeper, revives, workloadOf } from '../workloads/kinds.js';
+import { ancestors, concerns, names } from './coverage.js';
+import type { RuleException } from './exception.js';
+import { controllerOf, Precedents, type Answer } from './precedent.js';
+import { isTolerable, type Violation } from './violation.js';
+
+const LAST_WEEK_MS = 7 * 24 * 3600 * 1000;
+
+/** Says of each violation in one request whether it is excepted, tolerated or refused. */
+export class Standings {
+  private readonly precedents: Precedents;
+
+  constructor(
+    private readonly judge: Judge,
+    /** The object is in the cluster already, and nobody is writing it. */
+    private readonly stored: boolean,
+  ) {
+    this.precedents = new Precedents(judge);
+  }
+
+  /** `denied` is whether anything would be refused. It never rejects. */
+  async of(violation: Violation, denied: boolean): Promise<Standing | undefined> {
+    const { snapshot, resolver } = this.judge;
+    const exception = await this.exceptionFor(violation).catch(() => undefined);
+    const left = exception ? exception.expires - resolver.gate.clock.now() : 0;
+    if (exception && left > 0) return { is: 'excepted', exception, ending: left <= LAST_WEEK_MS };
+    if (!denied) return undefined;
+    const answer = snapshot.tolerate && (await this.isTolerated(violation).catch(() => false));
+    return answer === true
+      ? { is: 'tolerated' }
+      : { is: 'refused', why: answer || undefined, lapsed: exception };
+  }
+
+  private async isTolerated(violation: Violation): Promise<Answer> {
+    const { write } = violation;
+    if (!isTolerable(violation)) return false;
+    if (this.stored) {
+      // A Pod that its controller could not replace is living on borrowed time.
+      const made = write.kind.kind === 'Pod' && (await this.precedents.ownerOf(write).catch(() => undefined));
+      return made ? this.precedents.inOwner(violation) : true;
+    }
+    if (write.operation === 'CREATE') return isByController(write) && this.precedents.inOwner(violation);
+    const answer = await this.precedents.inStored(violation);
+    if (answer !== true || !revives(write) || (await this.precedents.inOwner(violation)) === true)
+      return answer;
+    return 'this write starts a ReplicaSet that its Deployment has left behind';
+  }
+
+  /** The one that lasts longest, even if it has lapsed. */
+  private async exceptionFor(violation: Violation): Promise<RuleException | undefined> {
+    const { write } = violation;
+    const candidates = this.judge.snapshot
+      .exceptionsIn(write.namespace)
+      .filter((it) => concerns(it, violation));
+    const [longest] = candidates;
+    if (!longest || names(longest, write)) return longest;
+    const writes = [write, ...(await this.makersOf(violation).catch(() => []))];
+    return candidates.find((exception) => writes.some((it) => names(exception, it)));
+  }
+
+  /** Only its controller may make an excepted workload's object. Others may update one, but not its violation. */
+  private async makersOf(violation: Violation): Promise<AdmissionRequest[]> {
+    const { write } = violation;
+    if (!controllerOf(write.oldObject ?? write.object)) return [];
+    if (write.operation === 'CREATE')
+      return this.stored || isByController(write) ? ancestors(this.precedents, violation, false) : [];
+    if (!isTolerable(violation) || (await this.precedents.inStored(violation)) !== true) return [];
+    return ancestors(this.precedents, violation, isHousekeeper(write.userInfo) && !revives(write));
+  }
+}
+
+/** Trust comes from the authenticated user, since anyone can write an owner reference. */
+function isByController({ object, userInfo }: AdmissionRequest): boolean {
+  const reference = controllerOf(object);
+  const workload = reference && workloadOf(reference);
+  return workload !== undefined && isController(userInfo, workload);
+}

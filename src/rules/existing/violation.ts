@@ -1,0 +1,83 @@
+import { CelError, changedPath, type Program, type Read } from '../../cel/index.js';
+import { isObject } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { AdmissionRequest } from '../request.js';
+import { isUndecided, type Result } from '../result.js';
+import type { Rule, Step } from '../rule.js';
+import { objectAt, withAt, workloadOf } from '../workloads/kinds.js';
+import { fieldOf } from '../workloads/template-rule.js';
+
+/** What one step of a rule found wrong, with one param. A rule in code, or on references, can find several things. */
+export interface Violation extends Pick<Result, 'rule' | 'param' | 'at' | 'pod'> {
+  results: Result[];
+  write: AdmissionRequest;
+}
+
+export const isAt = (a: Pick<Result, 'at' | 'param'>, b: Pick<Result, 'at' | 'param'>): boolean =>
+  a.at === b.at && a.param?.metadata.name === b.param?.metadata.name;
+
+/** The results of a step stand together. */
+export function violationsIn(results: readonly Result[], request: AdmissionRequest): Violation[] {
+  const violations: Violation[] = [];
+  for (const result of results) {
+    const { rule, param, at, pod, write = request } = result;
+    const last = violations.at(-1);
+    if (last?.rule === rule && last.pod === pod && last.write === write && isAt(last, result))
+      last.results.push(result);
+    else violations.push({ rule, param, at, pod, write, results: [result] });
+  }
+  return violations;
+}
+
+/** A match condition that fails hides every validation behind it. */
+function programsOf(rule: Rule, at: Result['at']): Program[] {
+  const steps = typeof at === 'object' ? [at] : rule.steps;
+  return [...rule.conditions, ...steps].flatMap(({ program }) => program ?? []);
+}
+
+const isAboutWriter = (read: Read): boolean =>
+  read.input === 'request'
+    ? /^(?:userInfo|options|oldObject|object)$/.test(fieldOf(read, 0) ?? 'userInfo')
+    : read.input === 'oldObject' || read.input === 'authorizer';
+
+/** Whether the step asks about the object, and not about the change or who makes it. */
+export const judgesObject = (rule: Rule, at: Step | 'conditions'): boolean =>
+  rule.kind !== 'LicenseRule' &&
+  (at === 'conditions' || at.kind === 'validation') &&
+  !programsOf(rule, at).some(({ paths }) => [...paths.values()].flat().some(isAboutWriter));
+
+/** An error counts too if the object causes it, as a missing label does. */
+export const isTolerable = ({ rule, at, results }: Violation): boolean =>
+  at !== 'match' &&
+  at !== 'params' &&
+  judgesObject(rule, at) &&
+  results.every(
+    (result) =>
+      !result.consulted &&
+      (result.outcome === 'fail' ||
+        (rule.kind === 'code' ? !isUndecided(result) : result.error instanceof CelError)),
+  );
+
+type Version = Partial<KubeObject> | null | undefined;
+
+const WHOLE = [{ steps: [], use: 'value' }] as unknown as Read[];
+
+/**
+ * Where two objects differ in something that the validation reads. Match conditions only decide whether it runs.
+ * Nobody knows what code reads, so there it is everything but metadata, status and replicas.
+ */
+export function difference({ rule, at }: Violation, a: Version, b: Version): (string | number)[] | undefined {
+  if (rule.kind === 'code') return changedPath(substanceOf(a), substanceOf(b), WHOLE);
+  for (const { paths } of typeof at === 'object' && at.program ? [at.program] : programsOf(rule, at)) {
+    const path = changedPath(a, b, paths.get('object') ?? []);
+    if (path) return path;
+  }
+  return undefined;
+}
+
+function substanceOf(version: Version): unknown {
+  const object = { ...version, metadata: {}, status: null } as KubeObject;
+  if (isObject(object.spec)) object.spec = { ...object.spec, replicas: null };
+  const path = workloadOf(object)?.template;
+  return path && objectAt(object, path) ? withAt(object, [...path, 'metadata'], null) : object;
+}

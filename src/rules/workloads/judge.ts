@@ -1,0 +1,162 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Resource } from '../../kube/resources.js';
+import { within } from '../../runtime/clock.js';
+import type { KubeObject } from '../../runtime/object.js';
+import { orElse } from '../context.js';
+import { evaluate } from '../evaluate.js';
+import { unmetTest } from '../match.js';
+import { mutate } from '../mutate.js';
+import { requestFor, type AdmissionRequest } from '../request.js';
+import { Resolver } from '../resolve.js';
+import { errored, isViolation, skipped, type Result } from '../result.js';
+import type { Rule, Step } from '../rule.js';
+import type { Snapshot } from '../snapshot.js';
+import { LIMIT_RANGES, withDefaults } from './defaults.js';
+import {
+  isHousekeeper,
+  objectAt,
+  podOf,
+  PODS,
+  revives,
+  usernameOf,
+  withAt,
+  workloadAt,
+  type Workload,
+} from './kinds.js';
+
+/** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
+export class Judge {
+  private pods: Map<unknown, Promise<AdmissionRequest>> | undefined;
+  private completed: Map<unknown, Promise<AdmissionRequest>> | undefined;
+
+  constructor(
+    readonly snapshot: Snapshot,
+    readonly resolver: Resolver,
+    readonly deadline: number,
+  ) {}
+
+  /** The results of one rule that matches the request. It never rejects. */
+  run(rule: Rule, request: AdmissionRequest): Promise<Result[]> {
+    const { onPods } = rule;
+    return onPods
+      ? this.onTemplate(rule, onPods, request).catch((error) => [
+          { rule: onPods, at: 'match', ...errored(error) },
+        ])
+      : evaluate(rule, request, this.resolver, this.deadline);
+  }
+
+  /** What some steps of a rule make of another write, whether it judges that itself or by its template. */
+  async again(rule: Rule, write: AdmissionRequest, wanted: (step: Step) => boolean): Promise<Result[]> {
+    const forms = this.snapshot.matching('validate', write).filter((it) => (it.onPods ?? it) === rule);
+    const running = forms.map((form) => this.run({ ...form, steps: form.steps.filter(wanted) }, write));
+    return (await Promise.all(running)).flat();
+  }
+
+  /** Live, and once for the request. It takes at most half the time that is left, so that a verdict can follow. */
+  read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
+    const timeoutMs = Math.max((this.deadline - performance.now()) / 2, 1);
+    return this.resolver.later(`${resource.plural} ${name}`, async () => {
+      const object = await this.resolver.gate.cluster.get(resource, { namespace, name }, { timeoutMs });
+      return object && { ...object, apiVersion: resource.apiVersion, kind: resource.kind };
+    });
+  }
+
+  /** The request for the Pod that the workload would make, after the mutating rules. */
+  pod(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> | undefined {
+    let made = this.pods?.get(object);
+    const pod = made ? undefined : podOf(workload, object);
+    if (pod) (this.pods ??= new Map()).set(object, (made = this.mutated(workload, pod)));
+    return made;
+  }
+
+  private async onTemplate(rule: Rule, onPods: Rule, request: AdmissionRequest): Promise<Result[]> {
+    const workload = workloadAt(request.resource);
+    const { object } = request;
+    const skip = (why: string): Result[] => [skipped(onPods, why)];
+    if (!workload || !object) return skip('the request holds no Pod template');
+    if (request.subResource) return revives(request) ? this.onRevival(rule, onPods, workload, request) : [];
+    if (isHousekeeping(workload, request)) return skip('Kubernetes itself updates it, and not its template');
+    const bare = await this.pod(workload, object);
+    if (!bare) return skip('the request holds no Pod template');
+
+    const asPod = { ...onPods, steps: rule.steps };
+    const judge = async (pod: AdmissionRequest): Promise<Result[]> => {
+      const unmet = unmetTest(onPods.match, pod);
+      const results = unmet ? skip(unmet) : await evaluate(asPod, pod, this.resolver, this.deadline);
+      return results.map((result) =>
+        result.consulted ? skipped(onPods, 'only the Pod can tell') : { ...result, rule: onPods, pod: true },
+      );
+    };
+    const first = await judge(bare);
+    if (!first.some(isViolation)) return first;
+
+    // A template is at fault only if it fails both as it is written and with the defaults that its Pod will get.
+    let completed = this.completed?.get(object);
+    if (!completed) (this.completed ??= new Map()).set(object, (completed = this.complete(workload, object)));
+    const failed = first.filter(isViolation);
+    const failedBare = ({ at }: Result): boolean =>
+      typeof at === 'string' || failed.some((other) => other.at === at || typeof other.at === 'string');
+    return (await judge(await completed)).map((result) =>
+      isViolation(result) && !failedBare(result)
+        ? { ...result, outcome: 'pass', message: undefined }
+        : result,
+    );
+  }
+
+  /** A Scale holds no template, so the ReplicaSet is judged as if it had been updated. */
+  private async onRevival(
+    rule: Rule,
+    onPods: Rule,
+    workload: Workload,
+    request: AdmissionRequest,
+  ): Promise<Result[]> {
+    const oldObject = await this.read(workload, request.namespace ?? '', request.name ?? '');
+    if (!oldObject) return [];
+    const replicas = (version: unknown): unknown => objectAt(version, ['spec'])?.replicas ?? 0;
+    const scaled = (version: unknown): KubeObject =>
+      withAt(oldObject, ['spec', 'replicas'], replicas(version));
+    const versions = { object: scaled(request.object), oldObject: scaled(request.oldObject) };
+    const write = requestFor(workload, versions, request.userInfo);
+    const results = await this.again(onPods, write, (step) => rule.steps.includes(step));
+    return results.map((result) => ({ ...result, rule: onPods, write }));
+  }
+
+  private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
+    const pod = podOf(workload, object) as KubeObject;
+    const ranges: KubeObject[] = [];
+    const read = async (): Promise<void> => {
+      const { namespace } = pod.metadata;
+      for await (const range of this.resolver.gate.cluster.list(LIMIT_RANGES, { namespace }))
+        ranges.push(range);
+    };
+    // Without them, the template is judged as it is written.
+    await within((this.deadline - performance.now()) / 2, read()).catch(() => {});
+    return this.mutated(
+      workload,
+      orElse(pod, () => withDefaults(pod, ranges)),
+    );
+  }
+
+  private async mutated(workload: Workload, object: KubeObject): Promise<AdmissionRequest> {
+    const request = requestFor(PODS, { object }, { username: usernameOf(workload) });
+    const rules = this.snapshot.covering('mutate', request);
+    if (rules.length === 0) return request;
+    const { gate, namespaceObject, pause } = this.resolver;
+    // An owner's template is judged unforeseen, so the Namespace may not be at hand.
+    const lacking = !namespaceObject && rules.some((rule) => rule.readsNamespace);
+    const read = (): Promise<KubeObject | undefined> => gate.scope.content(request.namespace ?? '');
+    const resolver = lacking
+      ? new Resolver(gate, await this.resolver.later('namespace', read), pause)
+      : this.resolver;
+    // A mutation that fails is the Pod's to report, since it may have failed for want of the Pod.
+    return { ...request, object: (await mutate(rules, request, resolver, this.deadline)).object };
+  }
+}
+
+/** Refusing these would stall the very rollout that mends a workload, or its deletion. */
+const isHousekeeping = ({ template }: Workload, request: AdmissionRequest): boolean =>
+  isHousekeeper(request.userInfo) &&
+  !revives(request) &&
+  orElse(false, () =>
+    isDeepStrictEqual(objectAt(request.object, template), objectAt(request.oldObject, template)),
+  );

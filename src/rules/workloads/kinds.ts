@@ -1,0 +1,147 @@
+import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
+import type { UserInfo } from '../../kube/access.js';
+import { splitApiVersion, type Resource } from '../../kube/resources.js';
+import { getOwn, isObject, type JsonObject } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { AdmissionRequest, GroupVersionResource } from '../request.js';
+
+/** A built-in kind that holds a Pod template. */
+export interface Workload extends Resource {
+  readonly template: readonly string[];
+  /** The ServiceAccount in kube-system that acts on it. */
+  readonly controller: string;
+}
+
+const row = (apiVersion: string, kind: string, template: string, controller: string): Workload => ({
+  apiVersion,
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+  namespaced: true,
+  template: template.split('.'),
+  controller: `${controller}-controller`,
+});
+
+export const PODS: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods', namespaced: true };
+export const REPLICA_SETS = row('apps/v1', 'ReplicaSet', 'spec.template', 'replicaset');
+
+export const WORKLOADS: readonly Workload[] = [
+  row('v1', 'ReplicationController', 'spec.template', 'replication'),
+  REPLICA_SETS,
+  row('apps/v1', 'Deployment', 'spec.template', 'deployment'),
+  row('apps/v1', 'StatefulSet', 'spec.template', 'statefulset'),
+  row('apps/v1', 'DaemonSet', 'spec.template', 'daemon-set'),
+  row('batch/v1', 'Job', 'spec.template', 'job'),
+  row('batch/v1', 'CronJob', 'spec.jobTemplate.spec.template', 'cronjob'),
+];
+
+/** No workload, but a StatefulSet makes Pods from it. So it is judged like one wherever it could vouch for them. */
+export const REVISIONS = row('apps/v1', 'ControllerRevision', 'data.spec.template', 'statefulset');
+
+const BY_RESOURCE = new Map(
+  [...WORKLOADS, REVISIONS].map((it) => [`${splitApiVersion(it.apiVersion).group}/${it.plural}`, it]),
+);
+
+export const workloadAt = ({ group, resource }: GroupVersionResource): Workload | undefined =>
+  BY_RESOURCE.get(`${group}/${resource}`);
+
+export const workloadOf = ({
+  apiVersion,
+  kind,
+}: Pick<KubeObject, 'apiVersion' | 'kind'>): Workload | undefined =>
+  WORKLOADS.find((it) => it.apiVersion === apiVersion && it.kind === kind);
+
+export const isPods = ({ group, resource }: GroupVersionResource): boolean =>
+  group === '' && resource === 'pods';
+
+export const usernameOf = ({ controller }: Workload): string =>
+  `system:serviceaccount:kube-system:${controller}`;
+
+/** Without `--use-service-account-credentials`, every controller has this name. */
+const CONTROLLER_MANAGER = 'system:kube-controller-manager';
+const COLLECTOR = 'system:serviceaccount:kube-system:generic-garbage-collector';
+
+export const isController = ({ username }: UserInfo, workload: Workload): boolean =>
+  username === usernameOf(workload) || username === CONTROLLER_MANAGER;
+
+/** Those who scale down, release and finish what workloads have made. */
+export const isHousekeeper = (user: UserInfo): boolean =>
+  user.username === COLLECTOR || WORKLOADS.some((workload) => isController(user, workload));
+
+/** Whether the workload's controller makes such objects. */
+export function isMadeBy({ kind }: Workload, resource: GroupVersionResource): boolean {
+  const made = isPods(resource) ? 'Pod' : workloadAt(resource)?.kind;
+  if (made === REVISIONS.kind) return kind === 'StatefulSet' || kind === 'DaemonSet';
+  return made === (kind === 'Deployment' ? 'ReplicaSet' : kind === 'CronJob' ? 'Job' : 'Pod');
+}
+
+/**
+ * Whether the write, to the object or its `/scale`, takes a ReplicaSet that a Deployment made up from zero.
+ * The selector tells, since that cannot be edited.
+ */
+export function revives({ resource, object, oldObject }: AdmissionRequest): boolean {
+  if (!oldObject || workloadAt(resource) !== REPLICA_SETS) return false;
+  const [before, after] = [objectAt(oldObject, ['spec']), objectAt(object, ['spec'])];
+  if (before?.replicas || !after?.replicas) return false;
+  const selector = before?.selector ?? objectAt(oldObject, ['status'])?.selector ?? '';
+  return JSON.stringify(selector).includes('pod-template-hash');
+}
+
+export function objectAt(value: unknown, path: readonly string[]): JsonObject | undefined {
+  for (const key of path) value = isObject(value) ? getOwn(value, key) : undefined;
+  return isObject(value) ? value : undefined;
+}
+
+/** A copy with `value` at `path`, sharing all the rest. */
+export function withAt<T extends JsonObject>(
+  object: T,
+  [key = '', ...rest]: readonly string[],
+  value: unknown,
+): T {
+  return { ...object, [key]: rest.length > 0 ? withAt(objectAt(object, [key]) ?? {}, rest, value) : value };
+}
+
+/** On the host's network every port is a host port, which the API server writes into a Pod but not a template. */
+function withHostPorts(spec: V1PodSpec): V1PodSpec {
+  const bound = (container: V1Container): V1Container =>
+    Array.isArray(container?.ports)
+      ? {
+          ...container,
+          ports: container.ports.map((it) => ({ ...it, hostPort: it?.hostPort || it?.containerPort })),
+        }
+      : container;
+  const { containers, initContainers } = spec;
+  return {
+    ...spec,
+    containers: containers.map(bound),
+    ...(Array.isArray(initContainers) && { initContainers: initContainers.map(bound) }),
+  };
+}
+
+/**
+ * The Pod that a workload's template would make, before any admission. Its `spec`, labels, annotations and
+ * finalizers are the template's own, but for the ports under `hostNetwork`. The rest stands in for what only the Pod can tell.
+ */
+export function podOf(workload: Workload, object: Partial<KubeObject>): KubeObject | undefined {
+  const template = objectAt(object, workload.template);
+  const spec = objectAt(template, ['spec']);
+  if (!spec || !Array.isArray(spec.containers)) return undefined;
+  const { labels, annotations, finalizers } = (objectAt(template, ['metadata']) ??
+    {}) as KubeObject['metadata'];
+  const { generateName = '', name = generateName, namespace, uid = '' } = object.metadata ?? {};
+  const { apiVersion, kind } = workload;
+  const metadata = {
+    name,
+    generateName: `${name}-`,
+    ...(namespace && { namespace }),
+    ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+    ...(labels && { labels }),
+    ...(annotations && { annotations }),
+    ...(finalizers && { finalizers }),
+  };
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata,
+    spec: spec.hostNetwork ? withHostPorts(spec as unknown as V1PodSpec) : spec,
+  };
+}

@@ -1,0 +1,82 @@
+import type { Program, Read } from '../../cel/index.js';
+import type { Resource } from '../../kube/resources.js';
+import { compileMatch } from '../match.js';
+import { requestFor, type AdmissionRequest, type Operation } from '../request.js';
+import { covers, type ResourceRule } from '../resources.js';
+import type { Rule, Step } from '../rule.js';
+import { PODS, REPLICA_SETS, REVISIONS, WORKLOADS } from './kinds.js';
+
+/** The fields of a Pod's request, and of its metadata, that are the same for every Pod of one template. */
+const KNOWN_OF_REQUEST = /^(?:namespace|operation|(?:request)?(?:kind|resource|subResource))$/i;
+const KNOWN_OF_METADATA = /^(?:namespace|labels|annotations|finalizers)$/;
+
+/** The name of a read's nth step. Undefined where it takes any key, or stops short. */
+export function fieldOf({ steps }: Read, position: number): string | undefined {
+  const step = steps[position];
+  return step?.kind === 'field' ? step.name : undefined;
+}
+
+function isKnown(read: Read): boolean {
+  const [first = '', second = ''] = [fieldOf(read, 0), fieldOf(read, 1)];
+  if (read.input === 'request') return KNOWN_OF_REQUEST.test(first);
+  if (read.input !== 'object') return read.input === 'params' || read.input === 'namespaceObject';
+  if (read.use === 'presence' && read.steps.length <= (first === 'metadata' ? 1 : 0)) return true;
+  return first === 'metadata' ? KNOWN_OF_METADATA.test(second) : /^(?:apiVersion|kind|spec)$/.test(first);
+}
+
+const templateTells = ({ paths }: Program): boolean => [...paths.values()].flat().every(isKnown);
+
+const judgesTemplate = ({ kind, program }: Step): boolean =>
+  kind === 'validation' && (!program || templateTells(program));
+
+const probe = (resource: Resource, operation: Operation): AdmissionRequest => ({
+  ...requestFor(resource, { object: { metadata: { namespace: 'any' } } }, {}),
+  operation,
+});
+
+/** Whether the rule and its binding take in such a request, whatever the object is called. */
+function reaches({ match }: Rule, request: AdmissionRequest): boolean {
+  const forAnyName = (entry: ResourceRule): boolean => !entry.resourceNames?.length && covers(entry, request);
+  return match.constraints.every(
+    ({ resourceRules, excludeResourceRules }) =>
+      (resourceRules.length === 0 || resourceRules.some(forAnyName)) &&
+      !excludeResourceRules.some((entry) => covers(entry, request)),
+  );
+}
+
+function entryFor(resource: Resource, operations: Operation[], subresource = ''): ResourceRule {
+  const { group, version } = probe(resource, 'CREATE').resource;
+  return {
+    apiGroups: [group],
+    apiVersions: [version],
+    operations,
+    resources: [resource.plural + subresource],
+  };
+}
+
+/**
+ * The rule that judges workloads for a rule on Pods, on the kinds and operations that this does not name itself.
+ * Undefined if a template can tell nothing that the rule asks. A licence is only ever checked for the Pod.
+ */
+export function templateRule(rule: Rule, tolerate: boolean, readsNamespace: boolean): Rule | undefined {
+  if (rule.kind === 'LicenseRule' || !reaches(rule, probe(PODS, 'CREATE'))) return undefined;
+  const steps = rule.steps.filter(judgesTemplate);
+  if (steps.length === 0 || !rule.conditions.every(({ program }) => templateTells(program))) return undefined;
+
+  const resourceRules = [...WORKLOADS, ...(tolerate ? [REVISIONS] : [])].flatMap((workload) => {
+    const operations = (['CREATE', 'UPDATE'] as const).filter((it) => !reaches(rule, probe(workload, it)));
+    return operations.length > 0 ? [entryFor(workload, operations)] : [];
+  });
+  // A Deployment's retired ReplicaSet still holds the template from before it was mended.
+  if (tolerate) resourceRules.push(entryFor(REPLICA_SETS, ['UPDATE'], '/scale'));
+  if (resourceRules.length === 0) return undefined;
+  return {
+    ...rule,
+    match: compileMatch({ resourceRules, excludeResourceRules: [], matchPolicy: 'Equivalent' }),
+    readsNamespace: rule.readsNamespace || readsNamespace,
+    steps,
+    onPods: rule,
+  };
+}
+
+export const POD_CREATION = probe(PODS, 'CREATE');
