@@ -178,7 +178,10 @@ items:
 
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
-    metadata: { name: pod-security-apparmor }
+    metadata:
+      name: pod-security-apparmor
+      # Older clusters do not have this field.
+      annotations: { scopegate.dev/ignore-fields: appArmorProfile }
     spec:
       matchConstraints: *pods
       matchConditions: *new-code

@@ -45,7 +45,10 @@ items:
   # hostPath is left to pod-security-host-path. A volume with nothing but a name is an emptyDir.
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
-    metadata: { name: pod-security-volume-types }
+    metadata:
+      name: pod-security-volume-types
+      # Older clusters do not have this field.
+      annotations: { scopegate.dev/ignore-fields: image }
     spec:
       matchConstraints: *pods
       matchConditions: *new-code

@@ -3,7 +3,13 @@ import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
 import { configFrom, loadConfig } from './config/load.js';
 import type { ConfigInput } from './config/schema.js';
-import { buildGate, loadInstallation, type Extensions, type Installation } from './installation.js';
+import {
+  buildGate,
+  loadInstallation,
+  schemasFor,
+  type Extensions,
+  type Installation,
+} from './installation.js';
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
 import { loadCredentials } from './kube/credentials.js';
@@ -18,6 +24,7 @@ import { replicaName, untilReady, type Replica } from './ops/replica.js';
 import { opsServer } from './ops/server.js';
 import { readCas } from './registration/certificates.js';
 import { buildRegistration } from './registration/registration.js';
+import { watchSpelling } from './rules/spelling/watch.js';
 import { InputError } from './runtime/errors.js';
 import { Health } from './runtime/health.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
@@ -105,6 +112,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   );
   leader?.start(replica);
   register();
+  watchSpelling({ snapshots, schemas: schemasFor(installation, cluster), health, clock, log }, signal);
   if (api) startChecks(replica, { api, snapshots, log }, signal);
 
   let closing: Promise<void> | undefined;

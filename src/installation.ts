@@ -18,6 +18,8 @@ import { readPresets } from './rules/kinds/presets.js';
 import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
+import { definedSchemas, definitionsIn } from './schema/offline.js';
+import { Schemas } from './schema/schema.js';
 import { scopedReader } from './scope/reader.js';
 import { Scope } from './scope/scope.js';
 import type { Controller, Subscriber } from './tenants/api.js';
@@ -138,6 +140,12 @@ async function loadModule(file: string): Promise<Extensions> {
   return found;
 }
 
+/** The cluster's schemas, and then those of the CRDs in the policy files. */
+export function schemasFor({ sources }: Installation, cluster: Cluster): Schemas {
+  const others = sources.flatMap((source) => source.others).map(({ object }) => object);
+  return new Schemas(cluster.schemas, definedSchemas(definitionsIn(others)));
+}
+
 /** The parts that judge requests against `cluster`. Nothing is read until `start`. */
 export function buildGate(
   { config, snapshot, keys }: Installation,
@@ -147,7 +155,7 @@ export function buildGate(
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
-  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
+  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log, () => clock.now());
   const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
   return {
     gate: {

@@ -1,14 +1,17 @@
+import { basename, dirname } from 'node:path';
 import type { Command } from 'commander';
 import { keyOf } from '../kube/resources.js';
-import { parseManifests, readManifests, type Manifest } from '../manifests/files.js';
-import { InputError } from '../runtime/errors.js';
+import { manifestFiles, parseManifests, readManifests, type Manifest } from '../manifests/files.js';
+import { InputError, messageOf } from '../runtime/errors.js';
 import { readStdin } from '../runtime/text.js';
 import { impersonate, placeIn, setUpOffline } from './check/offline.js';
 import { describe, summary } from './check/report.js';
+import { spellingOf } from './check/spelling.js';
 import { judge, type Verdict } from './check/verdict.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
-import { examples, namespaceName } from './options.js';
-import { note, outputOption, print, type OutputOptions } from './output.js';
+import { withValues } from './configuration/local.js';
+import { append, examples, namespaceName } from './options.js';
+import { note, outputOption, print, warn, type OutputOptions } from './output.js';
 
 interface Options extends ConfigurationOptions, OutputOptions {
   namespace: string;
@@ -19,7 +22,7 @@ interface Options extends ConfigurationOptions, OutputOptions {
 }
 
 export function addCheck(program: Command): void {
-  withConfiguration(program.command('check'))
+  withValues(withConfiguration(program.command('check')))
     .description('judge manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
     .argument('<file...>', 'files or folders, or - for standard input')
     .option('-n, --namespace <name>', 'for objects that name none', namespaceName, 'default')
@@ -39,12 +42,11 @@ export function addCheck(program: Command): void {
     .action(run);
 }
 
-const append = (item: string, list: string[] = []): string[] => [...list, item];
-
 async function run(files: string[], options: Options): Promise<void> {
   if (options.old === '-' && files.includes('-'))
     throw new InputError('standard input cannot hold both the objects and --old');
-  const { installation, cluster, warnings } = await loadConfiguration(options, { preferOffline: true });
+  const configuration = await loadConfiguration(options, { preferOffline: true });
+  const { installation, cluster } = configuration;
   const manifests = await read(files);
   if (manifests.length === 0) throw new InputError(`found no objects to check in ${files.join(', ')}`);
   const offline = await setUpOffline(installation, cluster, manifests, options.namespace);
@@ -68,6 +70,13 @@ async function run(files: string[], options: Options): Promise<void> {
     "the API server's defaults are not applied, so a rule that relies on one may answer otherwise there",
   );
 
+  const spelling = await spellingOf(configuration, offline.cluster).catch((error: unknown) => {
+    notes.add(`could not check the spelling of the rules: ${messageOf(error)}`);
+    return [];
+  });
+  spelling.forEach(warn);
+  const warnings = [...configuration.warnings, ...spelling];
+
   const answers = results.map((result) => result.allowed);
   const allowed = answers.includes(false) ? false : answers.includes(null) ? null : true;
   print(options, { allowed, results, notes: [...notes], warnings }, () =>
@@ -78,9 +87,20 @@ async function run(files: string[], options: Options): Promise<void> {
 }
 
 async function read(files: string[]): Promise<Manifest[]> {
-  const manifests = readManifests(files.filter((file) => file !== '-'));
-  return files.includes('-') ? [...manifests, ...parseManifests(await readStdin(), '<stdin>')] : manifests;
+  const paths = manifestFiles(files.filter((file) => file !== '-'));
+  const kustomization = paths.find((path) => /^kustomization\.ya?ml$/.test(basename(path)));
+  if (kustomization) throw unrendered(kustomization);
+  const manifests = readManifests(paths);
+  if (files.includes('-')) manifests.push(...parseManifests(await readStdin(), '<stdin>'));
+  const renamed = manifests.find(({ object }) => object.apiVersion.startsWith('kustomize.config.k8s.io/'));
+  if (renamed) throw unrendered(renamed.source.file);
+  return manifests;
 }
+
+const unrendered = (file: string): InputError =>
+  new InputError(
+    `${file}: a kustomization must be rendered first: kubectl kustomize ${dirname(file)} | scopegate check ... -`,
+  );
 
 const nameOf = ({ object: { apiVersion, kind, metadata } }: Manifest): string =>
   `${apiVersion} ${kind} ${keyOf(metadata)}`;

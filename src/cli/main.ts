@@ -11,6 +11,7 @@ import { paint } from './output.js';
 import { addRegistration } from './registration.js';
 import { addServe } from './serve.js';
 import { addStatus } from './status.js';
+import { addTest } from './test.js';
 
 const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
   version: string;
@@ -31,7 +32,7 @@ Examples:
 
 Exit status: 0 all is well, 1 the answer is no, 2 the command could not be carried out.`,
   );
-for (const add of [addServe, addCheck, addExplain, addStatus, addAudit, addRegistration, addLicense])
+for (const add of [addServe, addCheck, addTest, addExplain, addStatus, addAudit, addRegistration, addLicense])
   add(program);
 
 // A reader that stops early, as `head` does, is no error.

@@ -43,6 +43,16 @@ export function namespaceName(text: string): string {
   return text;
 }
 
+export function instanceName(text: string): string {
+  const parts = text.split('/');
+  if (parts.length > 2 || !parts.every(isDnsLabel))
+    throw new InvalidArgumentError('It must look like scopegate or scopegate-system/scopegate.');
+  return text;
+}
+
+/** For an option that may be repeated. */
+export const append = (item: string, list: string[] = []): string[] => [...list, item];
+
 export const folderOrNothing = (folder: string | undefined): Cluster =>
   new StaticCluster(readManifests(folder ? [folder] : []).map(({ object }) => object));
 

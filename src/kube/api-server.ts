@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import { servedSchemas } from '../schema/served.js';
 import { AccessUnknownError, type AccessDecision, type AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
@@ -26,6 +27,7 @@ const ACCESS_REVIEWS: Resource = {
 
 /** The real cluster. Unlike a folder, it can be written to. */
 export class ApiServer implements Cluster {
+  readonly schemas = servedSchemas((path) => this.http.json('GET', path));
   private readonly resolved = new Map<string, Resource>();
 
   constructor(

@@ -3,6 +3,7 @@ import type { Clock } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { SchemaSource } from '../schema/schema.js';
 import type { AccessDecision, AccessReview } from './access.js';
 import type { Cluster, Query, ReadOptions } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
@@ -34,6 +35,11 @@ export class AppliedCluster implements Cluster {
       throw error;
     });
   }
+
+  readonly schemas: SchemaSource = async (group, version) => [
+    ...(await this.input.definedSchemas(group, version)),
+    ...(await this.base.schemas(group, version)),
+  ];
 
   discover(wanted: (group: string) => boolean): ReturnType<Cluster['discover']> {
     return this.base.discover(wanted);

@@ -1,5 +1,6 @@
 import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { SchemaSource } from '../schema/schema.js';
 import type { AccessDecision, AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
@@ -27,6 +28,7 @@ export interface Unread {
 export interface Cluster {
   /** The date as the API server has it, once that has answered a call. */
   readonly clock: Clock;
+  readonly schemas: SchemaSource;
   resolve(kind: Kind): Promise<Resource>;
   /** What can be listed in the wanted API groups, each group's preferred version first. */
   discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }>;

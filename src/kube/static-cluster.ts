@@ -14,13 +14,15 @@ type Objects = Map<string, KubeObject>;
 
 /** Manifests standing in for a cluster. */
 export class StaticCluster implements Cluster {
-  readonly clock = systemClock;
   private byKind = new Map<string, Objects>();
   private definitions: Definition[] = [];
   private defined = definedSchemas([]);
   private readonly watches = new Map<Cache<KubeObject>, () => void>();
 
-  constructor(objects: readonly Manifest['object'][] = []) {
+  constructor(
+    objects: readonly Manifest['object'][] = [],
+    readonly clock = systemClock,
+  ) {
     this.load(objects);
   }
 

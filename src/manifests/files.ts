@@ -31,7 +31,7 @@ export function parseManifests(text: string, file: string): Manifest[] {
   return parseDocuments(text, file).flatMap((source) => toManifests(source));
 }
 
-function toManifests(source: Source, inherited?: { apiVersion: unknown; kind: string }): Manifest[] {
+export function toManifests(source: Source, inherited?: { apiVersion: unknown; kind: string }): Manifest[] {
   const { value } = source;
   if (!isObject(value)) throw source.error([], 'expected a Kubernetes object, with apiVersion and kind');
   if (typeof value.kind === 'string' && value.kind.endsWith('List') && 'items' in value) {

@@ -2,6 +2,7 @@ import type { Program, Read } from '../cel/index.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Context } from './context.js';
 import type { CodeRule } from './kinds/code-rule.js';
+import type { Policy } from './kinds/policy.js';
 import type { Match } from './match.js';
 import type { AdmissionRequest } from './request.js';
 import type { Resolver } from './resolve.js';
@@ -23,6 +24,8 @@ export interface Rule {
   readonly kind: RuleKind;
   /** What the user's program gave, for a rule in code. */
   readonly code?: CodeRule | undefined;
+  /** The document, for every other rule. */
+  readonly policy?: Policy | undefined;
   readonly phase: Phase;
   /** Of everything that it was made from. */
   readonly digest: string;

@@ -18,9 +18,11 @@ export function describe(verdict: Verdict): string[] {
     }),
     ...findings.map(({ rule, action, message }) => say(VERBS[action], ` [${rule}] ${message}`)),
     ...unknown.map(({ rule, message }) => say(['yellow', 'unknown'], ` [${rule}] ${message}`)),
-    ...(trace?.length ? [say(['grey', 'trace'], ':'), table(trace.map(rowOf), 2)] : []),
+    ...(trace?.length ? [say(['grey', 'trace'], ':'), traceTable(trace)] : []),
   ];
 }
+
+export const traceTable = (trace: readonly TraceEntry[]): string => table(trace.map(rowOf), 2);
 
 function rowOf({ outcome, rule, binding, param, step, reason }: TraceEntry): string[] {
   const where = [binding && `binding ${binding}`, param && `param ${param}`, step].filter(Boolean).join(', ');

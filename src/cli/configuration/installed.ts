@@ -1,7 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { basename, dirname, join, sep } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { dirname, join, sep } from 'node:path';
 import { configFrom } from '../../config/load.js';
 import type { Config, ConfigInput } from '../../config/schema.js';
 import type { Cluster } from '../../kube/cluster.js';
@@ -10,10 +7,10 @@ import { guessResource } from '../../kube/resources.js';
 import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import type { Instance } from './instances.js';
+import { withMounted } from './mounted.js';
 
 const CONFIG_MAPS = guessResource({ apiVersion: 'v1', kind: 'ConfigMap' });
 const CONFIG_KEY = 'scopegate.yaml';
-const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
 
 /** The chart's ConfigMap, laid out as the kubelet mounts it. */
 export interface Installed {
@@ -33,35 +30,26 @@ export async function withInstalled<T>(
 ): Promise<T> {
   const { data, binaryData } = await readConfigMap(cluster, instance);
   const origin = `ConfigMap ${instance.namespace}/${instance.name}`;
-  const root = mkdtempSync(join(tmpdir(), 'scopegate-installed-'));
-  const folder = join(root, 'files');
-  const relabel = (text: string): string => text.replaceAll(folder + sep, `${origin}: `);
-  try {
-    mkdirSync(folder);
-    for (const [key, text] of Object.entries(data)) writeFileSync(join(folder, basename(key)), text);
-    for (const [key, text] of Object.entries(binaryData))
-      writeFileSync(join(folder, basename(key)), text, 'base64');
-    // As in the image, a module may import "scopegate".
-    mkdirSync(join(root, 'node_modules'));
-    symlinkSync(PACKAGE, join(root, 'node_modules', 'scopegate'), 'junction');
-
-    const config = parseConfig(data[CONFIG_KEY] ?? '', folder, instance, origin);
-    // The cluster's text must not choose which of this machine's files are read, or run.
-    const stored = (path: string): boolean => dirname(path) === folder;
-    const files = [...config.policies, ...config.tenants.templates, ...(config.license?.publicKeys ?? [])];
-    const outside = files.find((path) => !stored(path));
-    if (outside) throw new InputError(`${origin} names ${outside}, which it does not hold`);
-    const imageModules = config.modules.filter((path) => !stored(path));
-    return await use({
-      config: { ...config, modules: config.modules.filter(stored) },
-      imageModules,
-      relabel,
-    });
-  } catch (error) {
-    throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
-  } finally {
-    rmSync(root, { recursive: true, force: true });
-  }
+  const binary = Object.entries(binaryData).map(([key, text]) => [key, Buffer.from(text, 'base64')] as const);
+  return withMounted([...Object.entries(data), ...binary], async (folder) => {
+    const relabel = (text: string): string => text.replaceAll(folder + sep, `${origin}: `);
+    try {
+      const config = parseConfig(data[CONFIG_KEY] ?? '', folder, instance, origin);
+      // The cluster's text must not choose which of this machine's files are read, or run.
+      const stored = (path: string): boolean => dirname(path) === folder;
+      const files = [...config.policies, ...config.tenants.templates, ...(config.license?.publicKeys ?? [])];
+      const outside = files.find((path) => !stored(path));
+      if (outside) throw new InputError(`${origin} names ${outside}, which it does not hold`);
+      const imageModules = config.modules.filter((path) => !stored(path));
+      return await use({
+        config: { ...config, modules: config.modules.filter(stored) },
+        imageModules,
+        relabel,
+      });
+    } catch (error) {
+      throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
+    }
+  });
 }
 
 type Files = Record<string, string>;

@@ -1,16 +1,15 @@
 import { basename } from 'node:path';
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { loadConfig } from '../../config/load.js';
+import { Option, type Command } from 'commander';
 import type { Config } from '../../config/schema.js';
-import { loadInstallation, type Installation } from '../../installation.js';
+import { loadInstallation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
-import { isDnsLabel } from '../../kube/names.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import {
   clusterDirOption,
   configOption,
   connect,
   folderOrNothing,
+  instanceName,
   withKubeconfig,
   type ClusterOptions,
 } from '../options.js';
@@ -18,19 +17,16 @@ import { note, warn } from '../output.js';
 import { differingKeys, registersAnotherScope } from './differences.js';
 import { withInstalled, type Installed } from './installed.js';
 import { findInstance, type Instance } from './instances.js';
+import { isLocal, withLocal, type Loaded, type LocalOptions } from './local.js';
 
-export interface ConfigurationOptions extends ClusterOptions {
-  config?: string | undefined;
+export interface ConfigurationOptions extends ClusterOptions, LocalOptions {
   instance?: string | undefined;
   runModules?: boolean | undefined;
 }
 
-export interface Configuration {
-  installation: Installation;
+export interface Configuration extends Loaded {
   /** The real cluster, or the folder that stands in for it. Offline and with no folder, it is empty. */
   cluster: Cluster;
-  /** Why the answer may not be the running installation's. They have been printed. */
-  warnings: string[];
 }
 
 export const withConfiguration = (command: Command): Command =>
@@ -43,13 +39,6 @@ export const withConfiguration = (command: Command): Command =>
     )
     .option('--run-modules', "without --config, run the installation's JavaScript modules on this machine");
 
-function instanceName(text: string): string {
-  const parts = text.split('/');
-  if (parts.length > 2 || !parts.every(isDnsLabel))
-    throw new InvalidArgumentError('It must look like scopegate or scopegate-system/scopegate.');
-  return text;
-}
-
 /**
  * Where every command but `serve` gets its configuration: from `--config`, or else from the cluster.
  * With `preferOffline`, a command that has `--config` reaches a cluster only if a flag names one.
@@ -58,15 +47,16 @@ export async function loadConfiguration(
   options: ConfigurationOptions,
   { preferOffline = false } = {},
 ): Promise<Configuration> {
-  const { config: file, clusterDir, kubeconfig, context, instance } = options;
-  if (file === undefined) return fromCluster(options).catch(suggestConfig);
-  const installation = await loadInstallation(loadConfig(file));
-  if (clusterDir || (preferOffline && !kubeconfig && !context && !instance))
-    return { installation, cluster: folderOrNothing(clusterDir), warnings: [] };
-  const cluster = await connect(options);
-  const warnings = await compare(file, installation.config, cluster, instance);
-  warnings.forEach(warn);
-  return { installation, cluster, warnings };
+  const { clusterDir, kubeconfig, context, instance } = options;
+  if (!isLocal(options)) return fromCluster(options).catch(suggestConfig);
+  return withLocal(options, async (local) => {
+    if (clusterDir || (preferOffline && !kubeconfig && !context && !instance))
+      return { ...local, cluster: folderOrNothing(clusterDir) };
+    const cluster = await connect(options);
+    const differences = await compare(local.origin, local.installation.config, cluster, instance);
+    differences.forEach(warn);
+    return { ...local, cluster, warnings: [...local.warnings, ...differences] };
+  });
 }
 
 async function fromCluster(options: ConfigurationOptions): Promise<Configuration> {
@@ -79,6 +69,7 @@ async function fromCluster(options: ConfigurationOptions): Promise<Configuration
     warnings.forEach(warn);
     return {
       installation: { ...installation, notices: installation.notices.map(relabel) },
+      relabel,
       cluster,
       warnings,
     };

@@ -45,6 +45,8 @@ export class Expressions {
   readsNamespace = false;
   readonly namespaceReads: Read[] = [];
   readonly conditions: Condition[];
+  /** Where each expression stands in the document. */
+  readonly places = new Map<Program, Path>();
   private readonly names = ['object', 'oldObject', 'request', 'namespaceObject', 'authorizer'];
   private readonly variables = new Map<string, Program>();
   /** The API server wants a condition to be a bool by its type. Our own kinds check the value instead. */
@@ -88,7 +90,9 @@ export class Expressions {
     const text = String(this.source.child(at).value);
     const names = this.names.filter((name) => name !== 'authorizer' || path.at(-1) !== 'messageExpression');
     try {
-      return compile(text, { names, variables }, result);
+      const program = compile(text, { names, variables }, result);
+      this.places.set(program, at);
+      return program;
     } catch (error) {
       if (!(error instanceof CelCompileError)) throw error;
       const hint = result === 'any' && /^\w+$/.test(text) ? `; for text, write "'${text}'"` : '';

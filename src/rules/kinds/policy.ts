@@ -58,6 +58,7 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
     name,
     binding: binding?.metadata.name,
     kind,
+    policy,
     phase: steps[0]?.kind === 'mutation' ? 'mutate' : 'validate',
     digest: digestOf([
       kind,

@@ -1,0 +1,138 @@
+import { sep } from 'node:path';
+import { InvalidArgumentError, type Command } from 'commander';
+import { configFrom, loadConfig } from '../../config/load.js';
+import { loadInstallation, type Installation } from '../../installation.js';
+import type { Source } from '../../manifests/source.js';
+import { parseDocuments } from '../../manifests/yaml.js';
+import { InputError } from '../../runtime/errors.js';
+import { readText } from '../../runtime/text.js';
+import { append, instanceName } from '../options.js';
+import { warn } from '../output.js';
+import { withMounted } from './mounted.js';
+import {
+  FILE_NAME,
+  FILE_SECTIONS,
+  fromValues,
+  looksLikeValues,
+  mountedName,
+  type ValueFile,
+} from './values.js';
+
+type SetFile = Omit<ValueFile, 'text'> & { path: string };
+
+export interface LocalOptions {
+  config?: string | undefined;
+  values?: string[] | undefined;
+  setFile?: SetFile[] | undefined;
+  release?: string | undefined;
+}
+
+/** An installation, read from this machine's files or from the cluster. */
+export interface Loaded {
+  installation: Installation;
+  /** Rewrites the places in a message about a rule to say where its file came from. */
+  relabel(text: string): string;
+  /** Why the answer may not be the running installation's. They have been printed. */
+  warnings: string[];
+}
+
+export interface Local extends Loaded {
+  /** The files that it was read from, for messages. */
+  origin: string;
+  /** The policy files and folders that the user keeps. */
+  policyPaths: string[];
+}
+
+export const withValues = (command: Command): Command =>
+  command
+    .option('-f, --values <file>', "the chart's values, in place of --config; may be repeated", append)
+    .option('--set-file <key=file>', 'a file for those values, as for helm; may be repeated', setFile)
+    .option(
+      '--release <[namespace/]name>',
+      'their Helm release; default: scopegate-system/scopegate',
+      instanceName,
+    );
+
+function setFile(text: string, before: SetFile[] = []): SetFile[] {
+  const parsed = text.split(',').map((pair) => {
+    const [, key = '', path = ''] = /^([^=]*)=(.*)$/s.exec(pair) ?? [];
+    const section = Object.keys(FILE_SECTIONS).find((it) => key.startsWith(`${it}.`)) as SetFile['section'];
+    const name = key.slice(`${section}.`.length);
+    if (!section || !path || /(?<!\\)\./.test(name) || !FILE_NAME.test(name.replaceAll('\\.', '.'))) {
+      const sections = Object.keys(FILE_SECTIONS).join(', ');
+      throw new InvalidArgumentError(
+        `It must look like policies.pods=pods.yaml: one of ${sections}, and a name with no dot.`,
+      );
+    }
+    return { section, name: name.replaceAll('\\.', '.'), path };
+  });
+  return [...before, ...parsed];
+}
+
+export const isLocal = ({ config, values, setFile: files }: LocalOptions): boolean =>
+  (config ?? values ?? files) !== undefined;
+
+/** The files that the configuration names exist until `use` has finished. */
+export async function withLocal<T>(options: LocalOptions, use: (local: Local) => T | Promise<T>): Promise<T> {
+  const { config: file, values, setFile: files } = options;
+  if (!isLocal(options)) throw new InputError('name the rules with --config or --values');
+  const sources = (values ?? (file === undefined ? [] : [file])).flatMap((it) =>
+    parseDocuments(readText(it), it),
+  );
+  if (file === undefined || values || files || sources.some(({ value }) => looksLikeValues(value)))
+    return withChart(sources, options, use);
+  const config = loadConfig(file);
+  const installation = await loadInstallation(config);
+  return use({
+    installation,
+    relabel: (text) => text,
+    warnings: [],
+    origin: file,
+    policyPaths: config.policies,
+  });
+}
+
+async function withChart<T>(
+  sources: Source[],
+  { setFile: set = [], release = 'scopegate' }: LocalOptions,
+  use: (local: Local) => T | Promise<T>,
+): Promise<T> {
+  const [name = '', namespace = 'scopegate-system'] = release.split('/').reverse();
+  const given = set.map((it) => ({ ...it, text: readText(it.path) }));
+  const { config, files, imageModules } = fromValues(sources, given, { name, namespace });
+  const warnings = imageModules.map(
+    (path) => `the rules of the module "${path}" are left out, since only the replicas have it`,
+  );
+  warnings.forEach(warn);
+
+  const placeOf = (file: ValueFile, line: number, column: number): string => {
+    const path = set.findLast((it) => it.section === file.section && it.name === file.name)?.path;
+    if (path !== undefined) return line ? `${path}:${line}:${column}` : path;
+    const at = [...file.section.split('.'), file.name];
+    const before = file.text.split('\n').slice(0, Math.max(line - 1, 0));
+    const index = before.reduce((sum, it) => sum + it.length + 1, column - 1);
+    return sources.findLast((it) => it.child(at).value !== undefined)?.placeInText(at, index) ?? file.name;
+  };
+  return withMounted(
+    files.map((it) => [mountedName(it), it.text] as const),
+    async (folder) => {
+      const relabel = (text: string): string =>
+        text
+          .replaceAll(folder + sep, '\0')
+          .replace(/\0([-.\w]+)(?::(\d+):(\d+))?/g, (all, mounted, line = 0, column = 1) => {
+            const file = files.find((it) => mountedName(it) === mounted);
+            return file ? placeOf(file, Number(line), Number(column)) : all.slice(1);
+          });
+      const installation = await loadInstallation(configFrom(config, folder)).catch((error: unknown) => {
+        throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
+      });
+      return use({
+        installation: { ...installation, notices: installation.notices.map(relabel) },
+        relabel,
+        warnings,
+        origin: [...new Set(sources.map(({ file }) => file))].join(', ') || '--set-file',
+        policyPaths: set.filter(({ section }) => section === 'policies').map(({ path }) => path),
+      });
+    },
+  );
+}

@@ -1,0 +1,89 @@
+import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Command } from 'commander';
+import { StaticCluster } from '../kube/static-cluster.js';
+import { manifestFiles, readManifests } from '../manifests/files.js';
+import { isTestFile } from '../rules/kinds/library-files.js';
+import { fileError, InputError } from '../runtime/errors.js';
+import { spellingOf } from './check/spelling.js';
+import { withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';
+import { clusterDirOption, configOption, examples } from './options.js';
+import { note, outputOption, print, type OutputOptions } from './output.js';
+import { readCases } from './test/cases.js';
+import { describe, junit, type Report } from './test/report.js';
+import { runCase, type Outcome } from './test/run.js';
+
+interface Options extends LocalOptions, OutputOptions {
+  clusterDir?: string;
+  junit?: string;
+}
+
+export function addTest(program: Command): void {
+  withValues(program.command('test').addOption(configOption()))
+    .description('run files of cases against the rules; exit 0 passed, 1 failed, 2 could not test')
+    .argument(
+      '[file...]',
+      'files of cases, or folders to search for *.test.yaml; default: those of the policies, and tests/',
+    )
+    .addOption(clusterDirOption())
+    .option('--junit <file>', 'also write a JUnit report')
+    .addOption(outputOption())
+    .addHelpText(
+      'after',
+      examples(
+        'scopegate test --config scopegate.yaml',
+        'scopegate test --values values.yaml --junit report.xml ./tests',
+      ),
+    )
+    .action((given: string[], options: Options) => withLocal(options, (local) => run(given, options, local)));
+}
+
+async function run(given: string[], options: Options, local: Local): Promise<void> {
+  const { installation } = local;
+  const paths = given.length > 0 ? given : usualPaths(local, options);
+  const tests = readCases(manifestFiles(paths).filter((file) => given.includes(file) || isTestFile(file)));
+  if (tests.length === 0) {
+    const where =
+      given.length > 0
+        ? `in ${given.join(', ')}`
+        : 'beside the policies, or in a tests folder beside the configuration';
+    throw new InputError(`found no cases ${where}; name a file of cases, or a folder that holds *.test.yaml`);
+  }
+
+  const shared = readManifests(options.clusterDir ? [options.clusterDir] : []);
+  const cases: Outcome[] = [];
+  for (const test of tests) cases.push(await runCase(installation, shared, test));
+  const known = [...shared, ...new Set(tests.flatMap(({ cluster }) => cluster))].map(({ object }) => object);
+  const spelling = await spellingOf(local, new StaticCluster(known));
+  const fired = new Set(cases.flatMap((it) => it.fired));
+  const report: Report = {
+    passed: spelling.length === 0 && cases.every(({ failures }) => failures.length === 0),
+    cases,
+    spelling,
+    untested: [...new Set(installation.snapshot.rules.map(({ name }) => name))].filter(
+      (name) => !fired.has(name),
+    ),
+  };
+
+  print(options, report, () => describe(report));
+  installation.notices.forEach((text) => note(text));
+  if (options.junit !== undefined) save(options.junit, junit(report));
+  process.exitCode = report.passed ? 0 : 1;
+}
+
+/** A folder of policies may hold their tests, and those of pods.yaml may be in pods.test.yaml. */
+function usualPaths({ policyPaths }: Local, { config, values }: Options): string[] {
+  const beside = policyPaths.map((path) =>
+    statSync(path).isDirectory() ? path : path.replace(/(\.\w+)?$/, '.test$1'),
+  );
+  return [...beside, join(dirname(values?.[0] ?? config ?? '.'), 'tests')].filter(existsSync);
+}
+
+function save(file: string, text: string): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+  } catch (error) {
+    throw fileError(file, error);
+  }
+}

@@ -1,0 +1,81 @@
+import type { Program, Read } from '../../cel/index.js';
+import type { Path } from '../../runtime/field-errors.js';
+import type { Schemas } from '../../schema/schema.js';
+import type { Policy } from '../kinds/policy.js';
+import type { Rule } from '../rule.js';
+import {
+  describeMiss,
+  follow,
+  missesInPatches,
+  missesInReads,
+  missesInValue,
+  type Miss,
+  type Shapes,
+} from './fields.js';
+import { Subjects } from './subjects.js';
+import { bypassesOf } from './subresources.js';
+
+/** On a policy, the names of fields to keep quiet about, such as those of a newer Kubernetes. */
+const IGNORE = 'scopegate.dev/ignore-fields';
+
+/**
+ * Fields that rules name and their kinds do not have, and fields that a subresource writes behind a rule's back.
+ * Each warning starts with its file and line. Rejects if the schemas cannot be read.
+ */
+export async function spellingWarnings(rules: readonly Rule[], schemas: Schemas): Promise<string[]> {
+  const subjects = new Subjects(schemas);
+  const warnings: string[] = [];
+  for (const rule of rules)
+    if (rule.policy) warnings.push(...(await warningsFor(rule, rule.policy, subjects)));
+  return [...new Set(warnings)];
+}
+
+async function warningsFor(rule: Rule, policy: Policy, subjects: Subjects): Promise<string[]> {
+  const { source, spec, expressions } = policy;
+  const programs = [...expressions.places];
+  const object = [
+    ...(await Promise.all(rule.match.resources.map((entry) => subjects.matchedBy(entry)))).flat(),
+    ...(await subjects.mentionedIn(programs.map(([{ syntax }]) => syntax))),
+  ];
+  const inputs = new Map<string, Shapes>([
+    ['object', object],
+    ['oldObject', object],
+  ]);
+  if (spec.paramKind) inputs.set('params', [await subjects.ofKind(spec.paramKind)]);
+
+  const ignored = String(source.child(['metadata', 'annotations', IGNORE]).value ?? '').split(/[\s,]+/);
+  const warnings: string[] = [];
+  const warn = (place: string, name: string, message: string): void => {
+    if (!ignored.includes(name)) warnings.push(`${place}: [${rule.name}] ${message}`);
+  };
+  const placeOf = (program: Program, offset: number): string =>
+    source.placeInText(expressions.places.get(program) ?? [], offset);
+  const misspelt = (program: Program, miss: Miss & { offset: number }): void =>
+    warn(placeOf(program, miss.offset), miss.name, describeMiss(miss));
+
+  for (const [program, path] of programs) {
+    // A MutationRule's value is stored at the path that stands beside it.
+    const at: Path = [...path.slice(0, -1), 'path'];
+    const pointer = source.child(at).value;
+    const { shapes, miss } = typeof pointer === 'string' ? follow(pointer, object) : { shapes: [] };
+    if (miss)
+      warn(source.placeInText(at, String(pointer).lastIndexOf(miss.name)), miss.name, describeMiss(miss));
+    const stored = path.includes('applyConfiguration') ? object : shapes;
+    for (const it of [...missesInValue(program.syntax, stored), ...missesInPatches(program.syntax, object)])
+      misspelt(program, it);
+  }
+  for (const miss of missesInReads(
+    programs.flatMap(([program]) => readsOf(program)),
+    inputs,
+  ))
+    misspelt(miss.program, miss);
+
+  const deciding = rule.steps.flatMap(({ kind, program }) =>
+    kind === 'validation' && program ? readsOf(program) : [],
+  );
+  for (const { step, message } of await bypassesOf(rule, deciding, subjects))
+    warn(placeOf(step.program, step.offset), step.name, message);
+  return warnings;
+}
+
+const readsOf = (program: Program): Read[] => [...program.paths.values()].flat();

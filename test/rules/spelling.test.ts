@@ -1,0 +1,134 @@
+import { expect, test } from 'vitest';
+import { compilePolicies } from '../../src/rules/kinds/policy-files.js';
+import { readPresets } from '../../src/rules/kinds/presets.js';
+import { spellingWarnings } from '../../src/rules/spelling/check.js';
+import { builtInSchemas, definedSchemas, definitionsIn } from '../../src/schema/offline.js';
+import { Schemas } from '../../src/schema/schema.js';
+import { binding, crd, load, loadText, on, own, policy } from './documents.js';
+
+const size = {
+  type: 'object',
+  properties: { size: { type: 'integer' }, free: { 'x-kubernetes-preserve-unknown-fields': true } },
+};
+const schemas = new Schemas(
+  builtInSchemas,
+  definedSchemas(definitionsIn([crd('Widget', 'Namespaced', ['v1'], { spec: size })])),
+);
+const PODS = [on('v1', 'pods')];
+const BOTH = [...PODS, on('apps/v1', 'deployments')];
+
+async function warnings(...documents) {
+  const found = await spellingWarnings(load(...documents).rules, schemas);
+  return found.map((line) => line.replace(/^policy.yaml:\d+:\d+: \[p\] /, ''));
+}
+const validating = (resourceRules, expression, more = {}) =>
+  policy('p', { matchConstraints: { resourceRules }, validations: [{ expression }], ...more });
+const check = (...args) => warnings(validating(...args), binding('p'));
+
+test('a warning has the file, line and column of the field, even inside a variable, and is given once', async () => {
+  const { rules } = loadText(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: p }
+spec:
+  matchConstraints: { resourceRules: ${JSON.stringify(PODS)} }
+  variables:
+    - name: bad
+      expression: >-
+        (object.spec.containers + object.spec.?initContainers.orValue([]))
+        .filter(c, c.?securityContext.?priviledged.orValue(false))
+  validations: [{ expression: size(variables.bad) == 0 }, { expression: 'variables.bad == []' }]
+---
+${JSON.stringify(binding('p'))}
+---
+${JSON.stringify(binding('p', {}, 'again'))}`);
+  expect(await spellingWarnings(rules, schemas)).toEqual([
+    'policy.yaml:10:40: [p] unknown field "priviledged"; did you mean "privileged"?',
+  ]);
+});
+
+test.each([
+  [PODS, '!has(object.spec.hostnetwork)', 'hostNetwork'],
+  [PODS, "oldObject.spec['hostPid'] == true", 'hostPID'],
+  [PODS, "!('hostPid' in object.spec)", 'hostPID'],
+  [PODS, "object.spec.containers[0].imag == ''", 'image'],
+  [PODS, "object.spec.containers.all(i, c, c.imag == '')", 'image'],
+  [BOTH, "(object.kind == 'Pod' ? object.spec : object.spec.template.spec).hostPid == true", 'hostPID'],
+  [[on('lab.test/v1', 'widgets')], 'object.spec.sise == 1', 'size'],
+  [[on('other.test/v1', 'things')], 'has(object.metadata.lables)', 'labels'],
+  [[on('*/*', '*')], 'has(object.metadata.lables)', 'labels'],
+  [[on('*/*', 'pods')], 'has(object.spec.hostPid)', 'hostPID'],
+  [[on('apps/v1', 'deployments/scale', 'UPDATE')], 'object.spec.replica == 1', 'replicas'],
+])('%#: a slip is found', async (rules, expression, meant) => {
+  expect(await check(rules, expression)).toEqual([expect.stringContaining(`did you mean "${meant}"?`)]);
+});
+
+test('so is a field at the wrong depth, of a list, or of the params', async () => {
+  expect(await check([on('apps/v1', 'deployments')], 'has(object.spec.containers)')).toEqual([
+    expect.stringMatching(/^unknown field "containers"/),
+  ]);
+  expect(await check(PODS, 'has(object.spec.containers.image)')).toEqual([
+    'unknown field "image"; it is asked of a list',
+  ]);
+  const paramKind = { apiVersion: 'v1', kind: 'ConfigMap' };
+  expect(await check(PODS, 'has(params.date.max)', { paramKind })).toEqual([
+    expect.stringContaining('"data"?'),
+  ]);
+});
+
+test.each([
+  [BOTH, "object.kind == 'Pod' ? has(object.spec.containers) : has(object.spec.template.spec.containers)"],
+  [PODS, "object.kind != 'CronJob' || has(object.spec.jobTemplate.spec)"],
+  [PODS, "object.metadata.labels.team == '' && object.metadata.labels.all(k, k != '')"],
+  [PODS, "'ALL' in object.spec.containers[0].securityContext.capabilities.drop"],
+  [PODS, "object.spec.containers.all(c, c.resources.limits.cpu != '')"],
+  [PODS, 'object.spec.containers[0].?securityContext.orValue(object.spec.securityContext).fsGroup == 1'],
+  [PODS, "object.spec.containers.map(c, {'n': c.name}).all(it, it.n != '')"],
+  [[on('v1', 'pods/exec', 'CONNECT')], 'object.stdin == true'],
+  [[on('v1', 'pods/*', '*')], 'object.stdin == true'],
+  [[on('lab.test/v1', 'widgets')], 'object.spec.free.any.thing == 1'],
+  [[...PODS, on('other.test/v1', 'things')], 'object.spec.anything == 1'],
+])('%#: there is no false alarm', async (rules, expression) => {
+  expect(await check(rules, expression)).toEqual([]);
+});
+
+test('an annotation silences the fields that it names, and no others', async () => {
+  const document = validating(PODS, 'has(object.spec.brandNew) && has(object.spec.hostPid)');
+  document.metadata.annotations = { 'scopegate.dev/ignore-fields': 'other, brandNew' };
+  expect(await warnings(document, binding('p'))).toEqual([expect.stringContaining('"hostPid"')]);
+});
+
+test.each([
+  ['/spec/containers/*/imagePullPolcy', "'Always'", 'imagePullPolicy'],
+  ['/spec/containers/0/resources', "{'limit': {'cpu': '1'}}", 'limits'],
+  ['/spec/containers/*/resources/limits/lab.test~1gpu', "'1'", undefined],
+  ['/metadata/labels/team', 'object.metadata.nam', 'name'],
+])('the path %s of a MutationRule, and its value', async (path, value, meant) => {
+  const found = await warnings(own('MutationRule', 'p', PODS[0], { mutations: [{ path, value }] }));
+  expect(found).toEqual(meant ? [expect.stringContaining(`did you mean "${meant}"?`)] : []);
+});
+
+test.each([
+  ['apps/v1', 'deployments', 'object.spec.replicas < 5', 'deployments/scale'],
+  ['v1', 'pods', 'object.spec.containers.all(c, has(c.resources.limits))', 'pods/resize'],
+  ['v1', 'pods', '!has(object.spec.ephemeralContainers)', 'pods/ephemeralcontainers'],
+  ['v1', 'services', '!has(object.status.loadBalancer)', 'services/status'],
+])(
+  '%s %s: a subresource that can write what the rule reads',
+  async (version, resource, expression, omitted) => {
+    const write = (resources) => on(version, resources, 'CREATE UPDATE');
+    const warned = [expect.stringContaining(`can also be written through "${omitted}"`)];
+    expect(await check([write(resource)], expression)).toEqual(warned);
+    const whole = validating([write(`${resource} ${omitted}`)], expression);
+    expect(await warnings(whole, binding('p'))).toEqual([]);
+    const narrowed = binding('p', { matchResources: { resourceRules: [write(resource)] } });
+    expect(await warnings(whole, narrowed)).toEqual(warned);
+    const excluding = binding('p', { matchResources: { excludeResourceRules: [write(omitted)] } });
+    expect(await warnings(validating([write(resource)], expression), excluding)).toEqual([]);
+  },
+);
+
+test('the presets draw no warning', async () => {
+  const { rules } = compilePolicies(readPresets({ 'pod-security-restricted': 'Deny' }));
+  expect(rules).toHaveLength(18);
+  expect(await spellingWarnings(rules, schemas)).toEqual([]);
+});
