@@ -155,7 +155,8 @@ export function buildGate(
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
-  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log, () => clock.now());
+  const checker =
+    config.license && new LicenseChecker(config.license, keys, cluster, scope, log, () => clock.now());
   const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
   return {
     gate: {
