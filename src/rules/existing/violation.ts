@@ -5,7 +5,7 @@ import type { AdmissionRequest } from '../request.js';
 import { isUndecided, type Result } from '../result.js';
 import type { Rule, Step } from '../rule.js';
 import { objectAt, withAt, workloadOf } from '../workloads/kinds.js';
-import { fieldOf } from '../workloads/template-rule.js';
+import { fieldOf, holdsOnCreation } from '../workloads/template-rule.js';
 
 /** What one step of a rule found wrong, with one param. A rule in code, or on references, can find several things. */
 export interface Violation extends Pick<Result, 'rule' | 'param' | 'at' | 'pod'> {
@@ -32,7 +32,10 @@ export function violationsIn(results: readonly Result[], request: AdmissionReque
 /** A match condition that fails hides every validation behind it. */
 function programsOf(rule: Rule, at: Result['at']): Program[] {
   const steps = typeof at === 'object' ? [at] : rule.steps;
-  return [...rule.conditions, ...steps].flatMap(({ program }) => program ?? []);
+  const conditions = rule.conditions.filter(
+    ({ program }) => at === 'conditions' || !holdsOnCreation(program),
+  );
+  return [...conditions, ...steps].flatMap(({ program }) => program ?? []);
 }
 
 const isAboutWriter = (read: Read): boolean =>

@@ -26,6 +26,13 @@ function isKnown(read: Read): boolean {
 
 const templateTells = ({ paths }: Program): boolean => [...paths.values()].flat().every(isKnown);
 
+/** Written as `oldObject == null || …`, a condition holds for whatever is new, and only spares some updates. */
+export function holdsOnCreation({ syntax }: Program): boolean {
+  const [first] = syntax.op === 'call' && syntax.name === '||' ? syntax.args : [];
+  const [a, b] = first?.op === 'call' && first.name === '==' ? first.args : [];
+  return a?.op === 'name' && a.name === 'oldObject' && b?.op === 'literal' && b.value === null;
+}
+
 const judgesTemplate = ({ kind, program }: Step): boolean =>
   kind === 'validation' && (!program || templateTells(program));
 
@@ -61,7 +68,11 @@ function entryFor(resource: Resource, operations: Operation[], subresource = '')
 export function templateRule(rule: Rule, tolerate: boolean, readsNamespace: boolean): Rule | undefined {
   if (rule.kind === 'LicenseRule' || !reaches(rule, probe(PODS, 'CREATE'))) return undefined;
   const steps = rule.steps.filter(judgesTemplate);
-  if (steps.length === 0 || !rule.conditions.every(({ program }) => templateTells(program))) return undefined;
+  if (
+    steps.length === 0 ||
+    !rule.conditions.every(({ program }) => holdsOnCreation(program) || templateTells(program))
+  )
+    return undefined;
 
   const resourceRules = [...WORKLOADS, ...(tolerate ? [REVISIONS] : [])].flatMap((workload) => {
     const operations = (['CREATE', 'UPDATE'] as const).filter((it) => !reaches(rule, probe(workload, it)));
