@@ -4,6 +4,8 @@ scope:
     matchLabels:
       scopegate.dev/managed: 'true'
 policies: [./policies]
+enforcement:
+  existing: tolerate
 tenants:
   templates: [./tenant]
 tls:

@@ -25,6 +25,7 @@ modulePaths: []
 # pod-security-baseline or pod-security-restricted, each as Deny, Warn or Audit.
 presets: {}
 
+# Either of these lets Scopegate read Pods, LimitRanges and the built-in workloads.
 enforcement:
   # Rules on Pods also judge the Pod templates of built-in workloads.
   workloads: false

@@ -23,6 +23,15 @@ export interface AuditEntry {
   annotations?: Record<string, string>;
 }
 
+/** A flag for `start`. A namespace then takes Pods only once it has its default ServiceAccount. */
+export const TOKEN_VOLUMES = '--enable-admission-plugins=ServiceAccount';
+
+const WORKLOAD_CONTROLLERS = [
+  '--controllers=cronjob,daemonset,deployment,garbagecollector,job,replicaset,replicationcontroller,serviceaccount,statefulset',
+  '--use-service-account-credentials',
+  '--kube-api-qps=200',
+];
+
 /** A real etcd and kube-apiserver on loopback. `admin` and `scopegate` may do anything; `tenant` nothing. */
 export class ControlPlane {
   readonly dir = mkdtempSync(join(tmpdir(), 'scopegate-'));
@@ -83,7 +92,7 @@ export class ControlPlane {
       `--token-auth-file=${this.write('tokens.csv', users.join('\n'))}`,
       '--authorization-mode=RBAC',
       '--allow-privileged',
-      '--disable-admission-plugins=ServiceAccount',
+      ...(flags.includes(TOKEN_VOLUMES) ? [] : ['--disable-admission-plugins=ServiceAccount']),
       // On Linux this makes every ClusterIP a loopback address, so `service:` references work.
       '--service-cluster-ip-range=127.96.0.0/16',
       ...flags,
@@ -117,9 +126,10 @@ export class ControlPlane {
     await this.apiServer?.stop();
   }
 
-  /** Namespaces finish deleting only with this running. */
-  startControllerManager(): void {
+  /** Namespaces finish deleting only with this running. With `workloads` it makes Pods too, though none ever runs. */
+  startControllerManager({ workloads = false } = {}): void {
     const flags = ['--controllers=namespace', '--leader-elect=false', '--secure-port=0'];
+    if (workloads) flags.push(...WORKLOAD_CONTROLLERS);
     this.others.push(start(tool('kube-controller-manager'), [`--kubeconfig=${this.kubeconfig}`, ...flags]));
   }
 

@@ -1,6 +1,10 @@
 {{- $instance := include "scopegate.instance" . -}}
 {{- $licensesFrom := ternary "" .Values.license.from (eq (include "scopegate.text" .Values.license.product) "") -}}
 {{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
+{{- $enforcement := .Values.enforcement | default dict -}}
+{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") .Values.tenants.reports -}}
+{{- /* A RuleException covers what its objects own, and may come in a live policy. */ -}}
+{{- $readsOwners := or (contains "RuleException" (toJson .Values.policies)) (.Values.live | default dict).policies -}}
 apiVersion: v1
 kind: ServiceAccount
 {{- /* The server knows its own requests by this name. */}}
@@ -35,6 +39,27 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if $readsWorkloads }}
+  - apiGroups: ['']
+    resources: [pods, replicationcontrollers, limitranges]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get, list, watch]
+  {{- else if $readsOwners }}
+  - apiGroups: ['']
+    resources: [replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get]
   {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
