@@ -148,11 +148,12 @@ export function schemasFor({ sources }: Installation, cluster: Cluster): Schemas
 
 /** The parts that judge requests against `cluster`. Nothing is read until `start`. */
 export function buildGate(
-  { config, snapshot, keys }: Installation,
+  installation: Installation,
   cluster: Cluster,
   log: Logger,
   clock: Gate['clock'] = cluster.clock,
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
+  const { config, snapshot, keys } = installation;
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
   const checker =
@@ -167,6 +168,7 @@ export function buildGate(
       clock,
       reader: scopedReader(cluster, scope),
       license,
+      schemas: schemasFor(installation, cluster),
       authorize: (review, options) => cluster.authorize(review, options),
     },
     checker,

@@ -11,7 +11,7 @@ export class Activation implements Frame {
 
   /** The inputs are the output of `JSON.parse`. They are neither copied nor changed. */
   constructor(
-    readonly inputs: Readonly<Record<string, unknown>>,
+    public inputs: Readonly<Record<string, unknown>>,
     private cost = POLICY_BUDGET,
   ) {}
 
@@ -46,6 +46,17 @@ export class Activation implements Frame {
       this.work = meter.work;
       this.prepared = meter.prepared;
       meter.prepared = undefined;
+    }
+  }
+
+  /** The same, with further inputs that no variable reads. */
+  evaluateWith(program: Program, further: Readonly<Record<string, unknown>>): unknown {
+    const { inputs } = this;
+    this.inputs = { ...inputs, ...further };
+    try {
+      return this.evaluate(program);
+    } finally {
+      this.inputs = inputs;
     }
   }
 

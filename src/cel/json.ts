@@ -1,24 +1,44 @@
 import { CelError, fail } from './errors.js';
 import { formatDuration, formatTimestamp } from './library/time-text.js';
-import { BuiltMap, Bytes, Duration, Optional, Timestamp, WholeDouble, kindOf, toNumber } from './values.js';
+import {
+  BuiltMap,
+  Bytes,
+  Duration,
+  Message,
+  Optional,
+  Timestamp,
+  WholeDouble,
+  kindOf,
+  toNumber,
+} from './values.js';
 
 /** Lists share their items, so a cheap expression can stand for an enormous document. */
 const MAX_VALUES = 1_000_000;
 
-/** A result as JSON, sharing nothing with it. `optional.none()` is undefined, and `optional.of(x)` is `x`. */
+/**
+ * A result as JSON, sharing nothing with it. `optional.none()` is undefined, and `optional.of(x)` is `x`.
+ * Within an `Object{…}`, each type must be named for the fields that lead to it.
+ */
 export function toJson(result: unknown): unknown {
   let left = MAX_VALUES;
 
-  function convert(value: unknown): unknown {
+  function convert(value: unknown, type?: string): unknown {
     if (--left < 0) fail('the result is too large');
     if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
-    if (Array.isArray(value)) return value.map(convert);
-    if (value instanceof Optional && value.value !== undefined) return convert(value.value);
+    if (Array.isArray(value)) return value.map((item) => convert(item, type));
+    if (value instanceof Optional && value.value !== undefined) return convert(value.value, type);
     if (value instanceof Bytes) return value.value.toString('base64');
     if (value instanceof Duration) return formatDuration(value);
     if (value instanceof Timestamp) return formatTimestamp(value);
     if (value instanceof BuiltMap) {
-      return object(Array.from(value.entries.values(), (entry) => [entry.key, entry.value]));
+      const entries = Array.from(value.entries.values(), (entry): [unknown, unknown] => [
+        entry.key,
+        entry.value,
+      ]);
+      if (!(value instanceof Message) || value.type === 'JSONPatch') return object(entries, () => type);
+      if (type && type !== value.type)
+        fail(`type mismatch: ${value.type}{…} stands where ${type}{…} belongs`);
+      return object(entries, (field) => `${value.type}.${field}`);
     }
     if (kindOf(value) === 'map') return object(Object.entries(value as object));
     const number = toNumber(value) ?? fail(`a value of type ${kindOf(value)} has no JSON form`);
@@ -27,11 +47,11 @@ export function toJson(result: unknown): unknown {
     return exact(number) ? number : fail('the number has no exact JSON form');
   }
 
-  function object(entries: [unknown, unknown][]): unknown {
+  function object(entries: [unknown, unknown][], typeAt?: (key: unknown) => string | undefined): unknown {
     if (entries.some(([key]) => typeof key !== 'string'))
       fail('a map has a JSON form only if its keys are strings');
     // Unlike assignment, this makes `__proto__` an ordinary key.
-    return Object.fromEntries(entries.map(([key, value]) => [key, convert(value)]));
+    return Object.fromEntries(entries.map(([key, value]) => [key, convert(value, typeAt?.(key))]));
   }
 
   while (result instanceof Optional) result = result.value;

@@ -7,13 +7,16 @@ import type { Expr } from './syntax/expr.js';
 import { parse } from './syntax/parse.js';
 import { show, type Type } from './typing/type.js';
 
-export type ResultType = 'bool' | 'bool|dyn' | 'string' | 'string|null' | 'list' | 'any';
+export type ResultType =
+  'bool' | 'bool|dyn' | 'string' | 'string|null' | 'list' | 'Object' | 'list<JSONPatch>' | 'any';
 
 export interface Declarations {
   /** Top-level names in scope: some of object, oldObject, request, namespaceObject, params, authorizer. */
   names: readonly string[];
   /** The `variables.x` visible to this expression. Left out, `variables` is undeclared. */
   variables?: ReadonlyMap<string, Program>;
+  /** Whether `Object{…}`, `JSONPatch{…}` and `jsonpatch.escapeKey` are declared. */
+  patchTypes?: boolean;
 }
 
 export interface Program {
@@ -37,6 +40,8 @@ const ACCEPTED: Record<Exclude<ResultType, 'any'>, { types: string[]; hint: stri
   string: { types: ['string'], hint: 'wrap it in string(…)' },
   'string|null': { types: ['string', 'null_type'], hint: 'wrap it in string(…)' },
   list: { types: ['list', 'dyn'], hint: 'wrap it in […]' },
+  Object: { types: ['Object'], hint: 'write Object{…}' },
+  'list<JSONPatch>': { types: ['list<JSONPatch>'], hint: 'write [JSONPatch{…}]' },
 };
 
 export function compile(source: string, declarations: Declarations, result: ResultType = 'any'): Program {
@@ -65,7 +70,8 @@ export function compile(source: string, declarations: Declarations, result: Resu
 }
 
 function checkResult(type: Type, result: ResultType): void {
-  if (result === 'any' || ACCEPTED[result].types.includes(type.name)) return;
+  if (result === 'any' || [type.name, show(type)].some((name) => ACCEPTED[result].types.includes(name)))
+    return;
   const wanted = result.replace('|dyn', '').replace('|', ' or ');
   throw new CelCompileError(`must evaluate to ${wanted}, not ${show(type)}; ${ACCEPTED[result].hint}`, 0);
 }

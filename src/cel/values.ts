@@ -106,6 +106,13 @@ export class BuiltMap extends Value {
   }
 }
 
+/** An `Object{…}` or a `JSONPatch{…}`. */
+export class Message extends BuiltMap {
+  constructor(readonly type: string) {
+    super();
+  }
+}
+
 /** Equal numbers find the same entry, whatever their types. */
 function slotOf(key: unknown): unknown {
   if (key instanceof Uint || key instanceof WholeDouble) return narrow(BigInt(key.value));

@@ -35,7 +35,7 @@ export interface Entry {
   matchPolicy: 'Equivalent';
   sideEffects: 'None';
   admissionReviewVersions: ['v1'];
-  reinvocationPolicy?: 'IfNeeded';
+  reinvocationPolicy?: 'IfNeeded' | 'Never';
 }
 
 export interface Part {
@@ -134,7 +134,7 @@ export function entriesFor(
         matchPolicy: 'Equivalent',
         sideEffects: 'None',
         admissionReviewVersions: ['v1'],
-        ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
+        ...(phase === 'mutate' && { reinvocationPolicy: lane.once ? 'Never' : 'IfNeeded' }),
       }),
     );
     return entries.filter((entry) => entry.rules.length > 0);

@@ -10,7 +10,7 @@ const quoted = ({ source }: Program): string => `expression '${source.trim().rep
 export class Context {
   private readonly activation: Activation;
   /** So that a step which is run again pays for no expression twice. */
-  private readonly values = new Map<Program, unknown>();
+  private readonly values = new Map<Program, unknown[]>();
   private stored: Context | undefined;
   private unauthorized: Context | undefined;
 
@@ -49,19 +49,23 @@ export class Context {
     return this.activation.exhausted;
   }
 
-  /** One expression is one slice of work. An error names it. */
-  evaluate(program: Program): unknown {
-    let value = this.values.get(program);
+  /** One expression is one slice of work. An error names it. With `each`, it is about one item of several. */
+  evaluate(program: Program, each?: { item: unknown; position: number }): unknown {
+    const values = this.values.get(program) ?? [];
+    let value = values[each?.position ?? 0];
     if (value === undefined) {
       const turn = this.resolver.pause?.();
       if (turn) throw new Unresolved(turn);
       try {
-        value = this.activation.evaluate(program);
+        value = each
+          ? this.activation.evaluateWith(program, { item: each.item })
+          : this.activation.evaluate(program);
       } catch (error) {
         if (!(error instanceof CelError)) throw error;
         value = new CelError(`${quoted(program)} resulted in error: ${error.message}`);
       }
-      this.values.set(program, value);
+      values[each?.position ?? 0] = value;
+      this.values.set(program, values);
     }
     if (value instanceof CelError) throw value;
     return value;

@@ -2,6 +2,7 @@ import type { AccessDecision, AccessReview } from '../kube/access.js';
 import type { Cluster, ReadOptions } from '../kube/cluster.js';
 import type { License } from '../license/license.js';
 import type { Clock } from '../runtime/clock.js';
+import type { Schemas } from '../schema/schema.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
 import type { SnapshotSource } from './snapshot.js';
@@ -17,6 +18,7 @@ export interface Gate {
   /** Says whether an exception has lapsed. */
   clock: Pick<Clock, 'now'>;
   license: License;
+  schemas: Schemas;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
 }

@@ -1,5 +1,6 @@
 import { digestOf } from '../runtime/json.js';
-import { listed, mainResources, type ResourceRule } from './resources.js';
+import type { AdmissionRequest } from './request.js';
+import { covers, listed, mainResources, type ResourceRule } from './resources.js';
 import type { Rule } from './rule.js';
 import { EVENT_GROUPS, isConvertible } from './versions.js';
 
@@ -12,7 +13,11 @@ export interface Lane {
   name?: string | undefined;
   rules: Rule[];
   resources: ResourceRule[];
+  /** Whether the API server must never call it a second time for one request. */
+  once?: boolean;
 }
+
+const TURN = /^(once|again)(?:-|$)/;
 
 /** Carries only the dry runs that check whether the webhook can be reached. They are left out of the metrics. */
 export const PROBE_LANE = 'probe';
@@ -61,7 +66,34 @@ export function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
   return lanes;
 }
 
+/**
+ * A replica cannot tell a second call from a first, so rules that are never reinvoked get lanes of their own. These
+ * come first, or their changes would have the others called again.
+ */
 export function splitIntoLanes(rules: Rule[]): Lane[] {
+  if (!rules.some((rule) => rule.once)) return splitByVersion(rules);
+  return [true, false].flatMap((once) =>
+    splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((lane) => ({
+      ...lane,
+      once,
+      name: `${once ? 'once' : 'again'}${lane.name ? `-${lane.name}` : ''}`,
+    })),
+  );
+}
+
+/** The rules that a lane judges for this request. */
+export function inLane(rules: readonly Rule[], lane: string | undefined, request: AdmissionRequest): Rule[] {
+  const turn = TURN.exec(lane ?? '')?.[1];
+  const due = turn ? rules.filter((rule) => Boolean(rule.once) === (turn === 'once')) : rules;
+  const versions = lane?.replace(TURN, '') ?? '';
+  // A lane that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
+  const ours = versions !== '' && due.some((rule) => lanesOf(rule).has(versions));
+  return due.filter((rule) =>
+    (ours ? lanesOf(rule).get(versions) : rule.match.resources)?.some((entry) => covers(entry, request)),
+  );
+}
+
+function splitByVersion(rules: Rule[]): Lane[] {
   const lanes = new Map<string, Lane>();
   for (const rule of rules) {
     for (const [name, entries] of lanesOf(rule)) {

@@ -1,11 +1,14 @@
 import type { KubeObject } from '../runtime/object.js';
 import { evaluate } from './evaluate.js';
 import { unmetTest } from './match.js';
-import { diff, withoutImmutable, type PatchOperation } from './patch.js';
+import { withoutCopied } from './mutation/copied.js';
+import { immutableFields } from './mutation/immutable.js';
+import { settle } from './mutation/settle.js';
+import { diff, type PatchOperation } from './patch.js';
 import type { AdmissionRequest } from './request.js';
 import type { Resolver } from './resolve.js';
 import { errored, skipped, type Result } from './result.js';
-import type { Rule } from './rule.js';
+import { isUpstream, type Rule } from './rule.js';
 
 /** Kept back for each rule still to run, so that one that hangs starves no other. */
 const RESERVE_MS = 250;
@@ -16,7 +19,10 @@ export interface Mutation {
   patch: PatchOperation[];
 }
 
-/** Evaluates rules in turn. Each is matched against, and sees, what those before it made. */
+/**
+ * Evaluates rules in turn, each on what those before it made. Those that are never reinvoked come first, as their
+ * webhook entries do.
+ */
 export async function mutate(
   rules: readonly Rule[],
   request: AdmissionRequest,
@@ -26,25 +32,55 @@ export async function mutate(
   const mutation: Mutation = { results: [], object: request.object, patch: [] };
   if (!request.object?.metadata)
     return { ...mutation, results: rules.map((rule) => skipped(rule, 'there is no object to mutate')) };
-  for (const [index, rule] of rules.entries()) {
-    const current = { ...request, object: mutation.object };
-    const unmet = unmetTest(rule.match, current);
-    if (unmet) {
-      mutation.results.push(skipped(rule, unmet));
-      continue;
-    }
-    const reserve = Math.min((rules.length - 1 - index) * RESERVE_MS, (deadline - performance.now()) / 2);
-    let results = await evaluate(rule, current, resolver, deadline - reserve);
-    const last = results.findLast(({ object }) => object);
-    try {
-      if (last && last.object !== mutation.object) {
-        mutation.patch = withoutImmutable(diff(request.object, last.object), request);
-        mutation.object = last.object;
+
+  async function round(due: readonly Rule[], later: number): Promise<Result[]> {
+    const all: Result[] = [];
+    const start = mutation.object;
+    // Our own kinds see each other's changes in full, even those that cannot be stored.
+    let [settled, made] = [start, start];
+    for (const [index, rule] of due.entries()) {
+      const upstream = isUpstream(rule.kind);
+      const current = { ...request, object: upstream ? mutation.object : made };
+      // Upstream matches all its policies before it runs any.
+      const unmet = unmetTest(rule.match, upstream ? { ...request, object: start } : current);
+      if (unmet) {
+        all.push(skipped(rule, unmet));
+        continue;
       }
-    } catch (error) {
-      results = [{ rule, at: last?.at ?? 'match', ...errored(error) }];
+      const waiting = due.length - 1 - index + later;
+      const reserve = Math.min(waiting * RESERVE_MS, (deadline - performance.now()) / 2);
+      let results = await evaluate(rule, current, resolver, deadline - reserve);
+      const last = results.findLast(({ object }) => object);
+      try {
+        if (last && last.object !== current.object) {
+          // Upstream lets the API server refuse a change to an immutable field.
+          const frozen = upstream ? [] : immutableFields(request, last.object);
+          const storable =
+            frozen.length > 0 ? settle(settled, last.object, request.oldObject, frozen) : last.object;
+          const object = withoutCopied(request, storable) as KubeObject;
+          mutation.patch = diff(request.object, object);
+          [mutation.object, made] = [object, last.object];
+          if (upstream) settled = made = object;
+        }
+      } catch (error) {
+        results = [{ rule, at: last?.at ?? 'match', ...errored(error) }];
+      }
+      all.push(...results);
     }
-    mutation.results.push(...results);
+    return all;
   }
+
+  const [once, rest] = [rules.filter((rule) => rule.once), rules.filter((rule) => !rule.once)];
+  if (once.length > 0) mutation.results = await round(once, rest.length);
+  const before = mutation.object;
+  const first = await round(rest, 0);
+  mutation.results.push(...first);
+
+  // After any change, upstream runs its IfNeeded policies a second time, even the one that made the change.
+  const ran = (rule: Rule): boolean => first.some((it) => it.rule === rule && typeof it.at === 'object');
+  const again = mutation.object === before ? [] : rest.filter((rule) => isUpstream(rule.kind) && ran(rule));
+  const isNews = ({ rule, at, outcome }: Result): boolean =>
+    outcome !== 'skip' && !first.some((it) => it.rule === rule && it.at === at && it.outcome === outcome);
+  if (again.length > 0) mutation.results.push(...(await round(again, 0)).filter(isNews));
   return mutation;
 }

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { getOwn, isObject } from '../runtime/json.js';
-import type { AdmissionRequest } from './request.js';
 
 export type PatchOperation =
   { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
@@ -24,9 +23,13 @@ export function diff(before: unknown, after: unknown, path = ''): PatchOperation
 
 const nameOf = (item: unknown): unknown => (isObject(item) ? item.name : undefined);
 
-/** Kubernetes lists are mostly keyed by name, so an edited container is still the same container. */
-const sameItem = (a: unknown, b: unknown): boolean =>
-  typeof nameOf(a) === 'string' ? nameOf(a) === nameOf(b) : isDeepStrictEqual(a, b);
+/** An edited container is still the same container by its name, and another item by the integers that must stay. */
+function sameItem(a: unknown, b: unknown): boolean {
+  if (typeof nameOf(a) === 'string') return nameOf(a) === nameOf(b);
+  if (isDeepStrictEqual(a, b)) return true;
+  const rounded = roundedIn(b);
+  return rounded.length > 0 && isDeepStrictEqual(rounded, roundedIn(a));
+}
 
 function diffLists(before: unknown[], after: unknown[], path: string): PatchOperation[] {
   const patch: PatchOperation[] = [];
@@ -46,39 +49,17 @@ function diffLists(before: unknown[], after: unknown[], path: string): PatchOper
   return patch;
 }
 
-function exact(value: unknown, path: string): unknown {
+function roundedIn(value: unknown): number[] {
+  const found: number[] = [];
   JSON.stringify(value, (_, item: unknown) => {
-    const rounded =
-      typeof item === 'number' && Math.abs(item) > Number.MAX_SAFE_INTEGER && Math.abs(item) <= 2 ** 63;
-    if (rounded)
-      throw new Error(`${path} would be written with an integer above 2^53, which may have been rounded`);
+    if (typeof item === 'number' && Math.abs(item) > Number.MAX_SAFE_INTEGER && Math.abs(item) <= 2 ** 63)
+      found.push(item);
     return item;
   });
-  return value;
+  return found;
 }
 
-const at = (root: unknown, keys: string[]): unknown =>
-  keys.reduce((node, key) => getOwn((node as Record<string, unknown> | undefined) ?? undefined, key), root);
-
-/**
- * Leaves out what the API server would refuse. A Pod or Job that predates a rule cannot take its
- * defaults, and the attempt would block every later update, even of a label.
- */
-export function withoutImmutable(patch: PatchOperation[], request: AdmissionRequest): PatchOperation[] {
-  const { operation, resource, subResource, object, oldObject } = request;
-  if (operation !== 'UPDATE') return patch;
-  if (resource.group === 'batch' && resource.resource === 'jobs') {
-    return patch.filter(({ path }) => !/^\/spec\/template(?:\/|$)/.test(path));
-  }
-  if (resource.group !== '' || resource.resource !== 'pods') return patch;
-  return patch.filter(({ path }) => {
-    const keys = path.split('/').slice(1);
-    if (keys[0] !== 'spec') return true;
-    if (subResource === 'ephemeralcontainers') {
-      return (
-        keys[1] === 'ephemeralContainers' && keys.length > 3 && at(oldObject, keys.slice(0, 3)) === undefined
-      );
-    }
-    return keys.length === 4 && keys[3] === 'image' && at(object, keys) !== at(oldObject, keys);
-  });
+function exact(value: unknown, path: string): unknown {
+  if (roundedIn(value).length === 0) return value;
+  throw new Error(`${path} would be written with an integer above 2^53, which may have been rounded`);
 }

@@ -11,11 +11,17 @@ import type { Verdict } from './result.js';
 export type Phase = 'validate' | 'mutate';
 export type Action = 'Deny' | 'Warn' | 'Audit';
 export type FailurePolicy = 'Fail' | 'Ignore';
+export const REINVOCATION_POLICIES = ['IfNeeded', 'Never'] as const;
 export const REASONS = ['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge'] as const;
 export type Reason = (typeof REASONS)[number];
 
 export type RuleKind =
-  'ValidatingAdmissionPolicy' | 'MutationRule' | 'ReferenceRule' | 'LicenseRule' | 'code';
+  | 'ValidatingAdmissionPolicy'
+  | 'MutatingAdmissionPolicy'
+  | 'MutationRule'
+  | 'ReferenceRule'
+  | 'LicenseRule'
+  | 'code';
 
 /** A policy with one of its bindings, a scopegate.dev rule, or a rule in code. */
 export interface Rule {
@@ -41,6 +47,8 @@ export interface Rule {
   /** What a failed step leads to. */
   readonly actions: readonly Action[];
   readonly failurePolicy: FailurePolicy;
+  /** A mutating rule with `reinvocationPolicy: Never`. */
+  readonly once?: boolean | undefined;
   /**
    * Set on the form of a rule on Pods that judges workloads. Then `match` says only which workloads, and the
    * conditions, the steps and this rule's match apply to the Pod that the template would make.
@@ -60,9 +68,21 @@ export interface Step {
   readonly name: string;
   /** The expression, where that alone decides the outcome. */
   readonly program?: Program | undefined;
+  /** What a mutation writes, unless it is in code. */
+  readonly patches?: readonly Patch[] | undefined;
   /** May be run again from its start, if the context had to wait. Only users' code makes a promise. */
   run(context: Context): readonly Verdict[] | Promise<readonly Verdict[]>;
 }
+
+export type Patch =
+  | { readonly type: 'ApplyConfiguration' | 'JSONPatch'; readonly program: Program }
+  /** Of a MutationRule. The program's input `item` is what the last `*` among the keys stands for. */
+  | {
+      readonly type: 'Path';
+      readonly program: Program;
+      readonly keys: readonly string[];
+      readonly overwrite: boolean;
+    };
 
 /** Whether the rule must behave as it would inside the API server. */
 export const isUpstream = (kind: RuleKind): boolean => kind.endsWith('AdmissionPolicy');

@@ -2,10 +2,9 @@ import { Notifier } from '../runtime/changes.js';
 import { digestOf } from '../runtime/json.js';
 import { NamespaceView } from '../scope/namespace.js';
 import type { RuleException } from './existing/exception.js';
-import { lanesOf, splitIntoLanes, type Lane } from './lanes.js';
+import { inLane, splitIntoLanes, type Lane } from './lanes.js';
 import { unmetTest } from './match.js';
 import { isClusterScoped, type AdmissionRequest } from './request.js';
-import { covers } from './resources.js';
 import type { Phase, Rule } from './rule.js';
 import { POD_CREATION, templateRule } from './workloads/template-rule.js';
 
@@ -89,12 +88,7 @@ export class Snapshot {
     const key = `${phase} ${lane} ${scope} ${operation} ${resource.group}/${resource.version}/${resource.resource}/${subResource}`;
     const remembered = this.index.get(key);
     if (remembered) return remembered;
-    const all = this.judging(phase);
-    // A lane that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
-    const known = lane !== undefined && all.some((rule) => lanesOf(rule).has(lane));
-    const rules = all.filter((rule) =>
-      (known ? lanesOf(rule).get(lane) : rule.match.resources)?.some((entry) => covers(entry, request)),
-    );
+    const rules = inLane(this.judging(phase), lane, request);
     const shortlist = { rules, byLabels: labelIndex(rules) };
     if (this.index.size >= MAX_REMEMBERED) this.index.clear();
     if (key.length < 500) this.index.set(key, shortlist);

@@ -6,6 +6,7 @@ import { entitlement } from '../license/entitlement.js';
 import { licenseFrom } from '../license/license.js';
 import type { Manifest } from '../manifests/files.js';
 import type { KubeObject } from '../runtime/object.js';
+import { Schemas } from '../schema/schema.js';
 import { scopedReader } from '../scope/reader.js';
 import { Scope } from '../scope/scope.js';
 import { admit } from './admit.js';
@@ -96,6 +97,7 @@ function gateFor(rule: Rule, home: string, { cluster: given = [], features, acce
     scope,
     cluster,
     clock: Date,
+    schemas: new Schemas(cluster.schemas),
     reader: scopedReader(cluster, scope),
     license: licenseFrom(async (feature) => entitlement(licenses, feature, { now: 0, graceDays: 0 })),
     authorize: async (review) => (access ? { allowed: access(review) } : cluster.authorize()),

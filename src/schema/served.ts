@@ -1,4 +1,4 @@
-import { systemClock } from '../runtime/clock.js';
+import { systemClock, within } from '../runtime/clock.js';
 import { tableOf, Unpacker } from './open-api.js';
 import type { ResourceSchema, SchemaSource } from './schema.js';
 
@@ -6,6 +6,8 @@ import type { ResourceSchema, SchemaSource } from './schema.js';
 const RECHECK_MS = 5000;
 /** For a resource that was just created, or that has no schema at all. */
 const RECHECK_MISSING_MS = 250;
+
+const PATIENCE_MS = 1000;
 
 type Index = Map<string, string>;
 
@@ -31,7 +33,8 @@ export function servedSchemas(get: (path: string) => Promise<unknown>, clock = s
 
   async function refresh(): Promise<Index> {
     // A schema seldom changes, so the last one serves while the API server does not answer.
-    const index = await readIndex(get).catch((error: unknown) => last?.index ?? Promise.reject(error));
+    const known = last?.index;
+    const index = await (known ? within(PATIENCE_MS, readIndex(get)).catch(() => known) : readIndex(get));
     last = { index, at: clock.monotonic() };
     for (const [apiVersion, { url }] of held) if (index.get(apiVersion) !== url) held.delete(apiVersion);
     return index;
@@ -49,15 +52,15 @@ export function servedSchemas(get: (path: string) => Promise<unknown>, clock = s
   }
 
   return async (group, version) => {
-    const within = (index: Index): [string, string][] =>
+    const named = (index: Index): [string, string][] =>
       [...index].filter(([apiVersion]) => {
         const wanted = version ?? apiVersion.replace(/.*\//, '');
         return apiVersion === (group ? `${group}/${wanted}` : wanted);
       });
     let index = last?.index;
     const age = clock.monotonic() - (last?.at ?? 0);
-    if (!index || age > (within(index).length > 0 ? RECHECK_MS : RECHECK_MISSING_MS))
+    if (!index || age > (named(index).length > 0 ? RECHECK_MS : RECHECK_MISSING_MS))
       index = await (reading ??= refresh().finally(() => (reading = undefined)));
-    return (await Promise.all(within(index).map((entry) => read(...entry, group)))).flat();
+    return (await Promise.all(named(index).map((entry) => read(...entry, group)))).flat();
   };
 }

@@ -12,7 +12,7 @@ test.each([
   ["variables.^tem == ''", 'did you mean "team"?'],
   ["request.^userinfo.username == ''", 'did you mean "userInfo"?'],
   ["^authorizer.path('/').check('get').allowed()", '"authorizer" is not available'],
-  ['Object^{a: 1} != null', 'message literals'],
+  ['Object^{a: 1} != null', 'only in the mutations'],
   ["'é' + ('a') ^+ 1 == ''", '"+" does not apply to string and int'],
   ["'a'.^startsWith()", 'there is string.startsWith(string)'],
   ["object.a.matches(^'(')", 'RE2'],

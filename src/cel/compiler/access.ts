@@ -1,7 +1,7 @@
 import { CelCompileError, fail } from '../errors.js';
 import type { Expr, ExprOf } from '../syntax/expr.js';
 import { typeOfVariable } from '../typing/inputs.js';
-import { BOOL, DYN, isParameter, optionalOf, parseTypes, type Type } from '../typing/type.js';
+import { BOOL, DYN, isObjectType, isParameter, optionalOf, parseTypes, type Type } from '../typing/type.js';
 import { Optional, isJsonMap, isMap, kindOf, lookUp, toNumber } from '../values.js';
 import type { Compiler } from './compiler.js';
 import type { Frame, Node, Run } from './node.js';
@@ -131,7 +131,7 @@ function fieldType(compiler: Compiler, operand: Type, { field, optional, offset 
     result = declared;
   } else if (type.name === 'map') result = type.args[1] ?? DYN;
   else if (isParameter(type)) compiler.types.unify([DYN], [type]);
-  else if (type.name !== 'dyn') {
+  else if (type.name !== 'dyn' && !isObjectType(type)) {
     throw new CelCompileError(`a value of type ${compiler.show(type)} has no field "${field}"`, offset);
   }
   return wrapped || optional ? optionalOf(result) : result;

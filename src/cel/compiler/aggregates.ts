@@ -51,7 +51,7 @@ export function compileMap(compiler: Compiler, expr: ExprOf<'map'>): Node {
   });
 }
 
-function member(compiler: Compiler, expr: Expr, optional: boolean): Member {
+export function member(compiler: Compiler, expr: Expr, optional: boolean): Member {
   const { offset } = expr;
   if (!optional) return { ...compiler.compile(expr), offset };
   const node = compiler.expect(expr, optionalOf(DYN), 'an item marked "?"');

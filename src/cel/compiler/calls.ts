@@ -23,6 +23,7 @@ export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
   const overloads = FUNCTIONS.get(name);
   const operands = target ? [target, ...expr.args] : expr.args;
   if (!overloads) throw unknownFunction(compiler, name, target, expr.offset);
+  if (name === 'jsonpatch.escapeKey') compiler.needPatchTypes(name, expr.offset);
   if (name === 'format') compiler.formatDepth++;
   const args = operands.map((operand) => compiler.compile(operand));
   if (name === 'format') compiler.formatDepth--;
@@ -62,7 +63,8 @@ function qualify(compiler: Compiler, { name, target }: ExprOf<'call'>): { name: 
   if (target?.op !== 'name') return { name, target };
   const full = `${target.name}.${name}`;
   const isValue = compiler.local(target.name) ?? compiler.declarations.names.includes(target.name);
-  const isLibrary = !isValue && (whyMissing(full) ?? /^(sets|optional|format|strings|ip)$/.test(target.name));
+  const isLibrary =
+    !isValue && (whyMissing(full) ?? /^(sets|optional|format|strings|ip|jsonpatch)$/.test(target.name));
   return FUNCTIONS.has(full) || isLibrary ? { name: full } : { name, target };
 }
 

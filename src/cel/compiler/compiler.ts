@@ -12,6 +12,7 @@ import { compileCall } from './calls.js';
 import { compileComprehension } from './comprehensions.js';
 import { compileEquality } from './equality.js';
 import { compileLogic } from './logic.js';
+import { compileMessage } from './messages.js';
 import { literal, type Node } from './node.js';
 import { compileOptional } from './optionals.js';
 import { unknown } from './spelling.js';
@@ -70,10 +71,7 @@ export class Compiler {
       case 'map':
         return compileMap(this, expr);
       case 'message':
-        throw new CelCompileError(
-          `message literals, such as ${expr.type}{…}, are unsupported; use a map`,
-          expr.offset,
-        );
+        return compileMessage(this, expr);
       case 'call':
         return (
           compileLogic(this, expr) ??
@@ -97,6 +95,14 @@ export class Compiler {
     throw new CelCompileError(
       `${role} must be ${this.show(wanted)}, not ${this.show(node.type)}`,
       expr.offset,
+    );
+  }
+
+  needPatchTypes(what: string, offset: number): void {
+    if (this.declarations.patchTypes) return;
+    throw new CelCompileError(
+      `${what} is available only in the mutations of a MutatingAdmissionPolicy`,
+      offset,
     );
   }
 

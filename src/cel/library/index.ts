@@ -4,6 +4,7 @@ import { conversions } from './conversions.js';
 import { format } from './format.js';
 import { interpolation } from './interpolation.js';
 import { ip } from './ip.js';
+import { jsonPatch } from './json-patch.js';
 import { lists } from './lists.js';
 import { operators } from './operators.js';
 import { optionals } from './optionals.js';
@@ -33,6 +34,7 @@ const LIBRARIES = [
   format,
   semver,
   authorizer,
+  jsonPatch,
 ];
 
 const functions = new Map<string, Overload[]>();
@@ -43,8 +45,7 @@ for (const overload of LIBRARIES.flat()) {
 /** The overloads of every function and operator, by name. */
 export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = functions;
 
-const ELSEWHERE =
-  /^((math|base64|cel|lists|regex|jsonpatch)\.\w+|flatten|distinct|slice|sort|sortBy|reverse)$/;
+const ELSEWHERE = /^((math|base64|cel|lists|regex)\.\w+|flatten|distinct|slice|sort|sortBy|reverse)$/;
 
 /** The reason, for a function that other CEL environments have. */
 export function whyMissing(name: string): string | undefined {

@@ -23,6 +23,9 @@ export function isParameter(type: Type): boolean {
   return /^[A-Z]\d*$/.test(type.name);
 }
 
+/** `Object`, `Object.spec` and so on, which take any field. */
+export const isObjectType = (type: Type): boolean => /^Object(?:\.|$)/.test(type.name);
+
 /** Short names, for signatures and messages. */
 const FULL_NAMES = new Map([
   ['optional', 'optional_type'],

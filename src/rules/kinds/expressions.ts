@@ -71,12 +71,13 @@ export class Expressions {
     }));
   }
 
-  /** Compiles the expression at `path` under `spec`. */
-  compile(path: Path, result: ResultType): Program {
+  /** Compiles the expression at `path` under `spec`. It alone may read the `further` names. */
+  compile(path: Path, result: ResultType, further: string[] = []): Program {
     const program = this.program(
       path,
       result === 'bool' && !this.native ? 'bool|dyn' : result,
       this.variables,
+      further,
     );
     if (program.reads.has('namespaceObject')) {
       this.readsNamespace = true;
@@ -85,12 +86,18 @@ export class Expressions {
     return program;
   }
 
-  private program(path: Path, result: ResultType, variables: ReadonlyMap<string, Program>): Program {
+  private program(
+    path: Path,
+    result: ResultType,
+    variables: ReadonlyMap<string, Program>,
+    further: string[] = [],
+  ): Program {
     const at = ['spec', ...path];
     const text = String(this.source.child(at).value);
     const names = this.names.filter((name) => name !== 'authorizer' || path.at(-1) !== 'messageExpression');
+    const patchTypes = this.native && path[0] === 'mutations';
     try {
-      const program = compile(text, { names, variables }, result);
+      const program = compile(text, { names: [...names, ...further], variables, patchTypes }, result);
       this.places.set(program, at);
       return program;
     } catch (error) {

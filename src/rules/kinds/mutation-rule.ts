@@ -3,7 +3,8 @@ import { toJson } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
 import { getOwn, isObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
-import type { Step } from '../rule.js';
+import { keysOf } from '../mutation/json-patch.js';
+import { REINVOCATION_POLICIES, type Step } from '../rule.js';
 import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
 import type { Policy } from './policy.js';
 
@@ -20,43 +21,57 @@ const pointer = z
   );
 
 const mutation = z.strictObject({ path: pointer, value: expression, overwrite: z.boolean().default(false) });
-const schema = documentSchema(commonSpec.extend({ mutations: z.array(mutation).min(1) }));
+const schema = documentSchema(
+  commonSpec.extend({
+    mutations: z.array(mutation).min(1),
+    reinvocationPolicy: z.enum(REINVOCATION_POLICIES).optional(),
+  }),
+);
 
 export function mutationRule(source: Source): Policy {
   const { metadata, spec } = source.parse(schema);
   const expressions = new Expressions(source, spec);
-  const mutations = spec.mutations.map(({ path, overwrite }, index) => ({
-    keys: path
-      .split('/')
-      .slice(1)
-      .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~')),
-    overwrite,
-    program: expressions.compile(['mutations', index, 'value'], 'any'),
-  }));
+  const patches = spec.mutations.map(({ path, overwrite }, index) => {
+    const keys = keysOf(path);
+    const program = expressions.compile(
+      ['mutations', index, 'value'],
+      'any',
+      keys.includes('*') ? ['item'] : [],
+    );
+    return { type: 'Path' as const, program, keys, overwrite };
+  });
 
   const run: Step['run'] = (context) => {
     let object: unknown = context.request.object;
-    for (const { keys, overwrite, program } of mutations) {
+    for (const { keys, overwrite, program } of patches) {
+      let position = 0;
+      const valueFor = (item: unknown): unknown =>
+        context.evaluate(program, program.reads.has('item') ? { item, position: position++ } : undefined);
       // Evaluated only where it is needed, so that a default that cannot be worked out fails no object that has the field.
-      object = update(object, keys, (current) =>
-        !overwrite && current != null ? current : (toJson(context.evaluate(program)) ?? current),
+      object = update(object, keys, (current, item) =>
+        !overwrite && current != null ? current : (toJson(valueFor(item)) ?? current),
       );
     }
     return [{ outcome: 'pass', object: object as KubeObject }];
   };
-  const steps: Step[] = [{ kind: 'mutation', name: 'mutations', run }];
+  const steps: Step[] = [{ kind: 'mutation', name: 'mutations', patches, run }];
   return { kind: 'MutationRule', name: metadata.name, source, spec, expressions, steps };
 }
 
-/** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. */
-function update(node: unknown, keys: readonly string[], change: (current: unknown) => unknown): unknown {
+/** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. `item` is that of the last `*`. */
+function update(
+  node: unknown,
+  keys: readonly string[],
+  change: (current: unknown, item: unknown) => unknown,
+  item?: unknown,
+): unknown {
   const [key, ...rest] = keys;
-  if (key === undefined) return change(node);
+  if (key === undefined) return change(node, item);
   if (Array.isArray(node)) {
     if (!/^(?:\*|\d+)$/.test(key))
       throw new Error(`"${key}" in the path meets a list; write * or an index before it`);
-    return node.map((item: unknown, index) =>
-      key === '*' || key === String(index) ? update(item, rest, change) : item,
+    return node.map((each: unknown, index) =>
+      key === '*' || key === String(index) ? update(each, rest, change, key === '*' ? each : item) : each,
     );
   }
   // A list that is absent has no items to fill in, and none to make up.
@@ -65,6 +80,6 @@ function update(node: unknown, keys: readonly string[], change: (current: unknow
   if (node != null && !isObject(node))
     throw new Error(`"${key}" in the path meets something that is not a mapping`);
   const current = getOwn(node ?? undefined, key);
-  const next = update(current, rest, change);
+  const next = update(current, rest, change, item);
   return next === current ? node : { ...node, [key]: next };
 }

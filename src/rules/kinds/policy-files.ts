@@ -5,6 +5,7 @@ import { InputError } from '../../runtime/errors.js';
 import { ruleException } from '../existing/exception.js';
 import { licenseRule } from './license-rule.js';
 import { alreadyDefined, link, problemsIn, type Linked, type PolicySource } from './link.js';
+import { mutatingBindingSchema, mutatingPolicy } from './mutating-policy.js';
 import { mutationRule } from './mutation-rule.js';
 import { bind, type Binding, type Policy } from './policy.js';
 import { referenceRule } from './reference-rule.js';
@@ -18,6 +19,7 @@ interface PolicyKind {
 
 const POLICIES = new Map<string, PolicyKind>([
   ['ValidatingAdmissionPolicy', { compile: validatingPolicy, binding: validatingBindingSchema }],
+  ['MutatingAdmissionPolicy', { compile: mutatingPolicy, binding: mutatingBindingSchema }],
   ['LicenseRule', { compile: licenseRule }],
   ['MutationRule', { compile: mutationRule }],
   ['ReferenceRule', { compile: referenceRule }],

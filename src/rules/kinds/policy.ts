@@ -13,7 +13,11 @@ export interface Policy {
   kind: RuleKind;
   name: string;
   source: Source;
-  spec: CommonSpec & { paramKind?: Kind | undefined; action?: Action };
+  spec: CommonSpec & {
+    paramKind?: Kind | undefined;
+    action?: Action;
+    reinvocationPolicy?: string | undefined;
+  };
   expressions: Expressions;
   steps: Step[];
 }
@@ -76,5 +80,6 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
     steps,
     actions: validationActions ?? [spec.action ?? 'Deny'],
     failurePolicy: spec.failurePolicy,
+    once: spec.reinvocationPolicy === 'Never',
   };
 }
