@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { binding, on, own, policy } from '../rules/documents.js';
 import { licenseSecret, newVendor } from '../support/licenses.js';
 import { scopegate, writeFiles } from '../support/replica.js';
@@ -63,6 +64,36 @@ describe.concurrent('scopegate test', () => {
   test('the examples pass their tests, and every rule of theirs fires', async () => {
     const { code, stdout } = await scopegate(['test', '-c', 'examples/scopegate.yaml'], { cwd: ROOT });
     expect({ code, stdout }).toEqual({ code: 0, stdout: '6 cases: 6 passed, 0 failed\n' });
+  });
+
+  test("so do the vendor's", async () => {
+    const at = (path) => join(ROOT, 'examples/vendor', path);
+    const config = parse(readFileSync(at('scopegate.yaml'), 'utf8'));
+    const cwd = writeFiles({
+      'scopegate.yaml': { ...config, policies: config.policies.map(at), modules: config.modules.map(at) },
+      'vendor.pem': newVendor().publicKey,
+    });
+    const result = await scopegate(['test', '-c', 'scopegate.yaml', at('tests')], { cwd });
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('3 passed') });
+  });
+
+  test('a RuleException holds until its date', async () => {
+    const spec = {
+      rules: ['no-bad'],
+      namespace: 'default',
+      expires: '2090-01-10T00:00:00Z',
+      reason: 'moving',
+    };
+    const policies = [
+      ...RULES,
+      { apiVersion: 'scopegate.dev/v1', kind: 'RuleException', metadata: { name: 'e' }, spec },
+    ];
+    const object = settings({ bad: '' });
+    const cases = [
+      { object, date: '2090-01-09', expect: admitted },
+      { object, date: '2090-01-10', expect: denied('no-bad') },
+    ];
+    expect((await run(cases, { policies })).stdout).toContain('2 passed');
   });
 
   test('each part of a case reaches the rules', async () => {
@@ -190,5 +221,18 @@ describe.concurrent('scopegate test', () => {
       flags: ['policies/rules.test.yaml'],
     });
     expect(stdout).toContain('1 passed');
+  });
+});
+
+test('check asks for a kustomization to be rendered', async () => {
+  const cwd = writeFiles({
+    'scopegate.yaml': {},
+    'app/kustomization.yaml': { resources: ['a.yaml'] },
+    'app/a.yaml': settings(),
+  });
+  const result = await scopegate(['check', '-c', 'scopegate.yaml', 'app'], { cwd });
+  expect(result).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('kubectl kustomize app | scopegate check'),
   });
 });
