@@ -1,7 +1,7 @@
 import type { KubeObject } from '../runtime/object.js';
 import { evaluate } from './evaluate.js';
 import { unmetTest } from './match.js';
-import { withoutCopied } from './mutation/copied.js';
+import { withoutCopied, withoutOrphaning } from './mutation/copied.js';
 import { immutableFields } from './mutation/immutable.js';
 import { settle } from './mutation/settle.js';
 import { diff, type PatchOperation } from './patch.js';
@@ -57,7 +57,7 @@ export async function mutate(
           const frozen = upstream ? [] : immutableFields(request, last.object);
           const storable =
             frozen.length > 0 ? settle(settled, last.object, request.oldObject, frozen) : last.object;
-          const object = withoutCopied(request, storable) as KubeObject;
+          const object = withoutCopied(request, storable as KubeObject);
           mutation.patch = diff(request.object, object);
           [mutation.object, made] = [object, last.object];
           if (upstream) settled = made = object;
@@ -82,5 +82,8 @@ export async function mutate(
   const isNews = ({ rule, at, outcome }: Result): boolean =>
     outcome !== 'skip' && !first.some((it) => it.rule === rule && it.at === at && it.outcome === outcome);
   if (again.length > 0) mutation.results.push(...(await round(again, 0)).filter(isNews));
-  return mutation;
+
+  const timeoutMs = Math.max((deadline - performance.now()) / 2, 1);
+  const object = await withoutOrphaning(request, mutation.object, resolver, timeoutMs);
+  return object === mutation.object ? mutation : { ...mutation, object, patch: diff(request.object, object) };
 }

@@ -3,8 +3,8 @@
 {{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
 {{- $enforcement := .Values.enforcement | default dict -}}
 {{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") .Values.tenants.reports -}}
-{{- /* A RuleException covers what its objects own, and may come in a live policy. */ -}}
-{{- $readsOwners := or (contains "RuleException" (toJson .Values.policies)) (.Values.live | default dict).policies -}}
+{{- /* A RuleException covers what its objects own, a mutation spares the labels that an owner selects by, and both may come in a live policy. */ -}}
+{{- $readsOwners := or (regexMatch "RuleException|MutationRule|MutatingAdmissionPolicy" (toJson .Values.policies)) (.Values.live | default dict).policies -}}
 apiVersion: v1
 kind: ServiceAccount
 {{- /* The server knows its own requests by this name. */}}
