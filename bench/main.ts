@@ -18,6 +18,7 @@ import { noisyNeighbour } from './scenarios/noisy-neighbour.js';
 import { onboarding } from './scenarios/onboarding.js';
 import { policies } from './scenarios/policies.js';
 import { reviews } from './scenarios/reviews.js';
+import { screen } from './scenarios/screen.js';
 
 const USUAL = {
   reviews,
@@ -26,6 +27,7 @@ const USUAL = {
   namespaces,
   memory,
   'api-server': apiServer,
+  screen,
   consistency,
   'noisy-neighbour': noisyNeighbour,
   onboarding,

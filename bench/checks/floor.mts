@@ -45,13 +45,20 @@ function answer(body: string): string {
   return JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response });
 }
 
+let turn: Promise<void> | undefined;
+
+/** Like Scopegate, it judges all the reviews of one turn of the event loop, and then answers them all. */
+const endOfTurn = (): Promise<void> =>
+  (turn ??= new Promise((resolve) => setImmediate(() => resolve((turn = undefined)))));
+
 const [host, port, cert = '', key = ''] = process.argv.slice(2);
 const options = { cert: readFileSync(cert), key: readFileSync(key), keepAliveTimeout: 120_000 };
 createServer(options, (request, response) => {
   const chunks: Buffer[] = [];
   request.on('data', (chunk: Buffer) => chunks.push(chunk));
   request.on('end', () => {
-    response.setHeader('content-type', 'application/json');
-    response.end(answer(Buffer.concat(chunks).toString()));
+    void endOfTurn()
+      .then(() => answer(Buffer.concat(chunks).toString()))
+      .then((body) => response.setHeader('content-type', 'application/json').end(body));
   });
 }).listen(Number(port), host);

@@ -43,6 +43,8 @@ export interface ScopegateOptions {
   config?: ConfigInput;
   /** Loaded besides the five checks. */
   extraPolicies?: Policy[];
+  /** The policy files' documents, in place of all those. */
+  documents?: object[] | undefined;
   address?: Address;
   /** Another build's dist/cli/main.js. */
   cli?: string;
@@ -54,10 +56,11 @@ let replicas = 0;
 export async function startScopegate(
   rig: Rig,
   plane: ControlPlane,
-  { name = 'Scopegate', config, extraPolicies = [], address, cli = CLI }: ScopegateOptions = {},
+  { name = 'Scopegate', config, extraPolicies = [], documents, address, cli = CLI }: ScopegateOptions = {},
 ): Promise<Server> {
   const id = `${rig.name}-${++replicas}`;
-  const manifests = [...policies(), ...extraPolicies].flatMap((policy) => [policy, bindingOf(policy)]);
+  const manifests =
+    documents ?? [...policies(), ...extraPolicies].flatMap((policy) => [policy, bindingOf(policy)]);
   const file = rig.write(`${id}-policies.yaml`, manifests.map((it) => JSON.stringify(it)).join('\n---\n'));
   const scope = { namespaceSelector: { matchLabels: MANAGED }, ...config?.scope };
   const { host, port } = address ?? (await loopback());

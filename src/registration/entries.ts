@@ -7,6 +7,7 @@ import type { FailurePolicy, Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Matcher } from '../scope/matcher.js';
+import { screenOf, type MatchCondition } from '../screen/screen.js';
 
 /** Long enough for a live read, and the most that a hung replica can cost an unmanaged write. */
 const OUTSIDE_TIMEOUT_SECONDS = 3;
@@ -30,6 +31,7 @@ export interface Entry {
   rules: ResourceRule[];
   namespaceSelector: LabelSelector;
   objectSelector: LabelSelector;
+  matchConditions?: MatchCondition[];
   failurePolicy: FailurePolicy;
   timeoutSeconds: number;
   matchPolicy: 'Equivalent';
@@ -115,7 +117,13 @@ export function entriesFor(
 ): Entry[] {
   const { instance, namespace } = config;
   const { url, service } = registration;
-  return snapshot.lanes(phase).flatMap((lane) => {
+  const screens = registration.screen ? screenOf(snapshot, phase) : [];
+  return snapshot.lanes(phase).flatMap((lane, index) => {
+    // The own entry fails open and is seldom used, so it is not worth the time that a screen takes to compile.
+    const screened = (name: string, scope: Part['scope']): Pick<Entry, 'matchConditions'> => {
+      const matchConditions = name === 'own' ? [] : (screens[index]?.conditions[scope] ?? []);
+      return matchConditions.length > 0 ? { matchConditions } : {};
+    };
     const path = lane.name ? `/${phase}/${lane.name}` : `/${phase}`;
     const entries = partition(config, registration).map(
       ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
@@ -129,6 +137,7 @@ export function entriesFor(
         objectSelector: selector(
           name === 'own' ? [{ key: INSTANCE_LABEL, operator: 'NotIn', values: [instance] }] : [],
         ),
+        ...screened(name, scope),
         failurePolicy,
         timeoutSeconds,
         matchPolicy: 'Equivalent',

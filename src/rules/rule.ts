@@ -42,6 +42,8 @@ export interface Rule {
   readonly namespaceReads?: readonly Read[] | undefined;
   /** The rule runs once for each of them. Throws where the API server would fail to configure the binding. */
   readonly params?: ((request: AdmissionRequest, resolver: Resolver) => readonly KubeObject[]) | undefined;
+  /** What `params` gives, where that is the same for every request. */
+  readonly fixedParams?: readonly KubeObject[] | undefined;
   readonly conditions: readonly Condition[];
   readonly steps: readonly Step[];
   /** What a failed step leads to. */

@@ -73,6 +73,17 @@ export function candidates(kind: Kind, reference: ParamRef, manifests: readonly 
   return [...found.values()].map(({ object }) => object);
 }
 
+/** The parameters, where the policy files hold them and no request changes them. */
+export function fixedParams(
+  kind: Kind,
+  reference: ParamRef,
+  manifests: readonly Manifest[],
+): KubeObject[] | undefined {
+  const objects = candidates(kind, reference, manifests);
+  const isPlaced = describe(kind, manifests).namespaced === Boolean(reference.namespace);
+  return isPlaced && objects.length > 0 ? objects : undefined;
+}
+
 function misconfigured(cause: string): never {
   throw new Error(`failed to configure binding: ${cause}`);
 }

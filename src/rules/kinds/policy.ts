@@ -6,7 +6,7 @@ import { digestOf } from '../../runtime/json.js';
 import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
 import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
 import type { CommonSpec, Expressions } from './expressions.js';
-import { candidates, paramRefSchema, paramsLookup } from './params.js';
+import { candidates, fixedParams, paramRefSchema, paramsLookup } from './params.js';
 
 /** A document of any kind, compiled. Its kind supplies the steps; matching, bindings and params are shared. */
 export interface Policy {
@@ -76,6 +76,7 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
     namespaceReads: expressions.namespaceReads,
     params: params && paramsLookup(...params),
+    fixedParams: params && fixedParams(...params),
     conditions: expressions.conditions,
     steps,
     actions: validationActions ?? [spec.action ?? 'Deny'],

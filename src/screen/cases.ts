@@ -1,0 +1,107 @@
+import type { Operation } from '../rules/request.js';
+import { listed, mainResources, namesResource, type ResourceRule } from '../rules/resources.js';
+import type { Rule } from '../rules/rule.js';
+import { EVENT_GROUPS, isEvents } from '../rules/versions.js';
+import { and, atom, comparison, membership, not, or, type Formula } from './formula.js';
+import { literal } from './place.js';
+
+/** Stands for every name that no rule spells out. Only a wildcard matches it. */
+export const OTHER = '*';
+const OPERATIONS = ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'] as const;
+
+/** Requests that the same rules cover, whatever their version. No request is in two cases. */
+export interface Case {
+  readonly group: string;
+  readonly resource: string;
+  readonly subresource: string;
+  readonly operation: Operation;
+  /** The names that OTHER leaves out. */
+  readonly named: Readonly<Record<'group' | 'resource' | 'subresource', readonly string[]>>;
+  readonly rules: readonly Rule[];
+}
+
+type Target = Omit<Case, 'named' | 'rules'>;
+
+/** A condition sees an Event in the group that it was sent to, and Scopegate may get it in the other. */
+export const groupsOf = ({ group, resource }: Pick<Case, 'group' | 'resource'>): string[] =>
+  isEvents({ group, resource, version: '' }) ? EVENT_GROUPS : [group];
+
+export const names = (entry: ResourceRule, target: Target, group: string): boolean =>
+  listed(entry.operations, target.operation) &&
+  namesResource(entry, { group, resource: target.resource, version: '' }, target.subresource);
+
+/** Versions, scopes and names are left out of it, so it errs towards yes. */
+export const mayCover = (entry: ResourceRule, target: Target): boolean =>
+  groupsOf(target).some((group) => names(entry, target, group));
+
+const spelledOut = (values: string[]): string[] => [...new Set(values)].filter((name) => name !== OTHER);
+
+export function casesOf(rules: readonly Rule[]): Case[] {
+  const all = rules.flatMap((rule) => rule.match.resources.map((entry) => ({ rule, entry })));
+  const events = all.some(({ entry }) => listed(mainResources(entry), 'events')) ? EVENT_GROUPS : [];
+  const groups = spelledOut([...all.flatMap(({ entry }) => entry.apiGroups), ...events]);
+  return [...groups, OTHER].flatMap((group) => {
+    const inGroup = all.filter(({ entry }) => listed(entry.apiGroups, group));
+    const resources = spelledOut([
+      ...inGroup.flatMap(({ entry }) => mainResources(entry)),
+      ...(events.includes(group) ? ['events'] : []),
+    ]);
+    return [...resources, OTHER].flatMap((resource) => {
+      const near = (groupsOf({ group, resource }).length > 1 ? all : inGroup).filter(({ entry }) =>
+        listed(mainResources(entry), resource),
+      );
+      const paths = near.flatMap(({ entry }) => entry.resources.map((path) => path.split('/')[1] ?? ''));
+      const named = { group: groups, resource: resources, subresource: spelledOut(['', ...paths]) };
+      return [...named.subresource, OTHER].flatMap((subresource) =>
+        OPERATIONS.flatMap((operation) => {
+          const target = { group, resource, subresource, operation };
+          const covering = near.filter(({ entry }) => mayCover(entry, target)).map(({ rule }) => rule);
+          return covering.length > 0 ? { ...target, named, rules: [...new Set(covering)] } : [];
+        }),
+      );
+    });
+  });
+}
+
+/** Such as `deployments.apps` or `pods/status`. */
+export const labelOf = ({ group, resource, subresource }: Target): string =>
+  `${resource}${group && `.${group}`}${subresource && `/${subresource}`}`;
+
+/** A formula on one field of the request that is always text. */
+export const oneOf = (text: string, values: readonly string[]): Formula =>
+  values.length > 1
+    ? membership(text, literal(values), values.length)
+    : or(...values.map((value) => comparison(text, '==', literal(value))));
+
+/** Holds for the requests of these cases, and for no others. */
+export function testFor(cases: readonly Case[]): Formula {
+  const is = (text: string, value: string, named: readonly string[]): Formula =>
+    value === OTHER ? not(oneOf(text, named)) : oneOf(text, [value]);
+  const rows = new Map<string, { rest: Formula; resources: string[]; named: readonly string[] }>();
+  for (const label of new Set(cases.map(labelOf))) {
+    const same = cases.filter((it) => labelOf(it) === label);
+    const [{ group, resource, subresource, named }] = same as [Case];
+    const rest = and(
+      is('request.resource.group', group, named.group),
+      subresource
+        ? is('dyn(request).?subResource.orValue("")', subresource, named.subresource)
+        : not(atom('has(dyn(request).subResource)')),
+      oneOf(
+        'request.operation',
+        same.map(({ operation }) => operation),
+      ),
+    );
+    const key = JSON.stringify([resource === OTHER, rest]);
+    rows.set(key, {
+      rest,
+      named: named.resource,
+      resources: [...(rows.get(key)?.resources ?? []), resource],
+    });
+  }
+  const text = 'request.resource.resource';
+  return or(
+    ...[...rows.values()].map(({ rest, resources, named }) =>
+      and(resources.includes(OTHER) ? is(text, OTHER, named) : oneOf(text, resources), rest),
+    ),
+  );
+}

@@ -1,0 +1,129 @@
+import { isMap } from '../../cel/values.js';
+import { comparison, membership, type Comparison } from '../formula.js';
+import { cannot } from '../obstacle.js';
+import { literal } from '../place.js';
+import type { Shape } from '../shape.js';
+import { foldEquality } from './fold.js';
+import { all, itemsOf, type Lists } from './lists.js';
+import { operand, truthOf, typeOf } from './operands.js';
+import {
+  bind,
+  bindAll,
+  bool,
+  constant,
+  exactly,
+  given,
+  negated,
+  type Leaf,
+  type List,
+  type Value,
+} from './value.js';
+
+/** Where one call is translated. */
+export interface Site {
+  readonly shape: Shape;
+  readonly lists: Lists;
+  /** Notes what one evaluation of the call may cost Scopegate. */
+  charge(cost: number): void;
+}
+
+/** Scopegate measures text in UTF-16 units, of which a code point may have two. */
+export const scan = (codePoints: number): number => Math.ceil(codePoints / 5) + 1;
+
+export const isEmpty = (list: List): ReturnType<typeof all> => all(list, () => exactly(false));
+
+export const counted = (leaf: Leaf): Value => (leaf.is === 'positive' ? leaf.of.count() : leaf);
+
+export function equal(site: Site, a: Leaf, b: Leaf): Value {
+  if (a.is === 'constant' && b.is === 'constant') {
+    const { value, cost } = foldEquality(a.value, b.value);
+    site.charge(cost + scan(typeof a.value === 'string' || Array.isArray(a.value) ? a.value.length : 1));
+    return constant(value);
+  }
+  if (a.is === 'constant') return equal(site, b, a);
+  if (a.is === 'optional' && b.is === 'optional')
+    return a.content && b.content ? equal(site, a.content, b.content) : constant(!a.content && !b.content);
+  if (a.is === 'record' && b.is === 'constant' && b.value === null) return constant(false);
+  if (a.is === 'positive' && b.is === 'constant' && b.value === 0) return constant(false);
+  if (a.is === 'positive' || b.is === 'positive')
+    return bindAll([counted(a), counted(b)], (x, y) => equal(site, x, y));
+  if (a.is === 'list' || b.is === 'list') {
+    const [x, y] = [site.lists.from(a, 'list'), site.lists.from(b, 'list')];
+    if (b.is === 'constant' && y.maxItems === 0) return bool(isEmpty(x));
+    const spelled = [x, y].map((list) => list.spelled((item) => item));
+    return given(
+      [x, y],
+      bindAll(spelled, (left, right) => equal(site, left, right)),
+    );
+  }
+  // A constant bounds the comparison, and is never rounded. Two parts of the request need a guard for both.
+  const [left, right] = [side(site.shape, a, b), side(site.shape, b, a)];
+  const cost = scan(Math.min(left.max, right.max)) + left.cost + right.cost;
+  site.charge(cost);
+  if (typeOf(a) && typeOf(b) && typeOf(a) !== typeOf(b)) return constant(false);
+  return bool(exactly(comparison(left.text, '==', right.text, cost)));
+}
+
+function side(shape: Shape, leaf: Leaf, other: Leaf): { text: string; max: number; cost: number } {
+  if (leaf.is === 'constant') {
+    const text = literal(leaf.value);
+    return { text, max: text.length, cost: 0 };
+  }
+  if (leaf.is === 'computed' && leaf.type !== 'quantity')
+    return leaf.type === 'int' ? { ...leaf, max: 1 } : leaf;
+  if (leaf.is !== 'place') return cannot('compares values of a type that the screen does not follow');
+  if (other.is === 'place') shape.need(leaf.place, 'scalar');
+  return {
+    text: leaf.place.text,
+    max: other.is === 'place' ? shape.maxLength(leaf.place) : Infinity,
+    cost: 0,
+  };
+}
+
+const MIRRORED = { '<': '>', '>': '<', '<=': '>=', '>=': '<=' } as const;
+export type Order = keyof typeof MIRRORED;
+
+export function ordered(site: Site, op: Order, a: Leaf, b: Leaf): Value {
+  if (a.is === 'constant' && b.is === 'positive') return ordered(site, MIRRORED[op], b, a);
+  if (
+    a.is === 'positive' &&
+    b.is === 'constant' &&
+    (b.value === 0 || (b.value === 1 && /^(?:<|>=)$/.test(op)))
+  )
+    return constant(op.startsWith('>'));
+  return bindAll([counted(a), counted(b)], (x, y) => {
+    const [left, right] = [operand(site.shape, x, 'int'), operand(site.shape, y, 'int')];
+    return bool(exactly(comparison(left.text, op as Comparison, right.text, left.cost + right.cost)));
+  });
+}
+
+/** `item in container`. */
+export function within(site: Site, item: Leaf, container: Leaf): Value {
+  const { shape, lists } = site;
+  if (container.is === 'place') {
+    shape.need(container.place, 'collection');
+    const { text, max, cost } = operand(shape, item, 'string');
+    const search = shape.maxItems(container.place) * (1.1 + max / 500);
+    site.charge(search);
+    return bool(exactly(membership(text, container.place.text, cost + search)));
+  }
+  const items = container.is === 'constant' ? itemsOf(container.value, 'collection') : undefined;
+  const isText = item.is === 'place' || typeOf(item) === 'string';
+  if (items?.length && isText && items.every((each) => typeof each === 'string')) {
+    const text = literal(items);
+    const search = items.length + scan(text.length);
+    site.charge(search);
+    const { text: key, cost } =
+      item.is === 'place' ? { ...item.place, cost: 0 } : operand(shape, item, 'string');
+    return bool(exactly(membership(key, text, cost + search)));
+  }
+  // A map finds keys by rules of its own.
+  if (container.is === 'constant' && isMap(container.value) && !isText)
+    cannot('looks up a key that is not text');
+  const list = lists.from(container, 'collection');
+  const each: Site = { ...site, charge: (cost) => site.charge(list.maxItems * (cost + 2)) };
+  each.charge(0);
+  const differs = (other: Value): ReturnType<typeof all> =>
+    negated(truthOf(bind(other, (leaf) => equal(each, item, leaf))));
+  return given([item], bool(negated(all(list, differs))));
+}

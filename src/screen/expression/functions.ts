@@ -1,0 +1,174 @@
+import { RE2JS, RE2JSException } from 're2js';
+import { atom } from '../formula.js';
+import { cannot } from '../obstacle.js';
+import { literal } from '../place.js';
+import { QUANTITY } from '../shape.js';
+import { counted, isEmpty, ordered, scan, within, type Site } from './comparisons.js';
+import { WORK_PER_COST } from './cost.js';
+import { fold } from './fold.js';
+import { all } from './lists.js';
+import { operand, truthOf, typeOf } from './operands.js';
+import { bind, bindAll, bool, constant, exactly, given, negated, when } from './value.js';
+import type { Computed, Leaf, Value } from './value.js';
+
+type Translation = (site: Site, a: Leaf, b: Leaf) => Value;
+
+/** A strict function or operator on one case of each operand. A method's target comes first. */
+export function call(site: Site, name: string, member: boolean, args: Leaf[]): Value {
+  const constants = args.flatMap((arg) => (arg.is === 'constant' ? [arg.value] : []));
+  const folded = constants.length === args.length && name !== 'quantity' && fold(name, member, constants);
+  if (folded) {
+    site.charge(folded.cost);
+    return constant(folded.value);
+  }
+  const translation =
+    FUNCTIONS.get(`${name}/${args.length}`) ?? cannot(`uses ${name}, which the screen lacks`);
+  return translation(site, args[0] as Leaf, args[1] as Leaf);
+}
+
+const test = (text: string, cost: number): Value => bool(exactly(atom(text, undefined, cost)));
+const computed = (type: Computed['type'], text: string, max: number, cost: number): Computed => ({
+  is: 'computed',
+  type,
+  text,
+  max,
+  cost,
+});
+
+function search(name: string, price: (text: number, part: number) => number): Translation {
+  return (site, a, b) => {
+    const [text, part] = [operand(site.shape, a, 'string'), operand(site.shape, b, 'string')];
+    const cost = price(scan(text.max), scan(part.max));
+    site.charge(cost);
+    return test(`${text.text}.${name}(${part.text})`, cost + text.cost + part.cost);
+  };
+}
+
+const matches: Translation = (site, a, b) => {
+  const pattern = b.is === 'constant' && typeof b.value === 'string' ? b.value : undefined;
+  if (pattern === undefined) return cannot('takes a regular expression from the request');
+  // Go and Scopegate may know different versions of Unicode.
+  if (/\\p/i.test(pattern)) cannot('uses a Unicode class');
+  const size = programSize(pattern);
+  const text = operand(site.shape, a, 'string');
+  const cost = scan(text.max) * Math.ceil(pattern.length / 4);
+  const work = ((2 * text.max + 1) * size) / 6;
+  // Scopegate sets aside this much work before it compiles a pattern that is not a literal.
+  const deposit = 1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200) + 15 * size;
+  site.charge(cost + (work + deposit) / WORK_PER_COST);
+  return test(`${text.text}.matches(${literal(pattern)})`, cost + text.cost);
+};
+
+function programSize(pattern: string): number {
+  try {
+    return RE2JS.compile(pattern).programSize();
+  } catch (error) {
+    if (error instanceof RE2JSException) cannot('has an invalid regular expression');
+    throw error;
+  }
+}
+
+function rewrite(name: string): Translation {
+  return (site, a) => {
+    const { text, max, cost } = operand(site.shape, a, 'string');
+    site.charge(scan(max));
+    return computed('string', `${text}.${name}()`, max, cost + scan(max));
+  };
+}
+
+const size: Translation = (site, a) => {
+  if (a.is === 'list') return when(isEmpty(a), constant(0), { is: 'positive', of: a });
+  if (a.is === 'place') site.shape.need(a.place, 'sized');
+  const { text, max, cost } =
+    a.is === 'place'
+      ? { ...a.place, max: site.shape.maxLength(a.place), cost: 0 }
+      : operand(site.shape, a, 'string');
+  site.charge(max / 10);
+  return computed('int', `size(${text})`, max, cost);
+};
+
+function arithmetic(op: string, bound: (a: number, b: number) => number): Translation {
+  return (site, a, b) =>
+    bindAll([counted(a), counted(b)], (x, y) => {
+      const [left, right] = [operand(site.shape, x, 'int'), operand(site.shape, y, 'int')];
+      if (/[/%]/.test(op) && (y.is !== 'constant' || right.max === 0)) cannot('may divide by zero');
+      const max = bound(left.max, right.max);
+      if (max > Number.MAX_SAFE_INTEGER) cannot('may overflow');
+      return computed('int', `(${left.text} ${op} ${right.text})`, max, left.cost + right.cost + 1);
+    });
+}
+
+const plus: Translation = (site, a, b) => {
+  if ((typeOf(a) ?? typeOf(b)) !== 'string') return arithmetic('+', (x, y) => x + y)(site, a, b);
+  const [left, right] = [operand(site.shape, a, 'string'), operand(site.shape, b, 'string')];
+  const max = left.max + right.max;
+  site.charge(2 * scan(max));
+  return computed('string', `(${left.text} + ${right.text})`, max, left.cost + right.cost + scan(max));
+};
+
+const toText: Translation = (site, a) => {
+  if (typeOf(a) === 'string') return a;
+  if (a.is !== 'place') {
+    const { text, cost } = operand(site.shape, a, 'int');
+    return computed('string', `string(${text})`, 20, cost);
+  }
+  site.shape.need(a.place, 'scalar');
+  return computed('string', `string(${a.place.text})`, site.shape.maxLength(a.place), 0);
+};
+
+const quantity = (site: Site, a: Leaf): Computed => {
+  if (a.is === 'place') site.shape.need(a.place, 'quantity');
+  else if (a.is !== 'constant' || !QUANTITY.test(String(a.value)))
+    cannot('parses a quantity that is not plain');
+  site.charge(20);
+  return computed('quantity', `quantity(${operand(site.shape, a, 'string').text})`, 1, 10);
+};
+
+function onQuantities(name: string): Translation {
+  return (site, a, b) => {
+    if (a.is !== 'computed' || b.is !== 'computed' || a.type !== 'quantity' || b.type !== 'quantity')
+      return cannot(`uses ${name} on what is not a quantity`);
+    site.charge(10);
+    const [text, cost] = [`${a.text}.${name}(${b.text})`, a.cost + b.cost];
+    return name === 'compareTo' ? computed('int', text, 1, cost) : test(text, cost);
+  };
+}
+
+/** Whether every item of `b`, or else none, is in `a`. */
+function subset(site: Site, a: Leaf, b: Leaf, inside: boolean): ReturnType<typeof all> {
+  const [whole, part] = [site.lists.from(a, 'list'), site.lists.from(b, 'list')];
+  const each: Site = { ...site, charge: (cost) => site.charge(part.maxItems * (cost + 1)) };
+  const found = all(part, (item) => {
+    const truth = truthOf(bind(item, (leaf) => within(each, leaf, a)));
+    return inside ? truth : negated(truth);
+  });
+  return truthOf(given([whole], bool(found)));
+}
+
+const FUNCTIONS = new Map<string, Translation>([
+  ...(['<', '<=', '>', '>='] as const).map((op): [string, Translation] => [
+    `${op}/2`,
+    (site, a, b) => ordered(site, op, a, b),
+  ]),
+  ['in/2', within],
+  ['size/1', size],
+  ['+/2', plus],
+  ['-/2', arithmetic('-', (a, b) => a + b)],
+  ['*/2', arithmetic('*', (a, b) => a * b)],
+  ['//2', arithmetic('/', (a) => a)],
+  ['%/2', arithmetic('%', (a) => a)],
+  ['string/1', toText],
+  ['startsWith/2', search('startsWith', Math.max)],
+  ['endsWith/2', search('endsWith', Math.max)],
+  ['contains/2', search('contains', (text, part) => text * part)],
+  ['matches/2', matches],
+  ['lowerAscii/1', rewrite('lowerAscii')],
+  ['upperAscii/1', rewrite('upperAscii')],
+  ['quantity/1', quantity],
+  ['isQuantity/1', (site, a) => given([quantity(site, a)], constant(true))],
+  ['isLessThan/2', onQuantities('isLessThan')],
+  ['isGreaterThan/2', onQuantities('isGreaterThan')],
+  ['compareTo/2', onQuantities('compareTo')],
+  ['sets.contains/2', (site, a, b) => bool(subset(site, a, b, true))],
+  ['sets.intersects/2', (site, a, b) => bool(negated(subset(site, a, b, false)))],
+]);

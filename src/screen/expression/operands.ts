@@ -1,0 +1,56 @@
+import type { Type } from '../../cel/index.js';
+import { kindOf } from '../../cel/values.js';
+import { and, comparison } from '../formula.js';
+import { cannot } from '../obstacle.js';
+import { literal } from '../place.js';
+import { MAX_INT, type Shape } from '../shape.js';
+import { holds, leavesOf, type Computed, type Leaf, type Truth, type Value } from './value.js';
+
+const mistyped = (): never => cannot('uses a value of a type that the screen does not follow');
+
+/** The leaf as an operand of this type. A part of the request is made to have that type by the shape. */
+export function operand(shape: Shape, leaf: Leaf, type: 'string' | 'int'): Computed {
+  const plain = { is: 'computed', type, cost: 0 } as const;
+  if (leaf.is === 'computed' && leaf.type === type) return leaf;
+  if (leaf.is === 'place') {
+    shape.need(leaf.place, type);
+    return { ...plain, text: leaf.place.text, max: type === 'int' ? MAX_INT : shape.maxLength(leaf.place) };
+  }
+  if (leaf.is !== 'constant' || kindOf(leaf.value) !== type) return mistyped();
+  const { value } = leaf;
+  return {
+    ...plain,
+    text: literal(value),
+    max: typeof value === 'string' ? value.length : Math.abs(Number(value)),
+  };
+}
+
+/** Scopegate picks a function's overloads by static types, and fails where the data does not keep to them. */
+export function conform(shape: Shape, value: Value, { name }: Type): void {
+  if (name === 'dyn') return;
+  for (const leaf of leavesOf(value)) {
+    if (leaf.is === 'place' && (name === 'string' || name === 'int' || name === 'list' || name === 'map'))
+      shape.need(leaf.place, name);
+    else if (typeOf(leaf) !== name) mistyped();
+  }
+}
+
+/** Undefined for a part of the request. */
+export function typeOf(leaf: Leaf): string | undefined {
+  if (leaf.is === 'constant') return kindOf(leaf.value);
+  if (leaf.is === 'computed') return leaf.type === 'quantity' ? 'kubernetes.Quantity' : leaf.type;
+  return { place: undefined, record: 'map', optional: 'optional_type', positive: 'int', list: 'list' }[
+    leaf.is
+  ];
+}
+
+/** Anything but a bool is an error, and so is neither true nor false. */
+export function truthOf(value: Value): Truth {
+  const is = (wanted: boolean): Truth['yes'] =>
+    holds(value, (leaf) =>
+      leaf.is === 'place'
+        ? comparison(leaf.place.text, '==', `${wanted}`)
+        : and(leaf.is === 'constant' && leaf.value === wanted),
+    );
+  return { yes: is(true), no: is(false) };
+}

@@ -1,0 +1,225 @@
+import { loopVariables } from '../../cel/compiler/comprehensions.js';
+import type { Expr, ExprOf, Program } from '../../cel/index.js';
+import { BuiltMap } from '../../cel/values.js';
+import { and, or, type Formula } from '../formula.js';
+import { cannot, type Try } from '../obstacle.js';
+import type { Shape } from '../shape.js';
+import { access, contentOr, onOptional } from './access.js';
+import { equal, type Site } from './comparisons.js';
+import { Bill, WORK_PER_COST } from './cost.js';
+import { call } from './functions.js';
+import { all, filtered, joined, listOf, Lists, mapped } from './lists.js';
+import { conform, truthOf, typeOf } from './operands.js';
+import { bind, bindAll, bool, constant, defined, ERROR, given, leavesOf, negated } from './value.js';
+import { NONE, present, when, type Truth, type Value } from './value.js';
+
+const MAX_VISITS = 50_000;
+
+interface Scope {
+  readonly program: Program;
+  readonly locals: ReadonlyMap<string, Value>;
+}
+
+/** Works out what the expressions of one rule give in Scopegate, and what they may cost there. */
+export class Translator {
+  readonly bill = new Bill();
+  readonly lists: Lists;
+  private readonly values = new Map<Program, Value>();
+  private visits = 0;
+
+  constructor(
+    readonly shape: Shape,
+    private readonly input: (name: string) => Value,
+  ) {
+    this.lists = new Lists(shape);
+  }
+
+  value(program: Program): Value {
+    let value = this.values.get(program);
+    if (!value) {
+      this.bill.add(program.syntax);
+      this.values.set(program, (value = this.visit(program.syntax, { program, locals: new Map() })));
+    }
+    return value;
+  }
+
+  /** When a validation is true. Of `a || b`, that may be `a` alone, since Scopegate then never comes to `b`. */
+  passes(program: Program, orFalse: Try): Formula {
+    const { syntax } = program;
+    this.bill.add(syntax);
+    let formula: Formula = false;
+    for (const part of syntax.op === 'call' && syntax.name === '||' ? syntax.args : [syntax]) {
+      const followed = orFalse(() => {
+        formula = or(formula, truthOf(this.visit(part, { program, locals: new Map() })).yes);
+        return formula !== true;
+      });
+      if (!followed) break;
+    }
+    return formula;
+  }
+
+  site(expr: Expr): Site {
+    return { shape: this.shape, lists: this.lists, charge: (cost) => this.bill.charge(expr, cost) };
+  }
+
+  private visit(expr: Expr, scope: Scope): Value {
+    if (++this.visits > MAX_VISITS) cannot('is too long');
+    switch (expr.op) {
+      case 'literal':
+        return constant(expr.value);
+      case 'name':
+        return scope.locals.get(expr.name) ?? this.input(expr.name);
+      case 'select':
+      case 'index':
+        return this.access(expr, scope, expr.optional);
+      case 'list':
+      case 'map':
+        return this.aggregate(expr, scope);
+      case 'message':
+        return cannot('builds a message');
+      case 'call':
+        return (
+          this.logic(expr, scope) ??
+          this.optional(expr, scope) ??
+          this.loop(expr, scope) ??
+          this.call(expr, scope)
+        );
+    }
+  }
+
+  private access(expr: ExprOf<'select' | 'index'>, scope: Scope, optional: boolean): Value {
+    const variable = variableOf(expr, scope);
+    if (variable) return optional ? wrapped(this.value(variable)) : this.value(variable);
+    const target = this.visit(expr.target, scope);
+    // The API server, and so Scopegate, does not look inside an optional that a variable holds.
+    if (variableOf(expr.target, scope) && leavesOf(target).some(({ is }) => is === 'optional'))
+      cannot('selects from a variable that is an optional');
+    const key = expr.op === 'select' ? constant(expr.field) : this.visit(expr.index, scope);
+    return access(this.shape, target, key, optional);
+  }
+
+  private aggregate(expr: ExprOf<'list' | 'map'>, scope: Scope): Value {
+    const members = expr.op === 'list' ? expr.items : expr.entries;
+    if (members.some(({ optional }) => optional)) cannot('has an optional item in a literal');
+    const values = members.map(({ value }) => this.visit(value, scope));
+    const constants = values.flatMap((value) => (value.is === 'constant' ? [value.value] : []));
+    if (expr.op === 'list') return constants.length === values.length ? constant(constants) : listOf(values);
+    const map = new BuiltMap();
+    expr.entries.forEach(({ key }, index) => {
+      if (key.op !== 'literal' || constants.length < values.length) cannot('builds a map');
+      map.set(key.value, constants[index]);
+    });
+    return constant(map);
+  }
+
+  private logic({ name, target, args }: ExprOf<'call'>, scope: Scope): Value | undefined {
+    const [first, second, third] = args;
+    if (target || !first) return undefined;
+    const truth = (expr: Expr): Truth => truthOf(this.visit(expr, scope));
+    if (name === '!') return bool(negated(truth(first)));
+    if (name === 'has' && first.op === 'select') return hasValue(this.access(first, scope, true));
+    if (name === '?' && second && third) {
+      const test = truth(first);
+      const side = (taken: Formula, expr: Expr): Value => (taken === false ? ERROR : this.visit(expr, scope));
+      return when(test, side(test.yes, second), side(test.no, third));
+    }
+    if (name !== '&&' && name !== '||') return undefined;
+    const asAnd = (it: Truth): Truth => (name === '&&' ? it : negated(it));
+    const parts: Truth[] = [];
+    for (const arg of args) if (parts.at(-1)?.no !== true) parts.push(asAnd(truth(arg)));
+    return bool(asAnd({ yes: and(...parts.map(({ yes }) => yes)), no: or(...parts.map(({ no }) => no)) }));
+  }
+
+  private optional({ name, target, args }: ExprOf<'call'>, scope: Scope): Value | undefined {
+    const [first, second] = args;
+    if (!target) return undefined;
+    if (isLibrary(target, 'optional', scope)) {
+      if (name === 'none') return NONE;
+      return name === 'of' && first ? wrapped(this.visit(first, scope)) : cannot(`uses optional.${name}`);
+    }
+    if (!/^(?:hasValue|value|or|orValue|optMap|optFlatMap)$/.test(name)) return undefined;
+    const value = this.visit(target, scope);
+    if (!first) return name === 'value' ? contentOr(value, ERROR) : hasValue(value);
+    if (!second) return onOptional(value, name === 'or' ? present : (it) => it, this.visit(first, scope));
+    const body = (content: Value): Value => this.visit(second, declare(scope, first, content));
+    return onOptional(value, (content) => (name === 'optMap' ? wrapped(body(content)) : body(content)), NONE);
+  }
+
+  private loop(expr: ExprOf<'call'>, scope: Scope): Value | undefined {
+    const { name, target, args } = expr;
+    const variables = loopVariables(expr);
+    const [first, second, last = second] = args;
+    if (!variables || !target || !first || !second || !last) return undefined;
+    const range = this.visit(target, scope);
+    const list = this.lists.from(range, 'collection');
+    this.bill.repeat(expr, list.maxItems);
+    if (variables === 2) {
+      // With two variables, only a map is followed. Its values are looked up, which any API server can do.
+      if (scope.program.typeOf(target).name === 'list') cannot('walks a list by index');
+      conform(this.shape, range, { name: 'map', args: [] });
+    }
+    const on = (body: Expr) => (item: Value) => {
+      const inner = declare(scope, first, item);
+      if (variables === 1) return this.visit(body, inner);
+      return this.visit(body, declare(inner, second, access(this.shape, range, item, false)));
+    };
+    const test = (body: Expr) => (item: Value) => truthOf(on(body)(item));
+    if (name === 'all') return bool(all(list, test(last)));
+    if (name === 'exists') return bool(negated(all(list, (item) => negated(test(last)(item)))));
+    if (name !== 'filter' && name !== 'map') return cannot(`uses ${name}, which the screen lacks`);
+    const kept = name === 'filter' || args.length === 3 ? filtered(list, test(second)) : list;
+    const result = name === 'map' ? mapped(kept, on(last)) : kept;
+    // Scopegate runs the body even if nothing looks at the result, so it must be on the bill and in the shape.
+    defined(result);
+    return result;
+  }
+
+  private call(expr: ExprOf<'call'>, scope: Scope): Value {
+    const isSets = expr.target !== undefined && isLibrary(expr.target, 'sets', scope);
+    const [name, target] = isSets ? [`sets.${expr.name}`] : [expr.name, expr.target];
+    const operands = target ? [target, ...expr.args] : expr.args;
+    const values = operands.map((operand) => this.visit(operand, scope));
+    const [a = ERROR, b = ERROR] = values;
+    const site = this.site(expr);
+    if (name === 'dyn') return a;
+    if (name === '==' || name === '!=') {
+      const same = truthOf(bindAll(values, (x, y) => equal(site, x, y)));
+      return bool(name === '==' ? same : negated(same));
+    }
+    // Like the API server, Scopegate does not evaluate the left of `x in []`.
+    if (name === 'in' && b.is === 'constant' && Array.isArray(b.value) && b.value.length === 0)
+      if (defined(a) !== true) cannot('looks in an empty list');
+    operands.forEach((operand, index) => {
+      if (name !== 'in' || index > 0)
+        conform(this.shape, values[index] ?? ERROR, scope.program.typeOf(operand));
+    });
+    const apply = (...args: Parameters<typeof call>[3]): Value =>
+      call(site, name, target !== undefined, args);
+    const types = values.flatMap(leavesOf).map(typeOf);
+    // Two parts of the request that are added with nothing else to go by are most often lists of containers.
+    const isUntyped = types.every((type) => !type) && scope.program.typeOf(expr).name === 'dyn';
+    if (name !== '+' || !(isUntyped || types.includes('list')) || values.every(({ is }) => is === 'constant'))
+      return bindAll(values, apply);
+    const list = joined(this.lists.from(a, 'list'), this.lists.from(b, 'list'), apply);
+    site.charge(list.maxItems / WORK_PER_COST);
+    return list;
+  }
+}
+
+function variableOf(expr: Expr, { program, locals }: Scope): Program | undefined {
+  if (expr.op !== 'select' || expr.target.op !== 'name' || expr.target.name !== 'variables') return undefined;
+  return locals.has('variables') ? undefined : program.variables.get(expr.field);
+}
+
+function isLibrary(target: Expr, name: string, { locals }: Scope): boolean {
+  if (target.op !== 'name' || target.name !== name) return false;
+  return !locals.has(name) || cannot(`names a variable ${name}`);
+}
+
+const declare = (scope: Scope, variable: Expr, value: Value): Scope => ({
+  ...scope,
+  locals: new Map(scope.locals).set(variable.op === 'name' ? variable.name : '', value),
+});
+
+const wrapped = (value: Value): Value => bind(value, (leaf) => given([leaf], present(leaf)));
+const hasValue = (optional: Value): Value => onOptional(optional, () => constant(true), constant(false));

@@ -1,0 +1,87 @@
+import { isPods, PODS, workloadAt } from '../rules/workloads/kinds.js';
+import { groupsOf, OTHER, type Case } from './cases.js';
+import { access } from './expression/access.js';
+import { at, constant, NONE, present, type Leaf, type Value } from './expression/value.js';
+import { cannot } from './obstacle.js';
+import { field, root, type Place } from './place.js';
+import type { Shape } from './shape.js';
+
+/** What holds for every request of a case. Undefined where requests differ. */
+export interface Facts {
+  readonly group: string | undefined;
+  readonly resource: string | undefined;
+  readonly subresource: string | undefined;
+  readonly operation: string;
+  readonly isEvent: boolean;
+  readonly hasObject: boolean;
+  readonly hasOldObject: boolean;
+  /** Of a Pod or a built-in workload. */
+  readonly kind: string | undefined;
+  /** The path to a workload's Pod template, with dots. */
+  readonly template: string | undefined;
+}
+
+export function factsOf(target: Case): Facts {
+  const { group, resource, subresource, operation } = target;
+  const known = (name: string): string | undefined => (name === OTHER ? undefined : name);
+  const gvr = { group, resource, version: '' };
+  const workload = workloadAt(gvr);
+  const carriesItself =
+    /^(?:|status|ephemeralcontainers|resize)$/.test(subresource) && operation !== 'CONNECT';
+  return {
+    group: known(group),
+    resource: known(resource),
+    subresource: known(subresource),
+    operation,
+    isEvent: groupsOf(target).length > 1,
+    hasObject: operation !== 'DELETE',
+    hasOldObject: operation === 'UPDATE' || operation === 'DELETE',
+    kind: carriesItself ? (isPods(gvr) ? PODS : workload)?.kind : undefined,
+    template: subresource === '' ? workload?.template.join('.') : undefined,
+  };
+}
+
+/** The value of `object`, `oldObject` or `request`. */
+export type Inputs = (name: string) => Value;
+
+export const record = (lookUp: (name: string) => Value): Leaf => ({ is: 'record', field: lookUp });
+export const known = (value: unknown): Leaf => present(constant(value));
+export const fieldOf = (shape: Shape, place: Place, name: string): Value =>
+  access(shape, at(place), constant(name), true);
+
+export const unreadable = (name: string): never =>
+  cannot(name === 'authorizer' ? 'asks the authorizer' : `reads ${name}`);
+
+/** The fields of a request that a condition and a webhook are given alike. */
+const ALIKE = /^(?:name|namespace|userInfo|dryRun|subResource|request(?:Kind|Resource|SubResource))$/;
+
+export function inputsOf(facts: Facts, shape: Shape): Inputs {
+  const request = root('request');
+  const object = (name: string, exists: boolean): Value => {
+    shape.need(root(name), exists ? 'map' : 'null');
+    if (!exists) return constant(null);
+    return record((key) =>
+      key === 'kind' && facts.kind ? known(facts.kind) : fieldOf(shape, root(name), key),
+    );
+  };
+  // A condition sees the group and version that were sent, and a webhook those that they were converted to.
+  const converted = (parent: string, key: string): Value => {
+    if (key === 'version' || (key === 'group' && facts.isEvent)) unreadable(`request.${parent}.${key}`);
+    const value = key === 'group' ? facts.group : key === 'resource' ? facts.resource : undefined;
+    if (value !== undefined) return known(value);
+    shape.need(field(request, parent), 'present');
+    return fieldOf(shape, field(request, parent), key);
+  };
+  const inRequest = (key: string): Value => {
+    if (key === 'operation') return known(facts.operation);
+    if (key === 'resource' || key === 'kind') return present(record((name) => converted(key, name)));
+    if (key === 'subResource' && facts.subresource !== undefined)
+      return facts.subresource ? known(facts.subresource) : NONE;
+    return ALIKE.test(key) ? fieldOf(shape, request, key) : unreadable(`request.${key}`);
+  };
+  return (name) => {
+    if (name === 'object') return object(name, facts.hasObject);
+    if (name === 'oldObject') return object(name, facts.hasOldObject);
+    return name === 'request' ? record(inRequest) : unreadable(name);
+  };
+}

@@ -1,0 +1,46 @@
+import { atom, membership, type Formula } from './formula.js';
+import { cannot } from './obstacle.js';
+
+/** What a loop's variable takes: the items of a list, or the keys of a map. */
+export const ITEMS = Symbol('items');
+/** What is under any key of a map. */
+export const VALUES = Symbol('values');
+export type Path = readonly (string | typeof ITEMS | typeof VALUES)[];
+
+/** A part of the request: how the condition spells it, and which parts it may stand for. */
+export interface Place {
+  readonly text: string;
+  readonly path: Path;
+}
+
+const RESERVED =
+  /^(?:as|break|const|continue|else|false|for|function|if|import|in|let|loop|namespace|null|package|return|true|var|void|while)$/;
+const isName = (name: string): boolean => /^[A-Za-z_]\w*$/.test(name) && !RESERVED.test(name);
+
+/** With `request` as dyn, all that is read has one static type, and the API server's type check cannot object. */
+export const root = (input: string): Place => ({
+  text: input === 'request' ? 'dyn(request)' : input,
+  path: [input],
+});
+
+export const field = ({ text, path }: Place, name: string): Place => ({
+  text: isName(name) ? `${text}.${name}` : `${text}[${literal(name)}]`,
+  path: [...path, name],
+});
+
+/** It cannot fail where the place holds a map. */
+export const has = ({ text }: Place, name: string): Formula =>
+  isName(name) ? atom(`has(${text}.${name})`) : membership(literal(name), text);
+
+export function literal(value: unknown): string {
+  if (Array.isArray(value)) {
+    if (value.some((item) => typeof item !== typeof value[0] || typeof item === 'object'))
+      cannot('compares with a list that is not of plain values');
+    return `[${value.map(literal).join(', ')}]`;
+  }
+  // Text that is not valid UTF-8 reaches a webhook with U+FFFD in it, but a condition as it is.
+  const isText = typeof value === 'string' && !/[\p{Surrogate}\ufffd]/u.test(value);
+  if (isText || value === null || typeof value === 'boolean' || Number.isSafeInteger(value))
+    return JSON.stringify(value);
+  return cannot('compares with something other than text, a whole number or a bool');
+}

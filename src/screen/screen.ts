@@ -1,0 +1,149 @@
+import { EXPRESSION_BUDGET } from '../cel/cost.js';
+import type { Lane } from '../rules/lanes.js';
+import type { Phase, Rule } from '../rules/rule.js';
+import type { Snapshot } from '../rules/snapshot.js';
+import { isPods, workloadAt } from '../rules/workloads/kinds.js';
+import { POD_CREATION } from '../rules/workloads/template-rule.js';
+import { digestOf } from '../runtime/json.js';
+import { casesOf, labelOf, OTHER, testFor, type Case } from './cases.js';
+import { clearanceOf, TOO_COSTLY, type Clearance } from './clearance.js';
+import { and, costOf, MAX_LENGTH, or, textOf, tidy, type Formula } from './formula.js';
+import { factsOf } from './inputs.js';
+import { leftOut } from './matching.js';
+import { cannot, noting } from './obstacle.js';
+import { LIMITS, Shape, type Limits } from './shape.js';
+
+/*
+ * The screen is a set of match conditions, each `!(case && shape && every rule is quiet)`. The API server calls
+ * Scopegate unless one is false. docs/screen.md says why they cannot fail, and never hide what a rule would say.
+ */
+
+/** The API server's limit for one entry. */
+const MAX_CONDITIONS = 64;
+/** For all lanes of a phase. Each is stored, and compiled, once for every entry. */
+const MAX_TOTAL_LENGTH = 80_000;
+/** The rest is for telling the cases apart. */
+const MAX_COST = 0.9 * EXPRESSION_BUDGET;
+const TOO_LONG = 'would make the screen too long';
+
+export interface MatchCondition {
+  name: string;
+  expression: string;
+}
+
+/** What keeps sound writes from being screened. Without `rule`, it is all of them together. */
+export interface Reason {
+  rule?: string;
+  why: string;
+}
+
+/** What becomes of one case. */
+export interface Coverage {
+  readonly target: Case;
+  /** Left out if every write is sent. */
+  condition?: string | undefined;
+  limits?: Limits;
+  reasons: Reason[];
+}
+
+export interface LaneScreen {
+  readonly conditions: Record<'Namespaced' | 'Cluster', MatchCondition[]>;
+  readonly coverage: Coverage[];
+}
+
+type Compiled = Pick<Coverage, 'limits' | 'reasons'> & { formula: Formula };
+
+const screens = new WeakMap<Lane, LaneScreen>();
+
+/** One for each of the phase's lanes, in their order. */
+export function screenOf(snapshot: Snapshot, phase: Phase): LaneScreen[] {
+  const compiler = new Compiler(snapshot.covering('mutate', POD_CREATION));
+  return snapshot.lanes(phase).map((lane) => {
+    const screen = screens.get(lane) ?? compiler.lane(lane);
+    screens.set(lane, screen);
+    return screen;
+  });
+}
+
+class Compiler {
+  private room = MAX_TOTAL_LENGTH;
+  /** Many cases come to the same. */
+  private readonly tidied = new Map<string, Formula>();
+
+  constructor(private readonly podMutations: readonly Rule[]) {}
+
+  lane({ rules }: Lane): LaneScreen {
+    const coverage: Coverage[] = [];
+    const alike = new Map<string, Coverage[]>();
+    // Where there is no room for all, Pods come first: an outage that stops them stops everything.
+    const isPod = (target: Case): number => Number(isPods({ ...target, version: '' }));
+    for (const target of casesOf(rules).sort((a, b) => isPod(b) - isPod(a))) {
+      const { formula, ...rest } = this.case(target);
+      const covered = { target, ...rest };
+      coverage.push(covered);
+      if (formula !== false) alike.set(textOf(formula), [...(alike.get(textOf(formula)) ?? []), covered]);
+    }
+
+    const conditions: LaneScreen['conditions'] = { Namespaced: [], Cluster: [] };
+    for (const [text, group] of alike) {
+      const targets = group.map(({ target }) => target);
+      const expression = `!((${textOf(testFor(targets))}) && (${text}))`;
+      const fits =
+        conditions.Namespaced.length < MAX_CONDITIONS && expression.length <= Math.min(this.room, MAX_LENGTH);
+      const name = `${nameOf(targets)}-${digestOf(expression).slice(0, 8)}`;
+      for (const each of group)
+        Object.assign(each, fits ? { condition: name } : { reasons: [{ why: TOO_LONG }] });
+      if (!fits) continue;
+      conditions.Namespaced.push({ name, expression });
+      if (!targets.every(isNamespaced)) conditions.Cluster.push({ name, expression });
+      this.room -= expression.length;
+    }
+    return { conditions, coverage };
+  }
+
+  private case(target: Case): Compiled {
+    let compiled: Compiled = { formula: false, reasons: [] };
+    for (const limits of LIMITS) {
+      compiled = this.under(limits, target);
+      const { reasons } = compiled;
+      if (!reasons.some(({ why }) => why === TOO_COSTLY)) break;
+    }
+    return compiled;
+  }
+
+  private under(limits: Limits, target: Case): Compiled {
+    const facts = factsOf(target);
+    const shape = new Shape(limits);
+    const reasons: Reason[] = [];
+    const formula = noting((why) => reasons.push({ why }))(() => {
+      const formulas: Formula[] = [];
+      let length = 0;
+      for (const rule of target.rules) {
+        const absent = leftOut(rule.match, target);
+        if (absent === true) continue;
+        const clearance: Clearance = clearanceOf(rule, facts, limits, this.podMutations);
+        const why = clearance.obstacle ?? (clearance.formula === false ? 'passes no such write' : undefined);
+        if (why) reasons.push({ rule: rule.name, why });
+        if (clearance.formula !== false) shape.include(clearance.shape);
+        formulas.push(or(absent, clearance.formula));
+        if ((length += textOf(clearance.formula).length) > 4 * MAX_LENGTH) cannot(TOO_LONG);
+      }
+      const quiet = and(...formulas);
+      const simple = this.tidied.get(textOf(quiet)) ?? tidy(quiet);
+      this.tidied.set(textOf(quiet), simple);
+      // The shape comes first, since `&&` stops at the first operand that is false.
+      const whole = and(shape.guard, simple);
+      return costOf(whole) > MAX_COST ? cannot(TOO_COSTLY) : whole;
+    });
+    return { formula, limits, reasons };
+  }
+}
+
+/** As far as it is known without asking the cluster. */
+const isNamespaced = (target: Case): boolean =>
+  isPods({ ...target, version: '' }) || workloadAt({ ...target, version: '' }) !== undefined;
+
+function nameOf([first]: readonly Case[]): string {
+  const label = first && first.resource !== OTHER ? labelOf(first) : '';
+  return /^[a-z0-9]{1,40}/.exec(label)?.[0] ?? 'others';
+}

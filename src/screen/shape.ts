@@ -1,0 +1,141 @@
+import { and, atom, comparison, loop, not, or, priceOf, type Formula, type Range } from './formula.js';
+import { field, has, ITEMS, literal, root, VALUES, type Path, type Place } from './place.js';
+
+/** How large the parts of a screened object may be, where a rule's cost depends on them. */
+export interface Limits {
+  readonly containers: number;
+  readonly items: number;
+  readonly length: number;
+}
+
+/** The first under which the rules are cheap enough is taken. */
+export const LIMITS: readonly Limits[] = [
+  { containers: 32, items: 128, length: 1024 },
+  { containers: 16, items: 64, length: 1024 },
+  { containers: 16, items: 32, length: 512 },
+  { containers: 8, items: 16, length: 256 },
+];
+
+/** Far below 2^53, above which JavaScript rounds. */
+export const MAX_INT = 2 ** 40;
+/** Others, such as 1e999999999, may take very long to parse. */
+export const QUANTITY = /^[0-9]{1,12}([.][0-9]{1,6})?([mkMGT]|[KMGT]i)?$/;
+
+/** The types that each need allows. All but `map` and `present` bound the size too. */
+const NEEDS = {
+  present: undefined,
+  null: ['null_type'],
+  map: ['map'],
+  list: ['list'],
+  collection: ['list', 'map'],
+  sized: ['list', 'map', 'string'],
+  string: ['string'],
+  quantity: ['string'],
+  int: ['int'],
+  scalar: ['string', 'int', 'bool'],
+} satisfies Record<string, string[] | undefined>;
+export type Need = keyof typeof NEEDS;
+
+interface Node {
+  readonly needs: Set<Need>;
+  readonly children: Map<Path[number], Node>;
+}
+
+const emptyNode = (): Node => ({ needs: new Set(), children: new Map() });
+
+function childOf({ children }: Node, step: Path[number]): Node {
+  const child = children.get(step) ?? emptyNode();
+  children.set(step, child);
+  return child;
+}
+
+function include(into: Node, from: Node): void {
+  for (const need of from.needs) into.needs.add(need);
+  for (const [step, child] of from.children) include(childOf(into, step), child);
+}
+
+/**
+ * What formulas take for granted: the type and size of each part of the request that they read, if it is there. It is
+ * checked once for all of them, and before any, so a request that has another shape is sent.
+ */
+export class Shape {
+  private readonly tree = emptyNode();
+
+  constructor(readonly limits: Limits) {}
+
+  need({ path }: Place, need: Need): void {
+    path.reduce(childOf, this.tree).needs.add(need);
+  }
+
+  include(other: Shape): void {
+    include(this.tree, other.tree);
+  }
+
+  maxItems({ path }: Place): number {
+    const name = path.at(-1);
+    if (name === 'annotations') return Math.min(this.limits.items, 64);
+    return typeof name === 'string' && /containers$/i.test(name) ? this.limits.containers : this.limits.items;
+  }
+
+  /** In code points. `kubectl apply` keeps a copy of the whole object in an annotation. */
+  maxLength({ path }: Place): number {
+    return this.limits.length * (path.at(-2) === 'annotations' && path.at(-1) !== ITEMS ? 16 : 1);
+  }
+
+  range(place: Place, variable: string): Range {
+    return { text: place.text, cost: priceOf(place.text), variable, rounds: this.maxItems(place) };
+  }
+
+  /** It cannot fail, and it tests each size before it walks. So it must not be tidied, which may reorder it. */
+  get guard(): Formula {
+    return and(...[...this.tree.children].map(([input, node]) => this.check(root(String(input)), node, 0)));
+  }
+
+  private check(place: Place, node: Node, depth: number): Formula {
+    const { needs, children } = node;
+    const types = typesOf(node);
+    const isBounded = [...needs].some((need) => need !== 'map' && need !== 'present' && need !== 'null');
+    const own = types?.map((type) =>
+      and(
+        place.path.length === 1 && place.path[0] === 'request'
+          ? type === 'map'
+          : comparison(`type(${place.text})`, '==', type),
+        isBounded ? this.bound(place, type, needs) : true,
+      ),
+    );
+    const variable = `v${depth}`;
+    const inner = [...children].map(([step, child]) => {
+      if (typeof step === 'string') {
+        const fits = this.check(field(place, step), child, depth);
+        return child.needs.has('present') ? and(has(place, step), fits) : or(not(has(place, step)), fits);
+      }
+      const text = step === VALUES ? `${place.text}[${variable}]` : variable;
+      const fits = this.check({ text, path: [...place.path, step] }, child, depth + 1);
+      return loop('all', this.range(place, variable), fits);
+    });
+    return and(own ? or(...own) : true, ...inner);
+  }
+
+  private bound(place: Place, type: string, needs: ReadonlySet<Need>): Formula {
+    const { text } = place;
+    if (type === 'bool') return true;
+    if (type === 'int')
+      return and(comparison(text, '<=', `${MAX_INT}`), comparison(text, '>=', `${-MAX_INT}`));
+    if (type !== 'string') return comparison(`size(${text})`, '<=', `${this.maxItems(place)}`);
+    if (!needs.has('quantity')) return comparison(`size(${text})`, '<=', `${this.maxLength(place)}`);
+    const isQuantity = atom(`${text}.matches(${literal(QUANTITY.source)})`, undefined, 100);
+    return and(comparison(`size(${text})`, '<=', '32'), isQuantity);
+  }
+}
+
+/** Undefined for any type. */
+function typesOf({ needs, children }: Node): string[] | undefined {
+  const all: (string[] | undefined)[] = [...needs].map((need) => NEEDS[need]);
+  for (const [step, child] of children) {
+    // A key is a string, so only a list has items of another type.
+    if (step === ITEMS)
+      all.push(typesOf(child)?.includes('string') === false ? NEEDS.list : NEEDS.collection);
+    else all.push(NEEDS.map);
+  }
+  return all.reduce((a, b) => (a && b ? a.filter((type) => b.includes(type)) : (a ?? b)), undefined);
+}

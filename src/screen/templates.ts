@@ -1,0 +1,113 @@
+import type { Read } from '../cel/index.js';
+import type { Rule } from '../rules/rule.js';
+import { access } from './expression/access.js';
+import { at, constant, NONE, present, type Value } from './expression/value.js';
+import { fieldOf, known, record, unreadable, type Facts, type Inputs } from './inputs.js';
+import { cannot } from './obstacle.js';
+import { field, ITEMS, root, type Place } from './place.js';
+import type { Shape } from './shape.js';
+
+/** A step that takes any key or item is undefined. */
+interface Reading {
+  keys: readonly (string | undefined)[];
+  use: Read['use'];
+}
+
+const isItem = (key: string | undefined): boolean => /^(?:\*|\d+)$/.test(key ?? '');
+
+/**
+ * The inputs as a rule on Pods has them when it judges a workload's template. Scopegate runs the Pod mutations first,
+ * so none of them may change what the rule reads. A template that passes as it is written needs no defaults.
+ */
+export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Facts, shape: Shape): Inputs {
+  const path = facts.template?.split('.') ?? cannot('judges the Pod template that is stored');
+  shape.need(root('object'), 'map');
+  const template = path.reduce((place, key) => required(shape, place, key), root('object'));
+  const spec = required(shape, template, 'spec');
+  const readings = mutations.length > 0 ? readingsOf(rule) : [];
+  for (const mutation of mutations) {
+    const writes = writesOf(mutation);
+    const after = `judges a template after the mutation "${mutation.name}"`;
+    for (const reading of readings) {
+      for (const keys of writes ?? cannot(after))
+        if (!keepsApart(shape, template, reading, keys)) cannot(`${after}, which may change what it reads`);
+    }
+  }
+
+  const metadata = record((key) => {
+    if (key === 'namespace')
+      return access(shape, fieldOf(shape, root('object'), 'metadata'), constant(key), true);
+    if (!/^(?:labels|annotations|finalizers)$/.test(key)) unreadable(`the Pod's metadata.${key}`);
+    return access(shape, fieldOf(shape, template, 'metadata'), constant(key), true);
+  });
+  const fields = new Map<string, Value>([
+    ['apiVersion', known('v1')],
+    ['kind', known('Pod')],
+    ['metadata', present(metadata)],
+    ['spec', present(at(spec))],
+  ]);
+  const request = record((key) => {
+    if (key === 'operation') return known('CREATE');
+    if (key === 'namespace') return fieldOf(shape, root('request'), key);
+    return key === 'subResource' ? NONE : unreadable(`the Pod's request.${key}`);
+  });
+  return (name) => {
+    if (name === 'object') return record((key) => fields.get(key) ?? unreadable(`the Pod's ${key}`));
+    return name === 'oldObject' ? constant(null) : name === 'request' ? request : unreadable(name);
+  };
+}
+
+function required(shape: Shape, place: Place, key: string): Place {
+  const child = field(place, key);
+  shape.need(child, 'present');
+  return child;
+}
+
+function readingsOf({ conditions, steps, onPods }: Rule): Reading[] {
+  const reads = [...conditions, ...steps].flatMap(({ program }) => program?.paths.get('object') ?? []);
+  const labels = onPods?.match.objectSelector ?? [];
+  return [
+    ...reads.map(({ steps, use }) => ({
+      keys: steps.map((it) => (it.kind === 'field' ? it.name : undefined)),
+      use,
+    })),
+    ...labels.map(({ key }): Reading => ({ keys: ['metadata', 'labels', key], use: 'value' })),
+  ];
+}
+
+/** Undefined if it may write anywhere. */
+function writesOf({ steps }: Rule): (readonly string[])[] | undefined {
+  const paths = steps.flatMap(
+    ({ patches }) => patches?.map((it) => (it.type === 'Path' ? it.keys : undefined)) ?? [undefined],
+  );
+  return paths.every((keys) => keys !== undefined) ? paths : undefined;
+}
+
+/** Whether a write leaves a reading as it was. It makes the maps on its way, so the shape asks that they are there. */
+function keepsApart(
+  shape: Shape,
+  template: Place,
+  { keys, use }: Reading,
+  write: readonly string[],
+): boolean {
+  let shared = 0;
+  const meets = (read: string | undefined, written: string | undefined): boolean =>
+    read === undefined || read === written || isItem(written);
+  while (shared < keys.length && shared < write.length && meets(keys[shared], write[shared])) shared++;
+  if (shared === write.length) return false;
+  const keepsKeys = use === 'presence' || (use === 'shape' && isItem(write[shared]));
+  if (shared === keys.length && !keepsKeys) return false;
+  // The Pod has a `metadata` even if its template has none.
+  if (shared < 2) return true;
+
+  let place = template;
+  write.slice(0, shared).forEach((key, index) => {
+    if (isItem(key)) shape.need(place, 'list');
+    place = isItem(key) ? { text: '', path: [...place.path, ITEMS] } : field(place, key);
+    // Nothing is made on the way to a list that is absent.
+    if (write.slice(index + 1).some(isItem)) return;
+    shape.need(place, 'present');
+    shape.need(place, 'map');
+  });
+  return true;
+}
