@@ -52,9 +52,10 @@ describe('beside a noisy tenant', () => {
   });
   afterAll(() => fleet?.stop());
 
+  /** The API server escapes the padding, which makes it this many bytes in a review. */
   function pod(variables: number, padding = 0) {
     const env = Array.from({ length: variables }, (_, index) => ({ name: `VARIABLE_${index}`, value: 'x' }));
-    const containers = [{ name: 'app', image: 'app', env, args: ['x'.repeat(padding)] }];
+    const containers = [{ name: 'app', image: 'app', env, args: ['<'.repeat(padding / 6)] }];
     return { metadata: { name: 'app', labels: { bad: 'yes' } }, spec: { containers } };
   }
   const podReview = (namespace, object) =>
@@ -87,7 +88,7 @@ describe('beside a noisy tenant', () => {
 
   test.each([
     ['small', 0],
-    ['large', 1 << 20],
+    ['large', 6 << 20],
   ])('%s reviews that run out of time are told to retry, and none is admitted', async (_, padding) => {
     const [managed, unmanaged] = ['noisy', 'playground'].map((it) => podReview(it, pod(1500, padding)));
     const [noise, outside] = [
@@ -100,8 +101,8 @@ describe('beside a noisy tenant', () => {
     expect(theirs.filter(({ response }) => response?.allowed === false)).toEqual([]);
   });
 
-  test('a large forbidden ClusterRole is denied while 1 MB Pods flood in through the API server', async () => {
-    const flood = JSON.stringify(pod(2000, 1 << 20));
+  test('a large forbidden ClusterRole is denied while large Pods flood in through the API server', async () => {
+    const flood = JSON.stringify(pod(2000, 3 << 20));
     const noise = crowd(24, () => plane.request('POST', '/api/v1/namespaces/noisy/pods?dryRun=All', flood));
     await eventually(() => noise.answers.length > 0, 60_000);
     const role = {

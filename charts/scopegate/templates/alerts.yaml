@@ -53,7 +53,7 @@ spec:
             summary: Live reads of namespaces fail, so a fresh label can be missed.
         - alert: ScopegateReviewsFailing
           expr: >-
-            sum {{ $by }} (rate(scopegate_reviews_total{ {{- $ours }}, outcome=~"error|unavailable"}[5m]))
+            sum {{ $by }} (rate(scopegate_reviews_total{ {{- $ours }}, outcome=~"error|shed|unavailable"}[5m]))
             / sum {{ $by }} (rate(scopegate_reviews_total{ {{- $ours -}} }[5m])) > 0.01
           for: 10m
           labels: { severity: warning }
