@@ -10,6 +10,7 @@ import { Rig } from './harness/rig.js';
 import { apiServer } from './scenarios/api-server.js';
 import { baseline } from './scenarios/baseline.js';
 import { consistency } from './scenarios/consistency.js';
+import { hoarding } from './scenarios/hoarding.js';
 import { large } from './scenarios/large.js';
 import { memory } from './scenarios/memory.js';
 import { namespaces100k } from './scenarios/namespaces-100k.js';
@@ -26,18 +27,19 @@ const USUAL = {
   policies,
   namespaces,
   memory,
+  hoarding: hoarding(1),
   'api-server': apiServer,
   screen,
   consistency,
   'noisy-neighbour': noisyNeighbour,
   onboarding,
 };
-const SCENARIOS = { ...USUAL, baseline, 'namespaces-100k': namespaces100k };
+const SCENARIOS = { ...USUAL, baseline, 'namespaces-100k': namespaces100k, 'hoarding-10x': hoarding(10) };
 type Name = keyof typeof SCENARIOS;
 
 const program = new Command('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but baseline and namespaces-100k').choices(
+    new Argument('[scenario...]', 'default: all but baseline, namespaces-100k and hoarding-10x').choices(
       Object.keys(SCENARIOS),
     ),
   )

@@ -79,6 +79,8 @@ export const hoarding =
     const rows: string[][] = [];
     let seen = 0;
     async function stage(name: string, work: () => Promise<unknown>): Promise<void> {
+      // The run takes minutes, so it says where it is.
+      console.error(`waiting for: ${name} (peak so far ${figure(peakRssMb(pid))} MB)`);
       const began = performance.now();
       await work();
       const seconds = (performance.now() - began) / 1000;

@@ -2,6 +2,7 @@ import { AccessUnknownError } from '../kube/access.js';
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
+import { remembering } from '../license/license.js';
 import { admit } from '../rules/admit.js';
 import type { Decision } from '../rules/decide.js';
 import { enforce, type Finding } from '../rules/enforce.js';
@@ -79,6 +80,7 @@ export class Auditor {
     const { targets, unread } = await this.targets();
     const report: Report = { judged: 0, violations: [], unread: [...unread] };
     let assume = namespace;
+    const gate = { ...this.gate, license: remembering(this.gate.license) };
     for (const { resource, lane } of targets) {
       progress?.(resourceName(resource), report.judged);
       try {
@@ -93,7 +95,7 @@ export class Auditor {
           // Naming the namespace saves a live read of it for each object.
           if (!namespace && assume?.metadata.name !== home) assume = await this.gate.scope.content(home);
           const decision = await admit(
-            this.gate,
+            gate,
             { resource, object, user: AUDIT_USER },
             { lane, assume, asStored: true },
           );

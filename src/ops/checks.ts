@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
-import { meetsAll, selectorText } from '../kube/selector.js';
+import { NAMESPACES } from '../kube/resources.js';
+import { negate, selectorText, type Requirement } from '../kube/selector.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
 import { probe } from '../registration/probe.js';
 import type { Registrar } from '../registration/registrar.js';
@@ -44,7 +45,15 @@ export function startChecks(
       signal,
     );
   if (registrars.length === 0 || !election) return;
-  health.add('registration', () => diagnoseRegistration(registrars, scope), signal);
+  const leftOut = new Map<Registrar, string[]>();
+  health.add('registration', () => diagnoseRegistration(registrars, leftOut, scope), signal);
+  for (const registrar of registrars) {
+    void reconcileOn([registrar.changes], clock, signal, async () => {
+      const known = leftOut.get(registrar) ?? [];
+      leftOut.set(registrar, await namespacesFailing(registrar.additions, api).catch(() => known));
+      return WHILE_UNWELL_MS;
+    });
+  }
 
   const reachability = new Reachability(api, config, log);
   health.add('webhook', () => ({ problems: reachability.problems }), signal);
@@ -65,15 +74,28 @@ function skew(name: string, aheadMs: number): Diagnosis {
   return { notes: [`the clock of ${name} is ${off} the API server's, which it goes by instead`] };
 }
 
-function diagnoseRegistration(registrars: readonly Registrar[], scope: Scope): Diagnosis {
+/** The API server is asked, since the cache holds only the labels that the scope names. */
+async function namespacesFailing(requirements: readonly Requirement[], api: ApiServer): Promise<string[]> {
+  const names = new Set<string>();
+  for (const requirement of requirements) {
+    const query = { labels: [negate(requirement)], metadataOnly: true };
+    for await (const { metadata } of api.list(NAMESPACES, query)) names.add(metadata.name ?? '');
+  }
+  return [...names];
+}
+
+function diagnoseRegistration(
+  registrars: readonly Registrar[],
+  leftOut: ReadonlyMap<Registrar, string[]>,
+  scope: Scope,
+): Diagnosis {
   const problems = registrars.flatMap(({ problem }) => problem ?? []);
   const notes: string[] = [];
-  for (const { kind, additions } of registrars) {
+  for (const registrar of registrars) {
+    const { kind, additions } = registrar;
     if (additions.length === 0) continue;
     const added = `the cluster keeps adding ${selectorText(additions)} to the selectors of the ${kind}`;
-    const hidden = scope
-      .managedNames()
-      .filter((name) => !meetsAll(additions, scope.cache.get(name)?.metadata.labels));
+    const hidden = (leftOut.get(registrar) ?? []).filter((name) => scope.seemsManaged(name));
     if (hidden.length > 0)
       problems.push(`${added}, which leaves these namespaces unjudged: ${hidden.join(', ')}`);
     else notes.push(`${added}; that hides no managed namespace, and is left`);
