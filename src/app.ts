@@ -17,6 +17,7 @@ import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { buildLeader } from './leader.js';
 import { listen, type Addresses } from './listen.js';
+import { Rollout } from './live/rollout.js';
 import { startChecks } from './ops/checks.js';
 import { createLog } from './ops/log.js';
 import { Metrics } from './ops/metrics.js';
@@ -27,6 +28,7 @@ import { buildRegistration } from './registration/registration.js';
 import { watchSpelling } from './rules/spelling/watch.js';
 import { InputError } from './runtime/errors.js';
 import { Health } from './runtime/health.js';
+import { digestOf } from './runtime/json.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
 
 export interface ServeOptions extends Extensions, Addresses {
@@ -81,24 +83,39 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   // The parts of a replica. Each is built from those above it.
   const health = new Health();
   const metrics = new Metrics();
+  const name = replicaName();
+  const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });
+  const { policies } = rollout;
   const admission = new AdmissionServer({
     gate,
+    first: policies,
     log,
     maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,
     clientCA: config.tls.clientCA && readCas(config.tls.clientCA).join(''),
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
-  const name = replicaName();
   const { giveWay } = admission.scheduler;
   const leader =
     api && buildLeader({ name, installation, api, gate, checker, health, giveWay, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
-    { config, snapshots, api, election, admission, clock, log },
+    { config, snapshots: rollout.registered, api, election, admission, clock, log },
     signal,
   );
   const parts = { ...registration, scope, checker, election, health, limiter: admission.limiter };
-  const replica: Replica = { ...parts, name, config, configDigest: installation.digest, stopping: false };
+  const replica: Replica = {
+    ...parts,
+    name,
+    config,
+    policies,
+    stopping: false,
+    get configDigest() {
+      const { digest } = snapshots.current;
+      return digest === installation.snapshot.digest
+        ? installation.digest
+        : digestOf([installation.digest, digest]);
+    },
+  };
   metrics.expose(replica);
   const ops = opsServer(replica, metrics);
   signal.addEventListener('abort', () => void Promise.all([ops.close(), admission.close(0)]), { once: true });
@@ -110,16 +127,20 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     { host, port, opsPort, rules: snapshots.current.rules.length, consistency: scope.mode },
     'listening',
   );
-  leader?.start(replica);
-  register();
   watchSpelling({ snapshots, schemas: schemasFor(installation, cluster), health, clock, log }, signal);
-  if (api) startChecks(replica, { api, snapshots, log }, signal);
+  // A leader that lacked some of the rules would take them out of the registration.
+  void rollout.start(registration.registrars, signal).then(() => {
+    if (replica.stopping || signal.aborted) return;
+    leader?.start(replica);
+    register();
+    if (api) startChecks(replica, { api, snapshots, log }, signal);
+  });
 
   let closing: Promise<void> | undefined;
   async function close(drainSeconds: number): Promise<void> {
     replica.stopping = true;
     await Promise.all([leader?.resign(), admission.close(drainSeconds * 1000)]);
-    await ops.close();
+    await Promise.all([ops.close(), rollout.leave()]);
     running.abort();
     log.info('stopped');
   }

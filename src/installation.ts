@@ -13,7 +13,7 @@ import type { Gate } from './rules/gate.js';
 import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/kinds/library-files.js';
 import type { Linked, PolicySource } from './rules/kinds/link.js';
-import { compileSource, linkAll } from './rules/kinds/policy-files.js';
+import { compileSource, linkAll, type CompileOptions } from './rules/kinds/policy-files.js';
 import { readPresets } from './rules/kinds/presets.js';
 import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
@@ -49,9 +49,19 @@ export interface Installation {
   digest: string;
 }
 
+export const compileOptions = (config: Config): CompileOptions => ({
+  licensing: config.license !== undefined,
+});
+
+export const loadSources = (config: Config): PolicySource[] => [
+  compileSource(
+    [...readPresets(config.presets), ...readPolicyFiles(config.policies)],
+    compileOptions(config),
+  ),
+];
+
 export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
-  const policies = [...readPresets(config.presets), ...readPolicyFiles(config.policies)];
-  const sources = [compileSource(policies, { licensing: config.license !== undefined })];
+  const sources = loadSources(config);
   const linked = linkAll(sources);
   const { notices } = linked;
   const templates = compileTemplates(readManifests(config.tenants.templates));
@@ -95,7 +105,7 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
       tenants: { ...tenants, templates },
     },
     license && { ...license, publicKeys: keys.map(({ key }) => key.export({ format: 'jwk' })) },
-    policies.map(({ object }) => object),
+    sources.flatMap(({ manifests }) => manifests.map(({ object }) => object)),
     config.modules.map((file) => readFileSync(file, 'utf8')),
     rules.map(({ name }) => name),
   ]);

@@ -30,6 +30,13 @@ export interface Answer {
   shed?: boolean;
 }
 
+/** What comes before the rules, and may answer in their place. */
+export interface Interceptor {
+  intercept(phase: Phase, request: AdmissionRequest): Promise<Decision> | Decision | undefined;
+  /** Whether overload must not refuse the request, of which only the head may have been read. */
+  protects(request: AdmissionRequest): boolean;
+}
+
 /** Who pays for a review. A tenant can make any number of ServiceAccounts, so theirs count as their namespace. */
 export function accountOf(request: AdmissionRequest | undefined): string {
   if (!request) return 'an unknown sender';
@@ -47,6 +54,7 @@ export class Reviewer {
     private readonly limiter: InFlightLimiter,
     private readonly scheduler: Scheduler,
     private readonly log: Logger,
+    private readonly first?: Interceptor,
   ) {}
 
   async review(call: Call): Promise<Answer> {
@@ -78,6 +86,7 @@ export class Reviewer {
     } catch (error) {
       if (!(error instanceof Overloaded)) throw error;
       body.discard();
+      if (head && this.first?.protects(request ?? head)) throw new Refusal(503, 'overloaded');
       if (!request && head && !(await this.mayBeJudged(head))) return { uid: head.uid, decision: UNMANAGED };
       return this.shed(request ?? head, account, opening);
     } finally {
@@ -94,6 +103,11 @@ export class Reviewer {
   private async judge({ phase, lane }: Call, request: AdmissionRequest, job: Job): Promise<Decision> {
     const { gate, scheduler, log } = this;
     const trace = log.isLevelEnabled('debug');
+    const intercepted = this.first?.intercept(phase, request);
+    if (intercepted) {
+      logDecision(log, request, await intercepted, trace);
+      return intercepted;
+    }
     const timeoutMs = job.deadline - performance.now();
     const pause = (): Promise<void> | undefined => scheduler.pause(job);
     const decision = await decide(gate, phase, request, { lane, timeoutMs, trace, pause });

@@ -12,7 +12,7 @@ import { ScopeUnknownError } from '../scope/scope.js';
 import { Body } from './body.js';
 import { InFlightLimiter } from './in-flight.js';
 import { encodeReview, Refusal } from './review.js';
-import { Reviewer } from './reviewer.js';
+import { Reviewer, type Interceptor } from './reviewer.js';
 import { Scheduler } from './scheduler.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -24,6 +24,7 @@ const FINISH_TIMEOUT_MS = 12_000;
 
 export interface ServerOptions {
   gate: Gate;
+  first?: Interceptor;
   maxInFlightBytes: number;
   /** PEM. Given, only clients with a certificate from it may connect. */
   clientCA: string | undefined;
@@ -45,7 +46,7 @@ export class AdmissionServer {
 
   constructor(private readonly options: ServerOptions) {
     this.limiter = new InFlightLimiter(options.maxInFlightBytes);
-    this.reviewer = new Reviewer(options.gate, this.limiter, this.scheduler, options.log);
+    this.reviewer = new Reviewer(options.gate, this.limiter, this.scheduler, options.log, options.first);
     const app = (this.app = Fastify({
       https: {
         requestCert: options.clientCA !== undefined,

@@ -4,6 +4,7 @@ import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
 import { emptyConfiguration, entriesFor } from '../registration/entries.js';
+import { withPolicyCheck } from '../registration/policy-check.js';
 import { withProbe } from '../registration/probe.js';
 import { loadConfiguration } from './configuration/load.js';
 import { configOption, examples } from './options.js';
@@ -30,7 +31,8 @@ async function run(options: OutputOptions & { config: string; caFile?: string })
   const registration =
     config.registration ?? registrationSchema.parse({ service: { name: config.instance } });
   const items = (['validate', 'mutate'] as const).flatMap((phase) => {
-    const webhooks = withProbe(entriesFor(config, registration, snapshot, phase), config, phase).map(
+    const entries = entriesFor(config, registration, snapshot, phase);
+    const webhooks = withProbe(withPolicyCheck(entries, config, registration, phase), config, phase).map(
       (entry) => (cas ? withCas(entry, cas) : entry),
     );
     return webhooks.length > 0 || phase === 'validate'

@@ -1,12 +1,13 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import { configFrom } from '../config/load.js';
 import { buildGate, type Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
+import { readLiveStatus, untilInForce, withLiveStatus, type LiveStatus } from '../live/wait.js';
 import { graceOf } from '../ops/checks.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
-import { loadConfiguration } from './configuration/load.js';
+import { withLocal } from './configuration/local.js';
 import {
   configOption,
   connect,
@@ -22,6 +23,8 @@ interface Options extends ClusterOptions, OutputOptions {
   config?: string;
   namespace?: string;
   instance?: string;
+  wait?: boolean;
+  timeout: number;
 }
 
 export function addStatus(program: Command): void {
@@ -34,22 +37,38 @@ export function addStatus(program: Command): void {
       namespaceName,
     )
     .option('--instance <name>', 'its instance name, without --config (default: scopegate)', namespaceName)
+    .option('--wait', 'first wait until every replica and the registration have the live policies')
+    .option('--timeout <duration>', 'how long --wait may take, such as 30s or 2m', duration, 60)
     .addOption(outputOption())
     .addHelpText(
       'after',
-      examples('scopegate status', 'scopegate status http://127.0.0.1:8081 http://127.0.0.1:8082'),
+      examples(
+        'scopegate status',
+        'scopegate status --wait --timeout 30s',
+        'scopegate status http://127.0.0.1:8081 http://127.0.0.1:8082',
+      ),
     )
     .action(run);
 }
 
+/** In seconds. */
+function duration(text: string): number {
+  const [, amount, unit] = /^(\d+(?:\.\d+)?)([sm]?)$/.exec(text) ?? [];
+  if (!amount) throw new InvalidArgumentError('It must look like 30s or 2m.');
+  return Number(amount) * (unit === 'm' ? 60 : 1);
+}
+
 async function run(urls: string[], options: Options): Promise<void> {
-  const { installation } = options.config
-    ? await loadConfiguration({ config: options.config }, { preferOffline: true })
-    : {};
+  const { installation } = options.config ? await withLocal({ config: options.config }, (it) => it) : {};
   const config =
     installation?.config ?? configFrom({ namespace: options.namespace, instance: options.instance });
   const cluster = await connect(options);
-  const status = await readStatus(cluster, config, installation !== undefined);
+  // Without --wait, one who may not list ConfigMaps still gets the rest.
+  const live = await (options.wait
+    ? untilInForce(cluster, config, options.timeout * 1000)
+    : readLiveStatus(cluster, config).catch(() => undefined));
+  const read = await readStatus(cluster, config, installation !== undefined);
+  const status = withLiveStatus(read, live, options.wait ? options.timeout : undefined);
   // The leader's note is as old as its last renewal, so the Secrets are read when the keys are at hand.
   if (installation)
     status.license = (await readLicense(installation, cluster).catch(() => undefined)) ?? status.license;
@@ -80,9 +99,10 @@ function describe(
     certificateExpires,
     replicas,
     digestsAgree,
+    live,
     problems,
     notes,
-  }: Status,
+  }: Status & { live?: LiveStatus },
   inGrace: boolean,
 ): string {
   const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
@@ -95,6 +115,9 @@ function describe(
       ({ kind, entries }) => `${kind}: ${entries ? entries.join(', ') || 'no entries' : 'absent'}`,
     ),
     Namespaces: `${managed}${phases.length > 0 ? `; tenants: ${phases.map(([phase, n]) => `${n} ${phase}`).join(', ')}` : ''}`,
+    Policies:
+      live &&
+      `${count(live.sources.length, 'ConfigMap')}; ${live.pending.join('; ') || `settled on ${count(live.replicas.length, 'replica')}`}`,
     Licence: license
       ? [
           license.licensed

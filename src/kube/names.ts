@@ -6,6 +6,7 @@ const PREFIX = '(?=[^/]{1,253}/)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\\.[a-z0-9](?:
 
 export const NAME_LABEL = 'kubernetes.io/metadata.name';
 export const INSTANCE_LABEL = 'scopegate.dev/instance';
+export const POLICIES_LABEL = 'scopegate.dev/policies';
 
 export const tlsSecretName = (instance: string): string => `${instance}-tls`;
 

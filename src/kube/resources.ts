@@ -21,6 +21,12 @@ export const NAMESPACES: Resource = {
   plural: 'namespaces',
   namespaced: false,
 };
+export const CONFIG_MAPS: Resource = {
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  plural: 'configmaps',
+  namespaced: true,
+};
 export const SECRETS: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
 
 export const isNamespace = ({ apiVersion, kind }: Partial<Kind>): boolean =>

@@ -109,6 +109,11 @@ export class Metrics {
       () => replica.health.problemCounts(),
       'part',
     );
+    this.read(
+      'policy_compilations_total',
+      'Keys of policy ConfigMaps that were compiled.',
+      () => replica.policies.compilations,
+    );
     this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => replica.limiter.inFlight);
     this.read(
       'log_lines_dropped_total',

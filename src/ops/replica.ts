@@ -5,6 +5,7 @@ import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
+import type { LivePolicies } from '../live/policies.js';
 import type { CertificateManager } from '../registration/certificate-manager.js';
 import type { Registrar } from '../registration/registrar.js';
 import { aborted } from '../runtime/clock.js';
@@ -24,7 +25,9 @@ export const replicaName = (): string => `${podName()}_${randomBytes(4).toString
 export interface Replica {
   name: string;
   config: Config;
-  configDigest: string;
+  /** Of the configuration, and of the rules that are in force. */
+  readonly configDigest: string;
+  policies: LivePolicies;
   scope: Scope;
   checker: LicenseChecker | undefined;
   certificates: CertificateManager;
@@ -59,6 +62,7 @@ export function whyNotReady({
   stopping,
   scope,
   checker,
+  policies,
   certificates,
   registrars,
 }: Replica): string | undefined {
@@ -66,6 +70,7 @@ export function whyNotReady({
   if (!scope.cache.hasSynced)
     return `waiting for the first list of namespaces${scope.cache.problem ? `: ${scope.cache.problem}` : ''}`;
   if (checker && !checker.watched.started) return 'reading the licence Secrets';
+  if (policies.waiting) return policies.waiting;
   if (certificates.accepted) return undefined;
   if (certificates.problem) return `no certificate: ${certificates.problem}`;
   const problem = registrars.find(({ cache }) => cache.problem)?.cache.problem;
@@ -79,6 +84,7 @@ export function untilReady(replica: Replica, signal: AbortSignal): Promise<void>
     for (const changes of [
       replica.scope.cache.health,
       replica.certificates.changes,
+      replica.policies.changes,
       replica.checker?.watched.changes,
     ])
       changes?.subscribe(check, signal);

@@ -50,7 +50,7 @@ export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
 /** Keeps one webhook configuration right. The leader owns its entries; any replica may add its own CA. */
 export class Registrar {
   readonly cache = new Cache();
-  /** Tells when `trusts` may have another answer. */
+  /** Tells when `trusts` or `inForce` may have another answer. */
   readonly changes = new Notifier();
   writes = 0;
   private wanted: Entry[];
@@ -65,6 +65,8 @@ export class Registrar {
   private readonly provider = new ProviderEdits();
   /** Why the API server refused the last write. */
   private refusal: string | undefined;
+  /** From when the API server can be counted on to go by the stored entries. */
+  private settledAt = 0;
   private streak = 0;
   private notBefore = 0;
 
@@ -80,6 +82,13 @@ export class Registrar {
   /** True for a configuration that was deleted: that is the emergency switch, and replicas stay ready. */
   get absent(): boolean {
     return this.cache.hasSynced && !this.cache.get(this.options.instance);
+  }
+
+  /** Whether the stored entries are those of the current rules, and have had time to bite. */
+  get inForce(): boolean {
+    const { instance, clock } = this.options;
+    if (!this.cache.hasSynced) return !this.needed && this.cache.problem !== undefined;
+    return sameRules(entriesIn(this.cache.get(instance)), this.wanted) && clock.monotonic() >= this.settledAt;
   }
 
   get kind(): string {
@@ -109,7 +118,8 @@ export class Registrar {
     this.followRules();
     rules.subscribe(() => this.followRules(), signal);
     await this.createIfMissing(signal);
-    this.cache.subscribe((_, after) => {
+    this.cache.subscribe((before, after) => {
+      if (!sameRules(entriesIn(before), entriesIn(after))) this.settledAt = clock.monotonic() + SETTLE_MS;
       this.mayCreate = false;
       this.noteCas(entriesIn(after));
       if (!after)
@@ -150,7 +160,7 @@ export class Registrar {
     const now = this.options.clock.monotonic();
     if (this.cache.hasSynced) this.graceEndsAt = Math.min(this.graceEndsAt, now + EMPTY_GRACE_MS);
     this.changes.notify();
-    return untilNext([this.graceEndsAt, ...this.trustedFrom.values()], now);
+    return untilNext([this.graceEndsAt, this.settledAt, ...this.trustedFrom.values()], now);
   }
 
   private noteCas(entries: Entry[]): void {
@@ -254,6 +264,14 @@ export class Registrar {
     const sibling = CONFIGURATIONS[phase === 'mutate' ? 'validate' : 'mutate'];
     return api.get(sibling, { name: instance }, { signal, timeoutMs: 3000 }).then(entriesIn, () => []);
   }
+}
+
+/** Leaves out what no rule bears on: the CAs, and the selector, to which a provider may add. */
+function sameRules(a: Entry[], b: Entry[]): boolean {
+  const [ofA, ofB] = [a, b].map((entries) =>
+    entries.map((entry) => ({ ...withCas(entry, []), namespaceSelector: {} })),
+  );
+  return isDeepStrictEqual(ofA, ofB);
 }
 
 interface Plan {

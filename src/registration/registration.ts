@@ -8,6 +8,7 @@ import { Notifier } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { CertificateManager } from './certificate-manager.js';
 import { entriesFor } from './entries.js';
+import { withPolicyCheck } from './policy-check.js';
 import { withProbe } from './probe.js';
 import { Registrar } from './registrar.js';
 import { folderStore, secretStore } from './stores.js';
@@ -49,7 +50,17 @@ export async function buildRegistration(
       clock,
       log,
       rules: snapshots,
-      entries: () => withProbe(entriesFor(config, registration, snapshots.current, phase), config, phase),
+      entries: () =>
+        withProbe(
+          withPolicyCheck(
+            entriesFor(config, registration, snapshots.current, phase),
+            config,
+            registration,
+            phase,
+          ),
+          config,
+          phase,
+        ),
     });
   });
   const shared = api && config.tls.mode === 'managed';

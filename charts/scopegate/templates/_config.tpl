@@ -24,6 +24,11 @@
 {{- toJson $scope -}}
 {{- end -}}
 
+{{/* Quoted, a file keeps every byte. Helm deletes "<no value>" from whatever it renders. */}}
+{{- define "scopegate.quoteFile" -}}
+{{- quote . | replace "<no value>" "\\x3cno value>" -}}
+{{- end -}}
+
 {{/* The ConfigMap's content: scopegate.yaml, and beside it each file that it names. */}}
 {{- define "scopegate.files" -}}
 {{- $values := .Values -}}
@@ -42,6 +47,8 @@
       {{- fail (printf "%s.%s must be a file's text: write it after \"|\", or use --set-file %s.%s=FILE with no dot in the name" $section.at $name $section.at $name) -}}
     {{- else if regexMatch `^\S+\.(ya?ml|json|m?js|pem)$` (toString $content) -}}
       {{- fail (printf "%s.%s must be a file's text, not its path; use --set-file rather than --set" $section.at $name) -}}
+    {{- else if and (eq $section.at "policies") ($values.live).policies -}}
+      {{- /* policies.yaml has them, so that a change restarts nothing. */ -}}
     {{- else if $content -}}
       {{- $file := printf $section.pattern $name -}}
       {{- $_ := set $files $file $content -}}
@@ -95,8 +102,7 @@ data:
   {{- /* UTF-16, as PowerShell saves it. */}}
   {{- $_ := set $binary $file (b64enc $content) }}
   {{- else }}
-  {{- /* Quoted, a file keeps every byte. Helm deletes "<no value>" from whatever it renders. */}}
-  {{ quote $file }}: {{ quote $content | replace "<no value>" "\\x3cno value>" }}
+  {{ quote $file }}: {{ include "scopegate.quoteFile" $content }}
   {{- end }}
   {{- end }}
 {{- with $binary }}

@@ -77,6 +77,16 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote $instance }}]
     verbs: [get, patch]
+  {{- if (.Values.live).policies }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ printf "%s.replicas" $instance | quote }}]
+    verbs: [get, list, watch, patch]
+  {{- /* It writes only the accepted copies, whose names cannot be known here. */}}
+  - apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
   {{- if eq .Values.tls.mode "managed" }}
   - apiGroups: ['']
     resources: [secrets]
@@ -90,11 +100,11 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     verbs: [get, list, watch]
-  {{- if not $eventsEverywhere }}
+  {{- end }}
+  {{- if and (not $eventsEverywhere) (or (eq $licensesFrom "own") (.Values.live).policies) }}
   - apiGroups: ['']
     resources: [events]
     verbs: [get, create, patch]
-  {{- end }}
   {{- end }}
 {{- range list "ClusterRole" "Role" }}
 ---

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { registrationSchema, type Config } from '../../config/schema.js';
 import { requirementsOf, selectorText } from '../../kube/selector.js';
 import { readPublicKeys } from '../../license/keys.js';
-import { readManifests } from '../../manifests/files.js';
+import { readManifests, type Manifest } from '../../manifests/files.js';
 import { partition, type Entry } from '../../registration/entries.js';
 import { readPolicyFiles } from '../../rules/kinds/library-files.js';
 import { readText } from '../../runtime/text.js';
@@ -12,8 +12,12 @@ import type { Installed } from './installed.js';
 const SERVING = new Set(['$schema', 'tls', 'registration', 'server']);
 
 /** The keys of the configuration that differ, by what their files hold and not by where they are. */
-export function differingKeys(local: Config, { config, imageModules }: Installed): string[] {
-  const [ours, theirs] = [contentOf(local), contentOf(config)];
+export function differingKeys(
+  local: Config,
+  { config, imageModules }: Installed,
+  fromChart: Manifest[] = [],
+): string[] {
+  const [ours, theirs] = [contentOf(local), contentOf(config, fromChart)];
   const texts = local.modules.map(readText);
   const sameModules =
     texts.length === config.modules.length + imageModules.length &&
@@ -24,12 +28,12 @@ export function differingKeys(local: Config, { config, imageModules }: Installed
 }
 
 /** Sets, since the chart orders files by the names in its values. */
-function contentOf(config: Config): Record<string, unknown> {
+function contentOf(config: Config, more: Manifest[] = []): Record<string, unknown> {
   const { policies, tenants, license } = config;
   const keys = readPublicKeys(license?.publicKeys ?? []).map(({ key }) => key.export({ format: 'jwk' }));
   return {
     ...config,
-    policies: new Set(readPolicyFiles(policies).map(({ object }) => object)),
+    policies: new Set([...readPolicyFiles(policies), ...more].map(({ object }) => object)),
     tenants: { ...tenants, templates: new Set(readManifests(tenants.templates).map(({ object }) => object)) },
     license: license && { ...license, publicKeys: new Set(keys) },
   };

@@ -3,13 +3,12 @@ import { configFrom } from '../../config/load.js';
 import type { Config, ConfigInput } from '../../config/schema.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { hasStatus } from '../../kube/http.js';
-import { guessResource } from '../../kube/resources.js';
+import { CONFIG_MAPS } from '../../kube/resources.js';
 import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import type { Instance } from './instances.js';
 import { withMounted } from './mounted.js';
 
-const CONFIG_MAPS = guessResource({ apiVersion: 'v1', kind: 'ConfigMap' });
 const CONFIG_KEY = 'scopegate.yaml';
 
 /** The chart's ConfigMap, laid out as the kubelet mounts it. */

@@ -47,7 +47,7 @@ async function listInstances(cluster: Cluster): Promise<Instance[]> {
 function instanceOf({ metadata: { name = '', labels, annotations }, webhooks }: KubeObject): Instance[] {
   if (labels?.[INSTANCE_LABEL] !== name) return [];
   const entries = (webhooks ?? []) as Entry[];
-  const own = entries.find((entry) => entry.name.startsWith('own.'));
+  const own = entries.find((entry) => /^(?:own|policies)\./.test(entry.name));
   const namespace =
     own?.namespaceSelector.matchExpressions?.[0]?.values?.[0] ??
     entries[0]?.clientConfig.service?.namespace ??

@@ -3,6 +3,7 @@ import { Option, type Command } from 'commander';
 import type { Config } from '../../config/schema.js';
 import { loadInstallation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
+import { inPod } from '../../kube/credentials.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import {
   clusterDirOption,
@@ -17,6 +18,7 @@ import { note, warn } from '../output.js';
 import { differingKeys, registersAnotherScope } from './differences.js';
 import { withInstalled, type Installed } from './installed.js';
 import { findInstance, type Instance } from './instances.js';
+import { chartPolicies, leftOutBecause, withLivePolicies } from './live.js';
 import { isLocal, withLocal, type Loaded, type LocalOptions } from './local.js';
 
 export interface ConfigurationOptions extends ClusterOptions, LocalOptions {
@@ -47,11 +49,26 @@ export async function loadConfiguration(
   options: ConfigurationOptions,
   { preferOffline = false } = {},
 ): Promise<Configuration> {
+  const found = await findConfiguration(options, preferOffline);
+  const { installation, warnings } = await withLivePolicies(found.installation, found.cluster);
+  warnings.forEach(warn);
+  return { ...found, installation, warnings: [...found.warnings, ...warnings] };
+}
+
+async function findConfiguration(
+  options: ConfigurationOptions,
+  preferOffline: boolean,
+): Promise<Configuration> {
   const { clusterDir, kubeconfig, context, instance } = options;
   if (!isLocal(options)) return fromCluster(options).catch(suggestConfig);
   return withLocal(options, async (local) => {
-    if (clusterDir || (preferOffline && !kubeconfig && !context && !instance))
+    const { live, policies } = local.installation.config;
+    // As in a replica's own container, where the file holds none of the chart's policies.
+    const onlyLive = live.policies && policies.length === 0;
+    if (clusterDir || (preferOffline && !kubeconfig && !context && !instance && !(onlyLive && inPod()))) {
+      if (live.policies && !clusterDir) note(leftOutBecause('no cluster was named'));
       return { ...local, cluster: folderOrNothing(clusterDir) };
+    }
     const cluster = await connect(options);
     const differences = await compare(local.origin, local.installation.config, cluster, instance);
     differences.forEach(warn);
@@ -101,7 +118,13 @@ async function compare(file: string, local: Config, cluster: Cluster, named?: st
   let keys: string[] = [];
   try {
     instance = await findInstance(cluster, named, local.instance);
-    keys = await withInstalled(cluster, instance, (installed) => differingKeys(local, installed));
+    keys = await withInstalled(cluster, instance, async (installed) =>
+      differingKeys(
+        local,
+        installed,
+        local.policies.length > 0 ? await chartPolicies(cluster, installed.config) : [],
+      ),
+    );
   } catch (error) {
     if (named && !instance) throw error;
     if (instance && registersAnotherScope(local, instance.entries)) keys = ['scope'];

@@ -40,6 +40,8 @@ export interface Linked {
   notices: string[];
   /** Each is about a document that was left out. */
   problems: string[];
+  /** Bindings and params whose policy is in none of the sources. */
+  dangling: string[];
 }
 
 /** Policy libraries ship these beside their policies. */
@@ -52,6 +54,7 @@ export function link(sources: readonly PolicySource[]): Linked {
     exceptions: [],
     notices: sources.flatMap(({ notices }) => notices),
     problems: [],
+    dangling: [],
   };
   const firsts = new Map<string, Source>();
   for (const [key, source] of sources.flatMap(({ names }) => [...names])) {
@@ -70,14 +73,14 @@ export function link(sources: readonly PolicySource[]): Linked {
     for (const policy of own) if (counts(keyOf(policy), policy.source)) policies.set(keyOf(policy), policy);
   }
 
-  const others = sources.flatMap((source) => source.others);
+  const others = withoutNamesakes(sources, linked.problems);
   const bindings = sources
     .flatMap((source) => source.bindings)
     .filter(({ kind, binding, source }) => counts(`${kind}Binding ${binding.metadata.name}`, source));
   const unbound = new Set(policies.values());
   const join = (bound: Bound): void => {
     const policy = policies.get(`${bound.kind} ${bound.binding.spec.policyName}`);
-    if (!policy) throw noSuchPolicy(bound, [...policies.values()]);
+    if (!policy) return void linked.dangling.push(noSuchPolicy(bound, [...policies.values()]).message);
     unbound.delete(policy);
     const { rule, notices } = joined(policy, bound, others);
     linked.rules.push(rule);
@@ -89,7 +92,7 @@ export function link(sources: readonly PolicySource[]): Linked {
   for (const { others: own, kinds } of sources) {
     for (const { object, source } of own.filter((other) => !isExpected(other.object, known))) {
       const cause = `${JSON.stringify(object.kind)} is neither a kind of policy nor a policy's paramKind`;
-      linked.problems.push(source.error(['kind'], `${cause}; ${suggest(object.kind, kinds)}`).message);
+      linked.dangling.push(source.error(['kind'], `${cause}; ${suggest(object.kind, kinds)}`).message);
     }
   }
   for (const { source, name } of unbound)
@@ -104,6 +107,21 @@ export const alreadyDefined = (key: string, source: Source, first: Source): Inpu
     ['metadata', 'name'],
     `a ${key.split(' ', 1)[0]} of this name is already defined at ${first.place()}`,
   );
+
+/** Libraries share definitions and namespaces, so those may come twice. Within a source, `candidates` finds namesakes. */
+function withoutNamesakes(sources: readonly PolicySource[], problems: string[]): Manifest[] {
+  const firsts = new Map<string, { source: Source; owner: PolicySource }>();
+  return sources.flatMap((owner) =>
+    owner.others.filter(({ object: { apiVersion, kind, metadata }, source }) => {
+      if (!metadata.name || (kind !== 'ConfigMap' && BYSTANDERS.includes(kind))) return true;
+      const key = `${kind} ${splitApiVersion(apiVersion).group} ${metadata.namespace ?? ''}/${metadata.name}`;
+      const first = firsts.get(key) ?? { source, owner };
+      firsts.set(key, first);
+      if (first.owner !== owner) problems.push(alreadyDefined(key, source, first.source).message);
+      return first.owner === owner;
+    }),
+  );
+}
 
 function noSuchPolicy({ kind, binding, source }: Bound, policies: Policy[]): InputError {
   const { policyName } = binding.spec;

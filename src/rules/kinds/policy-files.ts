@@ -76,7 +76,7 @@ function add(compiled: PolicySource, manifest: Manifest, { licensing = true }: C
 /** Links sources that must be sound by themselves. */
 export function linkAll(sources: readonly PolicySource[]): Linked {
   const linked = link(sources);
-  refuse(linked.problems);
+  refuse([...linked.problems, ...linked.dangling]);
   return linked;
 }
 

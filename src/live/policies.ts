@@ -1,0 +1,224 @@
+import type { Logger } from 'pino';
+import { compileOptions, loadSources, type Installation } from '../installation.js';
+import { ApiServer } from '../kube/api-server.js';
+import { Cache } from '../kube/cache.js';
+import type { Cluster } from '../kube/cluster.js';
+import { recorder } from '../kube/events.js';
+import { followFiles } from '../kube/folder.js';
+import { hasStatus } from '../kube/http.js';
+import { CONFIG_MAPS } from '../kube/resources.js';
+import type { Decision } from '../rules/decide.js';
+import { linkAll } from '../rules/kinds/policy-files.js';
+import type { AdmissionRequest } from '../rules/request.js';
+import type { Phase } from '../rules/rule.js';
+import type { SnapshotSource } from '../rules/snapshot.js';
+import { Notifier, reconcileOn } from '../runtime/changes.js';
+import type { Clock } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Diagnosis } from '../runtime/health.js';
+import type { KubeObject } from '../runtime/object.js';
+import { ScopeUnknownError } from '../scope/scope.js';
+import { liveQuery, type Home } from './accepted.js';
+import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
+import { Compiler } from './compiler.js';
+import { settle, type Ground, type Refused, type Settlement } from './settle.js';
+import { isSource, versionOf } from './sources.js';
+
+const CALL = { timeoutMs: 3000 };
+const RETRY_MS = 1000;
+const EVENT_INTERVAL_MS = 600_000;
+
+/** Starts each of this part's problems. */
+export const LIVE_PROBLEM = 'live policies: ';
+
+export interface LiveOptions {
+  installation: Installation;
+  snapshots: SnapshotSource;
+  cluster: Cluster;
+  clock: Clock;
+  log: Logger;
+}
+
+export const groundOf = ({ config, sources }: Installation): Ground => ({
+  home: config,
+  base: sources,
+  compiler: new Compiler(compileOptions(config)),
+});
+
+export async function readLive(cluster: Cluster, home: Home, timeoutMs?: number): Promise<KubeObject[]> {
+  const found: KubeObject[] = [];
+  for await (const object of cluster.list(CONFIG_MAPS, liveQuery(home), timeoutMs ? { timeoutMs } : {}))
+    found.push(object);
+  return found;
+}
+
+export const describeRefusal = ({ cause, hasFallback }: Refused): string =>
+  `${cause.replaceAll('\n', '; ')} (${hasFallback ? 'its last accepted text stays in force' : 'it is not in force'})`;
+
+/** Keeps the snapshot equal to the configuration's policies and the labelled ConfigMaps. */
+export class LivePolicies {
+  readonly changes = new Notifier();
+  /** Why the first snapshot is not there yet. */
+  waiting: string | undefined;
+  /** Of the sources, once all that is accepted of them is in force and stored. */
+  version: string | undefined;
+  private readonly cache = new Cache((it) => ({ ...it, metadata: { ...it.metadata, managedFields: [] } }));
+  private readonly ground: Ground;
+  private readonly advise: ReturnType<typeof adviser>;
+  private readonly reloaded = new Notifier();
+  private settlement: Settlement | undefined;
+  /** A folder cannot be written to. */
+  private readonly unwritten = new Map<string | undefined, KubeObject>();
+  private readonly failures: { files?: string | undefined; store?: string | undefined } = {};
+  private said = new Set<string>();
+
+  constructor(private readonly options: LiveOptions) {
+    this.ground = groundOf(options.installation);
+    this.advise = adviser(options.installation, options.cluster);
+    if (this.enabled) this.waiting = 'waiting for the first list of policy ConfigMaps';
+  }
+
+  get enabled(): boolean {
+    return this.options.installation.config.live.policies;
+  }
+
+  get compilations(): number {
+    return this.ground.compiler.compilations;
+  }
+
+  start(signal: AbortSignal): void {
+    const { installation, cluster, clock, log } = this.options;
+    const isFolder = !(cluster instanceof ApiServer);
+    if (isFolder) followFiles(installation.config.policies, signal, () => this.reloadFiles());
+    if (this.enabled) cluster.watch(CONFIG_MAPS, liveQuery(installation.config), this.cache, signal);
+    else if (isFolder) this.cache.replace([]);
+    else return;
+    void reconcileOn([this.cache, this.cache.health, this.reloaded], clock, signal, () =>
+      this.reconcile(signal).catch((error: unknown) => {
+        log.error({ err: error }, 'policies not updated');
+        return RETRY_MS;
+      }),
+    );
+  }
+
+  diagnose(): Diagnosis {
+    const { refused = [], superseded = [], linked } = this.settlement ?? {};
+    const { problem } = this.cache;
+    const problems = [
+      ...refused.map(describeRefusal),
+      ...(linked?.problems ?? []),
+      ...Object.values(this.failures).flatMap((failure) => failure ?? []),
+      ...(problem ? [`cannot watch the ConfigMaps: ${problem}`] : []),
+    ];
+    return {
+      problems: problems.map((line) => LIVE_PROBLEM + line),
+      notes: [...superseded, ...(linked?.dangling ?? [])],
+    };
+  }
+
+  protects(request: AdmissionRequest): boolean {
+    return this.enabled && touchesSource(request, this.ground.home);
+  }
+
+  /** The verdict on a write to a source, which is for no rule to give. */
+  intercept(phase: Phase, request: AdmissionRequest): Promise<Decision> | Decision | undefined {
+    if (this.protects(request)) {
+      const { object } = request;
+      return phase === 'validate' && isSource(object, this.ground.home.instance)
+        ? this.check(object as KubeObject)
+        : EXEMPT;
+    }
+    if (this.waiting) throw new ScopeUnknownError(this.waiting);
+    return undefined;
+  }
+
+  private async check(written: KubeObject): Promise<Decision> {
+    // The watch may not have delivered the ConfigMap that was applied just before this one.
+    const listed = await readLive(this.options.cluster, this.ground.home, 2000).catch(() => undefined);
+    return checkWrite(this.ground, listed ?? [...this.cache.values()], written, this.advise);
+  }
+
+  private reloadFiles(): void {
+    try {
+      const base = loadSources(this.options.installation.config);
+      linkAll(base);
+      this.ground.base = base;
+      this.failures.files = undefined;
+    } catch (error) {
+      this.failures.files = `${messageOf(error)} (the last good policy files stay in force)`;
+    }
+    this.reloaded.notify();
+  }
+
+  private async reconcile(signal: AbortSignal): Promise<number> {
+    const { installation, snapshots, log } = this.options;
+    // A list is put into the cache item by item.
+    await Promise.resolve();
+    if (!this.cache.hasSynced) {
+      if (this.cache.problem) this.waiting = `cannot list the policy ConfigMaps: ${this.cache.problem}`;
+      this.changes.notify();
+      return Infinity;
+    }
+    const configMaps = [...this.cache.values(), ...this.unwritten.values()];
+    const settlement = (this.settlement = settle(this.ground, configMaps));
+    const before = snapshots.current;
+    snapshots.publish(installation.snapshotOf(settlement.linked));
+    const { digest, rules } = snapshots.current;
+    if (digest !== before.digest) log.info({ rules: rules.length, digest }, 'policies changed');
+
+    // Without the chart's policies, a replica would look healthy and admit what it was installed to refuse.
+    const missing = settlement.refused.find(({ source, hasFallback }) => source.fromChart && !hasFallback);
+    if (this.waiting) this.waiting = missing && describeRefusal(missing);
+    this.announce(settlement, signal);
+    this.changes.notify();
+
+    const stored = await this.store(settlement, signal);
+    if (stored) this.version = versionOf(configMaps, installation.config.instance);
+    this.changes.notify();
+    return stored ? Infinity : RETRY_MS;
+  }
+
+  /** Logs each problem and notice once, and leaves an Event on a source that is refused. */
+  private announce({ refused, linked }: Settlement, signal: AbortSignal): void {
+    const { installation, cluster, log } = this.options;
+    const { problems = [], notes = [] } = this.diagnose();
+    const isNew = (line: string): boolean => !this.said.has(line) && !installation.notices.includes(line);
+    for (const problem of problems.filter(isNew)) log.error(problem);
+    for (const notice of [...notes, ...linked.notices].filter(isNew)) log.warn(notice);
+    if (cluster instanceof ApiServer) {
+      const record = recorder(cluster, installation.config.instance, log, signal, EVENT_INTERVAL_MS);
+      // Parts arrive one by one at every upgrade.
+      for (const refusal of refused.filter(({ source }) => source.files)) {
+        const message = describeRefusal(refusal);
+        if (isNew(LIVE_PROBLEM + message))
+          void record(refusal.source.head, { type: 'Warning', reason: 'PoliciesRefused', message });
+      }
+    }
+    this.said = new Set([...problems, ...notes, ...linked.notices]);
+  }
+
+  /** Any replica does this, so a change never waits for a leader. They all write the same. */
+  private async store({ unstored, orphans }: Settlement, signal: AbortSignal): Promise<boolean> {
+    const { cluster: api } = this.options;
+    if (!(api instanceof ApiServer)) {
+      for (const { metadata } of orphans) this.unwritten.delete(metadata.name);
+      for (const copy of unstored) this.unwritten.set(copy.metadata.name, copy);
+      return true;
+    }
+    const call = { ...CALL, signal };
+    const write = (copy: KubeObject): Promise<unknown> => {
+      const { namespace, name = '', resourceVersion } = copy.metadata;
+      return resourceVersion
+        ? api.merge(CONFIG_MAPS, { namespace, name }, copy, call)
+        : api.create(CONFIG_MAPS, copy, call);
+    };
+    const writes = [...unstored.map(write), ...orphans.map((copy) => api.delete(CONFIG_MAPS, copy, call))];
+    const errors = (await Promise.allSettled(writes)).flatMap((it) =>
+      it.status === 'rejected' ? [it.reason as unknown] : [],
+    );
+    // A conflict is another replica's write, which the watch is about to deliver.
+    const failure = errors.find((error) => !hasStatus(error, 404, 409));
+    this.failures.store = failure ? `cannot store the accepted text: ${messageOf(failure)}` : undefined;
+    return errors.length === 0;
+  }
+}

@@ -1,0 +1,143 @@
+import type { Logger } from 'pino';
+import type { ApiServer } from '../kube/api-server.js';
+import { Cache } from '../kube/cache.js';
+import { hasStatus } from '../kube/http.js';
+import { LEASES } from '../kube/lease.js';
+import { INSTANCE_LABEL } from '../kube/names.js';
+import type { ObjectName } from '../kube/resources.js';
+import { reconcileOn, type Changes } from '../runtime/changes.js';
+import type { Clock } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import { digestOf } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
+import type { Home } from './accepted.js';
+
+const PREFIX = 'replicas.scopegate.dev/';
+
+/** What a replica says of its policies. */
+export interface Progress {
+  /** The version of the sources that it has caught up with. */
+  sources?: string | undefined;
+  /** The digest of its snapshot. */
+  rules?: string | undefined;
+  /** Whether the stored entries are that snapshot's, and have had time to bite. */
+  registered?: boolean | undefined;
+  problems?: readonly string[] | undefined;
+}
+
+export interface Report extends Progress {
+  replica: string;
+}
+
+export const rollName = ({ instance, namespace }: Home): ObjectName => ({
+  namespace,
+  name: `${instance}.replicas`,
+});
+
+const linesIn = (roll: KubeObject | undefined): [string, string][] =>
+  Object.entries(roll?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(PREFIX));
+
+export const reportsIn = (roll: KubeObject | undefined): Report[] =>
+  linesIn(roll).flatMap(([, text]) => {
+    try {
+      return { ...(JSON.parse(text) as Report) };
+    } catch {
+      return [];
+    }
+  });
+
+export interface RollOptions {
+  api: ApiServer;
+  home: Home;
+  replica: string;
+  /** A replica that has been silent for this long is struck off. */
+  silenceMs: number;
+  clock: Clock;
+  log: Logger;
+}
+
+/** A Lease on which each replica keeps one annotation, so that a kubeconfig is enough to know of them all. */
+export class Roll {
+  readonly cache = new Cache();
+  problem: string | undefined;
+  private readonly key: string;
+  /** When each line last changed, by this replica's own clock, so that clocks need not agree. */
+  private heard = new Map<string, { text: string; at: number }>();
+  private written = { text: '', at: -Infinity };
+  private beats = 0;
+  private readonly leaving = new AbortController();
+  private running: Promise<void> | undefined;
+
+  constructor(private readonly options: RollOptions) {
+    this.key = PREFIX + digestOf(options.replica);
+  }
+
+  get others(): Report[] {
+    return reportsIn([...this.cache.values()][0]).filter(({ replica }) => replica !== this.options.replica);
+  }
+
+  /** Resolves once the first report has been tried. */
+  async join(progress: () => Progress, changes: Changes[], parent: AbortSignal): Promise<void> {
+    const { api, home, clock } = this.options;
+    parent.addEventListener('abort', () => this.leaving.abort(), { once: true });
+    const { signal } = this.leaving;
+    api.watch(LEASES, rollName(home), this.cache, signal);
+    await this.report(progress());
+    this.running = reconcileOn(changes, clock, signal, () => this.report(progress()));
+  }
+
+  async leave(): Promise<void> {
+    this.leaving.abort();
+    await this.running;
+    await this.write({ [this.key]: null }).catch(() => {});
+  }
+
+  private async report(progress: Progress): Promise<number> {
+    const { replica, silenceMs, clock, log } = this.options;
+    const text = JSON.stringify(progress);
+    const dueInMs = this.written.at + silenceMs / 4 - clock.monotonic();
+    if (text === this.written.text && dueInMs > 0) return dueInMs;
+    try {
+      const at = clock.monotonic();
+      const line = JSON.stringify({ replica, ...progress, beat: this.beats++ });
+      const roll = await this.write({ [this.key]: line });
+      this.written = { text, at };
+      this.problem = undefined;
+      await this.strikeOffSilent(roll);
+      return silenceMs / 4;
+    } catch (error) {
+      const problem = `cannot report to the other replicas: ${messageOf(error)}`;
+      if (problem !== this.problem) log.warn(problem);
+      this.problem = problem;
+      // While this replica could not listen, silence proves nothing.
+      this.heard.clear();
+      return 1000;
+    }
+  }
+
+  private async strikeOffSilent(roll: KubeObject): Promise<void> {
+    const now = this.options.clock.monotonic();
+    this.heard = new Map(
+      linesIn(roll).map(([key, text]) => {
+        const last = this.heard.get(key);
+        return [key, last?.text === text ? last : { text, at: now }];
+      }),
+    );
+    const silent = [...this.heard].filter(([, { at }]) => now - at >= this.options.silenceMs);
+    if (silent.length > 0) await this.write(Object.fromEntries(silent.map(([key]) => [key, null])));
+  }
+
+  private async write(annotations: Record<string, string | null>): Promise<KubeObject> {
+    const { api, home } = this.options;
+    const [name, call] = [rollName(home), { timeoutMs: 3000 }];
+    const merge = (): Promise<KubeObject> => api.merge(LEASES, name, { metadata: { annotations } }, call);
+    return merge().catch(async (error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+      const empty = { metadata: { ...name, labels: { [INSTANCE_LABEL]: home.instance } } };
+      await api.create(LEASES, empty, call).catch((refusal: unknown) => {
+        if (!hasStatus(refusal, 409)) throw refusal;
+      });
+      return merge();
+    });
+  }
+}

@@ -1,0 +1,81 @@
+import { ApiServer } from '../kube/api-server.js';
+import type { Registrar } from '../registration/registrar.js';
+import type { Rule } from '../rules/rule.js';
+import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
+import { Notifier } from '../runtime/changes.js';
+import { aborted } from '../runtime/clock.js';
+import type { Health } from '../runtime/health.js';
+import { LIVE_PROBLEM, LivePolicies, type LiveOptions } from './policies.js';
+import { Roll, type Progress } from './roll.js';
+
+const MAX_REPORTED = 5;
+
+/** Takes a change of policies to the registration, and tells how far this replica has got with it. */
+export class Rollout {
+  readonly policies: LivePolicies;
+  /** What the entries are made from: the current rules, and those that another replica may still have. */
+  readonly registered: SnapshotSource;
+  private readonly roll: Roll | undefined;
+  private readonly changes = new Notifier();
+
+  constructor(private readonly options: LiveOptions & { replica: string; health: Health }) {
+    const { installation, snapshots, cluster: api, replica, clock, log } = options;
+    const { config } = installation;
+    this.policies = new LivePolicies(options);
+    this.registered = new SnapshotSource(snapshots.current);
+    const silenceMs = config.server.leaseSeconds * 1000;
+    if (config.live.policies && api instanceof ApiServer)
+      this.roll = new Roll({ api, home: config, replica, silenceMs, clock, log });
+  }
+
+  /** Resolves when the first snapshot is whole, or when `signal` aborts. Nothing may be registered before that. */
+  async start(registrars: readonly Registrar[], signal: AbortSignal): Promise<void> {
+    const { policies, roll } = this;
+    const diagnose = (): ReturnType<LivePolicies['diagnose']> => {
+      const { problems = [], notes } = policies.diagnose();
+      return { problems: [...problems, ...(roll?.problem ? [LIVE_PROBLEM + roll.problem] : [])], notes };
+    };
+    this.options.health.add('policies', diagnose, signal);
+    for (const changes of [policies.changes, roll?.cache]) changes?.subscribe(() => this.follow(), signal);
+    const loaded = new Promise<void>((resolve) => {
+      const check = (): void => void (policies.waiting ?? resolve());
+      policies.changes.subscribe(check, signal);
+      check();
+    });
+    // On the roll before it reads the sources, so that it is waited for if they change just after.
+    const changes = [this.changes, ...registrars.map((registrar) => registrar.changes)];
+    if (roll) await roll.join(() => this.progress(registrars), changes, signal);
+    policies.start(signal);
+    await Promise.race([loaded, aborted(signal)]);
+  }
+
+  async leave(): Promise<void> {
+    await this.roll?.leave();
+  }
+
+  private follow(): void {
+    const { current } = this.options.snapshots;
+    const { version, waiting } = this.policies;
+    const behind = this.roll?.others.some(
+      ({ sources, rules }) => rules !== current.digest && sources !== version,
+    );
+    const kept = new Set(current.rules.map(({ digest }) => digest));
+    const retiring: Rule[] =
+      behind && !waiting ? this.registered.current.rules.filter(({ digest }) => !kept.has(digest)) : [];
+    this.registered.publish(
+      retiring.length > 0 ? new Snapshot([...current.rules, ...retiring], current) : current,
+    );
+    this.changes.notify();
+  }
+
+  private progress(registrars: readonly Registrar[]): Progress {
+    const { digest } = this.options.snapshots.current;
+    const { problems = [] } = this.policies.diagnose();
+    return {
+      sources: this.policies.version,
+      rules: digest,
+      registered: this.registered.current.digest === digest && registrars.every(({ inForce }) => inForce),
+      problems: problems.slice(0, MAX_REPORTED).map((line) => line.slice(0, 1000)),
+    };
+  }
+}

@@ -1,0 +1,131 @@
+import { link, type Linked, type PolicySource } from '../rules/kinds/link.js';
+import { InputError } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { acceptedCopy, copyName, isCopy, readCopy, type Home } from './accepted.js';
+import { placeOf, type Compiler } from './compiler.js';
+import { sourcesIn, stemOf, type LiveSource } from './sources.js';
+
+interface Accepted {
+  source: LiveSource;
+  order: number;
+  compiled: PolicySource[];
+}
+
+export interface Refused {
+  source: LiveSource;
+  cause: string;
+  /** Whether an earlier text of it is in force. */
+  hasFallback: boolean;
+}
+
+export interface Settlement {
+  linked: Linked;
+  refused: Refused[];
+  /** One line for each source that a newer one of the same stem has replaced. */
+  superseded: string[];
+  /** Accepted copies to write, with the resourceVersion of any that they replace. */
+  unstored: KubeObject[];
+  orphans: KubeObject[];
+}
+
+export interface Ground {
+  home: Home;
+  /** The policies that come with the configuration. */
+  base: readonly PolicySource[];
+  compiler: Compiler;
+}
+
+/**
+ * Which text of each source is in force. It depends on nothing but what is stored, so a replica that has just
+ * started agrees with one that saw every write.
+ */
+export function settle({ home, base, compiler }: Ground, configMaps: readonly KubeObject[]): Settlement {
+  const copies = new Map(
+    configMaps.filter((it) => isCopy(it, home.instance)).map((it) => [it.metadata.name, it]),
+  );
+  const sources = sourcesIn(configMaps, home.instance);
+  const accepted = new Map<LiveSource, Accepted>();
+  let changed: LiveSource[] = [];
+  for (const source of sources) {
+    const copy = copies.get(copyName(source));
+    const stored = copy && readCopy(copy, source.files);
+    const compiled = stored && attempt(() => compiler.compile(source, stored.files));
+    if (stored && Array.isArray(compiled)) accepted.set(source, { source, order: stored.order, compiled });
+    if (!accepted.has(source) || stored?.files !== source.files) changed.push(source);
+  }
+
+  const unstored: KubeObject[] = [];
+  function accept(source: LiveSource): undefined {
+    const { name, files, order, parts } = source;
+    if (!files) throw new InputError(`${placeOf(name)}only some of ${parts.join(', ')} have been updated`);
+    const candidate = { source, order, compiled: compiler.compile(source, files) };
+    refuseMisfit(base, [...accepted.values()], candidate);
+    const copy = acceptedCopy(home, source, files);
+    const { resourceVersion } = copies.get(copy.metadata.name)?.metadata ?? {};
+    unstored.push({ ...copy, metadata: { ...copy.metadata, resourceVersion } });
+    accepted.set(source, candidate);
+  }
+
+  // Of two writes that clash the earlier wins. One that was waiting for a later one gets another turn.
+  changed.sort((a, b) => a.order - b.order);
+  let refused: Refused[];
+  for (; ; changed = refused.map(({ source }) => source)) {
+    refused = changed.flatMap((source) => {
+      const cause = attempt(() => accept(source))?.message;
+      return cause === undefined ? [] : { source, cause, hasFallback: accepted.has(source) };
+    });
+    if (refused.length === changed.length) break;
+  }
+  compiler.sweep();
+
+  const all = sources.flatMap((source) => accepted.get(source) ?? []);
+  const owned = new Set(sources.map(copyName));
+  return {
+    linked: linkInForce(base, all),
+    refused,
+    superseded: all.flatMap((it) => {
+      const newer = successorOf(it, all)?.source.name;
+      return newer ? `${placeOf(it.source.name)}superseded by ${newer}; delete it` : [];
+    }),
+    unstored,
+    orphans: [...copies.values()].filter(({ metadata }) => !owned.has(metadata.name ?? '')),
+  };
+}
+
+/** A text must be sound beside the others. Taking away what they refer to is allowed, as deleting it is. */
+function refuseMisfit(base: readonly PolicySource[], accepted: Accepted[], candidate: Accepted): void {
+  const others = accepted.filter(({ source }) => source !== candidate.source);
+  // Last, so that a clash is reported at its own line.
+  const { problems, dangling } = linkInForce(base, [...others, candidate]);
+  const own = (line: string): boolean => line.startsWith(placeOf(candidate.source.name));
+  const known = problems.length > 0 ? linkInForce(base, accepted).problems : [];
+  const causes = [...problems.filter((line) => own(line) || !known.includes(line)), ...dangling.filter(own)];
+  if (causes.length > 0) throw new InputError(causes.join('\n'));
+}
+
+function linkInForce(base: readonly PolicySource[], accepted: Accepted[]): Linked {
+  const inForce = accepted.filter((it) => !successorOf(it, accepted));
+  return link([...base, ...inForce.flatMap(({ compiled }) => compiled)]);
+}
+
+/** kustomize gives each edit a new name, and leaves the old ConfigMap until it is pruned. */
+function successorOf(old: Accepted, all: Accepted[]): Accepted | undefined {
+  const stem = stemOf(old.source.name);
+  const defines = (key: string): boolean => old.compiled.some(({ names }) => names.has(key));
+  return all.find(
+    ({ source, order, compiled }) =>
+      order > old.order &&
+      source !== old.source &&
+      stemOf(source.name) === stem &&
+      compiled.some(({ names }) => [...names.keys()].some(defines)),
+  );
+}
+
+function attempt<T>(work: () => T): T | InputError {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof InputError) return error;
+    throw error;
+  }
+}
