@@ -168,7 +168,9 @@ export function buildGate(
   const snapshots = new SnapshotSource(snapshot);
   const checker =
     config.license && new LicenseChecker(config.license, keys, cluster, scope, log, () => clock.now());
-  const license = checker ? licenseFrom((feature) => checker.check(feature)) : NO_LICENSE;
+  const license = checker
+    ? licenseFrom((feature, namespace) => checker.check(feature, namespace))
+    : NO_LICENSE;
   return {
     gate: {
       instance: config.instance,
