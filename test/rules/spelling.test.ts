@@ -5,6 +5,7 @@ import { spellingWarnings } from '../../src/rules/spelling/check.js';
 import { builtInSchemas, definedSchemas, definitionsIn } from '../../src/schema/offline.js';
 import { Schemas } from '../../src/schema/schema.js';
 import { binding, crd, load, loadText, on, own, policy } from './documents.js';
+import { apply, manual, mutatingBinding, mutatingPolicy, patch } from './mutation-cases.js';
 
 const size = {
   type: 'object',
@@ -101,6 +102,8 @@ test.each([
   ['/spec/containers/*/imagePullPolcy', "'Always'", 'imagePullPolicy'],
   ['/spec/containers/0/resources', "{'limit': {'cpu': '1'}}", 'limits'],
   ['/spec/containers/*/resources/limits/lab.test~1gpu', "'1'", undefined],
+  ['/spec/containers/*/image', "'mirror/' + item.imge", 'image'],
+  ['/spec/containers/*/ports/*/name', 'string(item.containerPort)', undefined],
   ['/metadata/labels/team', 'object.metadata.nam', 'name'],
 ])('the path %s of a MutationRule, and its value', async (path, value, meant) => {
   const found = await warnings(own('MutationRule', 'p', PODS[0], { mutations: [{ path, value }] }));
@@ -131,4 +134,37 @@ test('the presets draw no warning', async () => {
   const { rules } = compilePolicies(readPresets({ 'pod-security-restricted': 'Deny' }));
   expect(rules).toHaveLength(18);
   expect(await spellingWarnings(rules, schemas)).toEqual([]);
+});
+
+const mutating = (...mutations) =>
+  warnings(mutatingPolicy('p', PODS[0], { mutations }), mutatingBinding('p'));
+
+test.each([
+  [apply("Object{spec: Object.spec{containers: [Object.spec.containers{name: 'a', imge: 'b'}]}}"), 'image'],
+  [
+    apply(
+      'Object{spec: Object.spec{containers: object.spec.containers.map(c, Object.spec.containers{nme: c.name})}}',
+    ),
+    'name',
+  ],
+  [patch("[JSONPatch{op: 'add', path: '/spec/toleratons/-', value: Object{}}]"), 'tolerations'],
+  [
+    patch("[JSONPatch{op: 'add', path: '/spec/tolerations/-', value: Object{efect: 'NoSchedule'}}]"),
+    'effect',
+  ],
+  [
+    patch("[JSONPatch{op: 'add', path: '/metadata/lables/' + jsonpatch.escapeKey('a/b'), value: 'c'}]"),
+    'labels',
+  ],
+])('%#: a slip in a MutatingAdmissionPolicy is found', async (mutation, meant) => {
+  expect(await mutating(mutation)).toEqual([expect.stringContaining(`did you mean "${meant}"?`)]);
+});
+
+test("the manual's mutations draw no warning", async () => {
+  const recipes = Object.values(manual).flatMap(([first]) =>
+    first?.kind === 'MutationRule' ? [] : (first?.spec?.mutations ?? first ?? []),
+  );
+  expect(recipes.length).toBeGreaterThan(4);
+  expect(await mutating(...recipes)).toEqual([]);
+  expect(await warnings(...manual.MutationRule)).toEqual([]);
 });

@@ -50,6 +50,12 @@ const IS_WRITTEN: Test = {
   otherwise: 'a rule of this kind never judges a DELETE',
 };
 
+/** The fields that the spelling check must keep quiet about, such as those of a newer Kubernetes. */
+export const ignoredFields = ({ source }: Policy): string[] =>
+  String(source.child(['metadata', 'annotations', 'scopegate.dev/ignore-fields']).value ?? '').split(
+    /[\s,]+/,
+  );
+
 /** The rule that a policy makes: with each of its bindings, or alone for the scopegate.dev kinds. */
 export function bind(policy: Policy, binding?: Binding, manifests: readonly Manifest[] = []): Rule {
   const { kind, name, spec, expressions, steps } = policy;
@@ -71,6 +77,7 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
       binding?.metadata.name,
       binding?.spec,
       params && candidates(...params),
+      ignoredFields(policy),
     ]),
     match,
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,

@@ -1,7 +1,7 @@
 import type { Program, Read } from '../../cel/index.js';
 import type { Path } from '../../runtime/field-errors.js';
 import type { Schemas } from '../../schema/schema.js';
-import type { Policy } from '../kinds/policy.js';
+import { ignoredFields, type Policy } from '../kinds/policy.js';
 import type { Rule } from '../rule.js';
 import {
   describeMiss,
@@ -14,9 +14,6 @@ import {
 } from './fields.js';
 import { Subjects } from './subjects.js';
 import { bypassesOf } from './subresources.js';
-
-/** On a policy, the names of fields to keep quiet about, such as those of a newer Kubernetes. */
-const IGNORE = 'scopegate.dev/ignore-fields';
 
 /**
  * Fields that rules name and their kinds do not have, and fields that a subresource writes behind a rule's back.
@@ -37,13 +34,12 @@ async function warningsFor(rule: Rule, policy: Policy, subjects: Subjects): Prom
     ...(await Promise.all(rule.match.resources.map((entry) => subjects.matchedBy(entry)))).flat(),
     ...(await subjects.mentionedIn(programs.map(([{ syntax }]) => syntax))),
   ];
-  const inputs = new Map<string, Shapes>([
-    ['object', object],
-    ['oldObject', object],
-  ]);
-  if (spec.paramKind) inputs.set('params', [await subjects.ofKind(spec.paramKind)]);
+  const params = spec.paramKind ? [await subjects.ofKind(spec.paramKind)] : [];
+  const items = new Map<Program, Shapes>();
+  const shapesOf = ({ input, program }: Read): Shapes | undefined =>
+    ({ object, oldObject: object, params, item: items.get(program) })[input];
 
-  const ignored = String(source.child(['metadata', 'annotations', IGNORE]).value ?? '').split(/[\s,]+/);
+  const ignored = ignoredFields(policy);
   const warnings: string[] = [];
   const warn = (place: string, name: string, message: string): void => {
     if (!ignored.includes(name)) warnings.push(`${place}: [${rule.name}] ${message}`);
@@ -56,19 +52,16 @@ async function warningsFor(rule: Rule, policy: Policy, subjects: Subjects): Prom
   for (const [program, path] of programs) {
     // A MutationRule's value is stored at the path that stands beside it.
     const at: Path = [...path.slice(0, -1), 'path'];
-    const pointer = source.child(at).value;
-    const { shapes, miss } = typeof pointer === 'string' ? follow(pointer, object) : { shapes: [] };
-    if (miss)
-      warn(source.placeInText(at, String(pointer).lastIndexOf(miss.name)), miss.name, describeMiss(miss));
-    const stored = path.includes('applyConfiguration') ? object : shapes;
+    const pointer = String(source.child(at).value ?? '');
+    const { shapes, miss } = follow(pointer, object);
+    if (miss) warn(source.placeInText(at, pointer.lastIndexOf(miss.name)), miss.name, describeMiss(miss));
+    items.set(program, follow(pointer.slice(0, pointer.lastIndexOf('/*') + 2), object).shapes);
+    const stored = pointer || path.includes('applyConfiguration') ? shapes : [];
     for (const it of [...missesInValue(program.syntax, stored), ...missesInPatches(program.syntax, object)])
       misspelt(program, it);
   }
-  for (const miss of missesInReads(
-    programs.flatMap(([program]) => readsOf(program)),
-    inputs,
-  ))
-    misspelt(miss.program, miss);
+  const reads = programs.flatMap(([program]) => readsOf(program));
+  for (const miss of missesInReads(reads, shapesOf)) misspelt(miss.program, miss);
 
   const deciding = rule.steps.flatMap(({ kind, program }) =>
     kind === 'validation' && program ? readsOf(program) : [],

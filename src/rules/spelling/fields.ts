@@ -33,7 +33,10 @@ export function describeMiss({ name, within }: Miss): string {
 }
 
 /** A field is a miss only if it is one for every value that reaches that place in the expression. */
-export function missesInReads(reads: readonly Read[], inputs: ReadonlyMap<string, Shapes>): (Miss & Site)[] {
+export function missesInReads(
+  reads: readonly Read[],
+  shapesOf: (read: Read) => Shapes | undefined,
+): (Miss & Site)[] {
   const visits = new Map<Site['program'], Map<string, Miss & Site>>();
   const visit = (step: Step & { name: string }, within: Shapes): void => {
     const seen = visits.get(step.program) ?? new Map<string, Miss & Site>();
@@ -41,9 +44,9 @@ export function missesInReads(reads: readonly Read[], inputs: ReadonlyMap<string
     seen.set(key, { ...step, within: [...new Set([...(seen.get(key)?.within ?? []), ...within])] });
     visits.set(step.program, seen);
   };
-  for (const { input, steps } of reads) {
-    let shapes = inputs.get(input) ?? [ANYTHING];
-    for (const step of steps) {
+  for (const read of reads) {
+    let shapes = shapesOf(read) ?? [ANYTHING];
+    for (const step of read.steps) {
       if (shapes.length === 0) break;
       if (step.kind !== 'field') shapes = step.kind === 'anyKey' ? members(shapes) : items(shapes);
       else {
