@@ -30,6 +30,7 @@ import { InputError } from './runtime/errors.js';
 import { Health } from './runtime/health.js';
 import { digestOf } from './runtime/json.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
+import { podHolds } from './tenants/provisioning/hold.js';
 
 export interface ServeOptions extends Extensions, Addresses {
   /** The path of a configuration file, or its content. */
@@ -87,7 +88,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });
   const { policies } = rollout;
   const admission = new AdmissionServer({
-    gate,
+    gate: { ...gate, hold: api && podHolds(config, api, scope) },
     first: policies,
     log,
     maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,

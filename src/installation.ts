@@ -23,7 +23,8 @@ import { Schemas } from './schema/schema.js';
 import { scopedReader } from './scope/reader.js';
 import { Scope } from './scope/scope.js';
 import type { Controller, Subscriber } from './tenants/api.js';
-import { compileTemplates, type Template } from './tenants/templates.js';
+import { HOLD_RULE } from './tenants/provisioning/hold.js';
+import { compileTemplates, type Template } from './tenants/provisioning/templates.js';
 
 /** What code adds to Scopegate. */
 export interface Extensions {
@@ -64,13 +65,15 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   const sources = loadSources(config);
   const linked = linkAll(sources);
   const { notices } = linked;
-  const templates = compileTemplates(readManifests(config.tenants.templates));
+  const { templates, notices: templateNotices } = compileTemplates(readManifests(config.tenants.templates));
+  notices.push(...templateNotices);
   const keys = readPublicKeys(config.license?.publicKeys ?? []);
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
   const inCode = code.flatMap((part) => part.rules ?? []).map(fromCode);
+  const hold = config.tenants.holdPods && templates.length > 0 ? [HOLD_RULE] : [];
   const snapshotOf = ({ rules, exceptions }: Linked): Snapshot =>
-    new Snapshot([...rules, ...inCode], {
+    new Snapshot([...rules, ...inCode, ...hold], {
       workloads: config.enforcement.workloads,
       tolerate: config.enforcement.existing === 'tolerate',
       exceptions,

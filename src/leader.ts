@@ -11,10 +11,9 @@ import type { Gate } from './rules/gate.js';
 import type { Clock } from './runtime/clock.js';
 import type { Health } from './runtime/health.js';
 import type { KubeObject } from './runtime/object.js';
-import type { Subscriber } from './tenants/api.js';
 import { ControllerContext } from './tenants/controller-context.js';
-import { provisioning } from './tenants/provisioning.js';
-import { Tenants } from './tenants/tenants.js';
+import { firstListed } from './tenants/license-gate.js';
+import { runTenants } from './tenants/tenants.js';
 import { asUserWorker } from './tenants/user-workers.js';
 
 export interface LeaderParts {
@@ -81,24 +80,28 @@ export function buildLeader(parts: LeaderParts, signal: AbortSignal): Leader {
   };
 }
 
-function tenantLifecycle(
-  { installation, api, gate, checker, log }: LeaderParts,
-  signal: AbortSignal,
-): Runnable | undefined {
+function tenantLifecycle(parts: LeaderParts): Runnable | undefined {
+  const { installation, api, gate, log } = parts;
   const { config, templates } = installation;
+  if (!config.tenants.enabled) return undefined;
   const controllers = installation.controllers.map(asUserWorker);
-  const { enabled, onRemoval, audit, perSecond } = config.tenants;
-  if (!enabled) return undefined;
-  const subscribers = (): Subscriber[] => [
-    ...(templates.length > 0 ? [provisioning(config.instance, templates, onRemoval)] : []),
-    ...(audit ? [auditSubscriber(gate, api)] : []),
-    ...installation.subscribers.map(asUserWorker),
-  ];
-  const { scope, license } = gate;
-  const pod = ownPod(config.namespace);
-  const tenants = new Tenants({ scope, checker, subscribers, controllers, pod, perSecond }, signal);
-  return (leading) =>
-    void tenants.lead(new ControllerContext(config.instance, api, scope, license, log, leading));
+  const [listed, pod] = [firstListed(gate.scope), ownPod(config.namespace)];
+  return (leading) => {
+    const subscribers = [
+      ...(config.tenants.audit ? [auditSubscriber(gate, api)] : []),
+      ...installation.subscribers.map(asUserWorker),
+    ];
+    const context = new ControllerContext(config.instance, api, gate.scope, gate.license, log, leading);
+    void runTenants(context, {
+      ...parts,
+      config: config.tenants,
+      templates,
+      subscribers,
+      controllers,
+      listed,
+      pod,
+    });
+  };
 }
 
 function licenseNotices({ installation, api, checker, log }: LeaderParts): Runnable | undefined {

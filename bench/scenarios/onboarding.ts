@@ -2,17 +2,22 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Namespace } from '../../src/scope/namespace.js';
 import { stateOf } from '../../src/tenants/states.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
 import { figure, table, type Target } from '../harness/figures.js';
 import { drive, type Round } from '../harness/load.js';
+import { cpuMicros } from '../harness/proc.js';
 import { createNamespaces, inParallel, tenantNames, type Rig } from '../harness/rig.js';
 import type { Scenario } from '../harness/scenario.js';
 import { startFloor, startScopegate, type Server } from '../harness/servers.js';
 import { MANAGED, mix } from '../harness/workload.js';
 
+const SETTLE_MS = 1000;
+/** The API server makes a few of its own. */
+const IDLE_CALLS = 5;
 const RBAC = 'rbac.authorization.k8s.io';
 const metadata = { name: 'deployer' };
 const TEMPLATES = {
@@ -51,22 +56,38 @@ async function watchActive(rig: Rig, plane: ControlPlane): Promise<Map<string, n
   return active;
 }
 
-interface Wave {
-  size: number;
+/** What the API server has answered, less watches, the Lease and what is no resource. */
+async function apiCalls(plane: ControlPlane): Promise<number> {
+  const lines = ((await plane.get('/metrics')) as string).split('\n');
+  return lines
+    .filter(
+      (line) =>
+        line.startsWith('apiserver_request_total{') && !/verb="WATCH"|[{,]resource="(?:leases)?"/.test(line),
+    )
+    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
+
+interface Times {
   seconds: number;
   newcomerSeconds: number;
   /** Tenants not yet Active when the newcomer was labelled. */
   backlog: number;
-  /** Scopegate's, then the floor's. */
-  before: [Round, Round];
-  during: [Round, Round];
+}
+
+interface Crowd {
+  plane: ControlPlane;
+  ours: Server;
+  /** Labels them all, and then the newcomer. */
+  onboard(): Promise<Times>;
+  /** Checks that each got its objects, and stops everything. */
+  finish(): Promise<void>;
 }
 
 /** On a new control plane and a new replica, so that no size profits from another's warm-up. */
-async function wave(rig: Rig, size: number): Promise<Wave> {
+async function crowd(rig: Rig, size: number, perSecond?: number): Promise<Crowd> {
   const plane = await rig.cluster();
   const templates = Object.values(TEMPLATES).map((template) => JSON.stringify(template));
-  const config = { tenants: { templates: [rig.write('tenant.yaml', templates.join('\n---\n'))] } };
+  const config = { tenants: { templates: [rig.write('tenant.yaml', templates.join('\n---\n'))], perSecond } };
   const [early, names] = [tenantNames(rig.pick(100, 3), 'early'), tenantNames(size)];
   await createNamespaces(plane, early);
   await createNamespaces(plane, [...names, 'newcomer'], {});
@@ -75,9 +96,64 @@ async function wave(rig: Rig, size: number): Promise<Wave> {
     eventually(() => wanted.every((name) => active.has(name)), 300_000);
   const secondsTo = (wanted: string[], from: number): number =>
     (Math.max(...wanted.map((name) => active.get(name) ?? NaN)) - from) / 1000;
-
-  const [ours, floor] = [await startScopegate(rig, plane, { config }), await startFloor(rig)];
+  const ours = await startScopegate(rig, plane, { config });
   await allActive(early);
+  await sleep(SETTLE_MS);
+
+  return {
+    plane,
+    ours,
+    async onboard() {
+      const began = performance.now();
+      await inParallel(names, (name) => plane.label(name, MANAGED));
+      const backlog = names.filter((name) => !active.has(name)).length;
+      const labelled = performance.now();
+      await plane.label('newcomer', MANAGED);
+      await allActive([...names, 'newcomer']);
+      return {
+        seconds: secondsTo(names, began),
+        newcomerSeconds: secondsTo(['newcomer'], labelled),
+        backlog,
+      };
+    },
+    async finish() {
+      for (const path of Object.keys(TEMPLATES)) {
+        const { items } = await plane.get(`${path}?fieldSelector=metadata.name=${metadata.name}`);
+        const served = new Set(items.map((item: Namespace) => item.metadata.namespace));
+        const lacking = names.find((name) => !served.has(name));
+        if (lacking) throw new Error(`${lacking} is Active, but has nothing in ${path}`);
+      }
+      await rig.stop();
+    },
+  };
+}
+
+/** With no pace and no reviews, what one tenant costs, until the replica has gone quiet. */
+async function cost(
+  rig: Rig,
+  size: number,
+): Promise<{ size: number; seconds: number; calls: number; cpuMs: number }> {
+  const { plane, ours, onboard, finish } = await crowd(rig, size, 1e6);
+  const [calls, cpu] = [await apiCalls(plane), cpuMicros(ours.process.pid)];
+  const { seconds } = await onboard();
+  for (
+    let [last, now] = [0, await apiCalls(plane)];
+    now - last > IDLE_CALLS;
+    [last, now] = [now, await apiCalls(plane)]
+  )
+    await sleep(SETTLE_MS);
+  const tenants = size + 1;
+  const cpuMs = (cpuMicros(ours.process.pid) - cpu) / 1000 / tenants;
+  // One call for each was its labelling.
+  const result = { size, seconds, cpuMs, calls: ((await apiCalls(plane)) - calls) / tenants - 1 };
+  await finish();
+  return result;
+}
+
+/** At the default pace. Each pair of rounds is Scopegate's and the floor's, in the same seconds. */
+async function beside(rig: Rig, size: number): Promise<Times & Record<'before' | 'during', [Round, Round]>> {
+  const { ours, onboard, finish } = await crowd(rig, size);
+  const floor = await startFloor(rig);
   const reviews = mix('shop');
   for (const server of [ours, floor]) await drive({ server, reviews }, rig.pick(1.5, 0.2));
   const probe = (until: number | AbortSignal): Promise<[Round, Round]> => {
@@ -85,49 +161,29 @@ async function wave(rig: Rig, size: number): Promise<Wave> {
     return Promise.all([paced(ours), paced(floor)]);
   };
   const before = await probe(rig.pick(4, 0.5));
-
   const done = new AbortController();
-  async function onboard(): Promise<Omit<Wave, 'size' | 'before' | 'during'>> {
-    const began = performance.now();
-    await inParallel(names, (name) => plane.label(name, MANAGED));
-    const backlog = names.filter((name) => !active.has(name)).length;
-    const labelled = performance.now();
-    await plane.label('newcomer', MANAGED);
-    await allActive([...names, 'newcomer']);
-    return { seconds: secondsTo(names, began), newcomerSeconds: secondsTo(['newcomer'], labelled), backlog };
-  }
   const [during, times] = await Promise.all([probe(done.signal), onboard().finally(() => done.abort())]);
-
-  for (const path of Object.keys(TEMPLATES)) {
-    const { items } = await plane.get(`${path}?fieldSelector=metadata.name=${metadata.name}`);
-    const served = new Set(items.map((item: Namespace) => item.metadata.namespace));
-    const lacking = names.find((name) => !served.has(name));
-    if (lacking) throw new Error(`${lacking} is Active, but has nothing in ${path}`);
-  }
-  await rig.stop();
-  return { size, before, during, ...times };
+  await finish();
+  return { before, during, ...times };
 }
 
 export const onboarding: Scenario = async (rig) => {
-  const few = await wave(rig, rig.pick(250, 10));
-  const many = await wave(rig, rig.pick(1000, 40));
-  const perTenant = ({ seconds, size }: Wave): number => (1000 * seconds) / size;
+  const few = await cost(rig, rig.pick(100, 10));
+  const many = await cost(rig, rig.pick(1000, 40));
+  const { before, during, ...paced } = await beside(rig, many.size);
+  const against = `${figure(many.size)} against ${few.size}`;
   const targets: Omit<Target, 'bound'>[] = [
+    { what: `API calls per tenant, ${against}`, values: [many.calls / few.calls], unit: '×', target: 1.25 },
+    { what: `CPU per tenant, ${against}`, values: [many.cpuMs / few.cpuMs], unit: '×', target: 1.25 },
     {
-      what: `time per tenant, ${figure(many.size)} against ${few.size}`,
-      values: [perTenant(many) / perTenant(few)],
-      unit: '×',
-      target: 1.25,
-    },
-    {
-      what: 'a namespace labelled meanwhile is Active',
-      values: [many.newcomerSeconds],
+      what: 'a namespace labelled behind the crowd is Active',
+      values: [paced.newcomerSeconds],
       unit: ' s',
       target: 5,
     },
     {
-      what: 'admission p99 while onboarding, over before',
-      values: [many.during[0].p99 / many.before[0].p99],
+      what: "admission p99 while onboarding, over the floor's",
+      values: [during[0].p99 / during[1].p99],
       unit: '×',
       target: 2,
     },
@@ -135,26 +191,19 @@ export const onboarding: Scenario = async (rig) => {
   return {
     blocks: [
       table(
-        ['tenants', 'all Active, s', 'per tenant, ms', 'newcomer Active, s', 'tenants ahead of it'],
-        [few, many].map((it) =>
-          [it.size, it.seconds, perTenant(it), it.newcomerSeconds, it.backlog].map(figure),
-        ),
+        ['tenants, unpaced', 'all Active, s', 'API calls each', 'CPU each, ms'],
+        [few, many].map((it) => [it.size, it.seconds, it.calls, it.cpuMs].map(figure)),
       ),
       table(
-        [
-          `reviews beside ${figure(many.size)} tenants`,
-          'p50 before, ms',
-          'p50 during',
-          'p99 before',
-          'p99 during',
-        ],
-        ([0, 1] as const).map((at) => {
-          const [before, during] = [many.before[at], many.during[at]];
-          return [
-            at === 0 ? 'Scopegate' : 'floor',
-            ...[before.p50, during.p50, before.p99, during.p99].map(figure),
-          ];
-        }),
+        ['tenants, paced', 'all Active, s', 'newcomer Active, s', 'tenants ahead of it'],
+        [[many.size, paced.seconds, paced.newcomerSeconds, paced.backlog].map(figure)],
+      ),
+      table(
+        ['reviews beside them', 'p50 before, ms', 'p50 during', 'p99 before', 'p99 during'],
+        ([0, 1] as const).map((at) => [
+          at === 0 ? 'Scopegate' : 'floor',
+          ...[before[at].p50, during[at].p50, before[at].p99, during[at].p99].map(figure),
+        ]),
       ),
     ],
     targets: targets.map((target) => ({ ...target, bound: 'at most' })),

@@ -7,6 +7,7 @@ import { InputError } from '../runtime/errors.js';
 import { getOwn } from '../runtime/json.js';
 import { Matcher, type NameReason } from '../scope/matcher.js';
 import type { Namespace } from '../scope/namespace.js';
+import { preview, type Preview } from '../tenants/provisioning/preview.js';
 import { conditionOf } from '../tenants/states.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
 import { examples, namespaceName } from './options.js';
@@ -26,7 +27,7 @@ const BY_NAME: Record<NameReason, [because: string, change: string]> = {
 
 export function addExplain(program: Command): void {
   withConfiguration(program.command('explain'))
-    .description('say why a namespace is or is not managed')
+    .description('say why a namespace is or is not managed, and what is provisioned there')
     .argument('<namespace>', 'its name', namespaceName)
     .addOption(outputOption())
     .addHelpText(
@@ -38,7 +39,7 @@ export function addExplain(program: Command): void {
 
 async function run(name: string, options: ConfigurationOptions & OutputOptions): Promise<void> {
   const { installation, cluster, warnings } = await loadConfiguration(options);
-  const { config, snapshot } = installation;
+  const { config, snapshot, templates } = installation;
   const namespace = (await cluster.get(NAMESPACES, { name })) as Namespace | undefined;
   if (!namespace) throw new InputError(`namespace "${name}" does not exist, so it is not managed`);
   const matcher = new Matcher(config);
@@ -49,9 +50,12 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
   const applying = managed ? snapshot.rules.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
   const condition = conditionOf(namespace, config.instance);
   const tenant = condition && { phase: condition.reason, message: condition.message };
+  const isTenant = reason !== 'own' && reason !== 'excluded';
+  const sources = { cluster, namespace: config.namespace };
+  const provisioned = isTenant ? await preview(templates, namespace.metadata, sources) : [];
 
   const answer = { namespace: name, managed, because, change, tenant: tenant ?? null, rules: applying };
-  print(options, { ...answer, warnings }, () =>
+  print(options, { ...answer, templates: provisioned, warnings }, () =>
     fields({
       Namespace: name,
       Managed: managed ? 'yes' : 'no',
@@ -62,8 +66,14 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
         applying.length > 0
           ? table(applying.map((rule) => [rule.name, rule.phase, rule.resources.join(', ')])).split('\n')
           : 'none',
+      [managed ? 'Templates' : 'If managed']:
+        provisioned.length > 0 ? table(provisioned.map(rowOf)).split('\n') : [],
     }),
   );
+}
+
+function rowOf({ kind, name, action, reason, copyFrom }: Preview): string[] {
+  return [`${kind}/${name}`, action, reason ?? (copyFrom ? `a copy of ${copyFrom}` : '')];
 }
 
 function appliesIn({ match: { resources, namespaceSelector } }: Rule, labels: Labels): boolean {

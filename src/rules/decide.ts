@@ -93,6 +93,8 @@ export async function decide(
   if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
     results = await withStandings(results, request, judge, options.asStored);
   const { allowed, findings, annotations } = enforce(results);
+  const held = allowed && rules.some(({ kind }) => kind === 'hold') && (await gate.hold?.(request));
+  if (held) return retryLater(held);
   return { allowed, findings, annotations, patch: [], results: traced(results, ELSEWHERE) };
 }
 

@@ -21,7 +21,8 @@ export type RuleKind =
   | 'MutationRule'
   | 'ReferenceRule'
   | 'LicenseRule'
-  | 'code';
+  | 'code'
+  | 'hold';
 
 /** A policy with one of its bindings, a scopegate.dev rule, or a rule in code. */
 export interface Rule {

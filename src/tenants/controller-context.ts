@@ -9,11 +9,10 @@ import type { KubeObject } from '../runtime/object.js';
 import { scopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
 import type { WorkContext, Worker, Writer } from './api.js';
+import { fieldManager } from './states.js';
 import { Watches } from './watches.js';
 
 export const DEFAULT_CONCURRENCY = 16;
-
-export const fieldManager = (instance: string, worker: string): string => `${instance}/${worker}`;
 
 /** What the leader works with, for as long as it leads. */
 export class ControllerContext {
@@ -28,7 +27,7 @@ export class ControllerContext {
     readonly log: Logger,
     readonly signal: AbortSignal,
   ) {
-    this.watches = new Watches(api, signal);
+    this.watches = new Watches(api, scope, signal);
     this.record = recorder(api, instance, log, signal);
   }
 

@@ -2,14 +2,14 @@ import { isNamespace, keyOf, type ObjectName } from '../kube/resources.js';
 import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { ScopedCache } from '../scope/scoped-cache.js';
 import type { Controller } from './api.js';
 import { DEFAULT_CONCURRENCY, type ControllerContext } from './controller-context.js';
 import { WorkQueue } from './queue.js';
-import type { Watched } from './watches.js';
 
 /** Runs one controller for as long as this replica leads. */
 export class ControllerRunner {
-  private watched: Watched | undefined;
+  private watched: ScopedCache | undefined;
   private readonly queue: WorkQueue;
   /** The objects that the controller has been given, and may hold state about. */
   private readonly held = new Map<string, ObjectName & { uid: string | undefined }>();
@@ -39,23 +39,21 @@ export class ControllerRunner {
         await sleep(backoff(failures, 500), signal);
       }
     }
-    this.watched?.cache.subscribe((before, after) => this.add((after ?? before) as KubeObject), signal);
+    this.watched?.subscribe((before, after) => this.add((after ?? before) as KubeObject), signal);
     this.requeueAll();
   }
 
   requeueAll(): void {
-    for (const object of this.watched?.cache.values() ?? []) this.add(object);
+    for (const object of this.watched?.values() ?? []) this.add(object);
   }
 
   namespaceChanged(namespace: string): void {
     const { watched, controller } = this;
     if (!watched) return;
     for (const object of watched.in(namespace)) this.add(object);
-    const itself = isNamespace(controller.for) && watched.cache.get(namespace);
-    if (itself) this.add(itself);
     if (!controller.mapNamespace) return;
     try {
-      const served = [...watched.cache.values()].filter((object) => this.isServed(object));
+      const served = [...watched.values()].filter((object) => this.isServed(object));
       for (const object of controller.mapNamespace(namespace, served)) this.add(object);
     } catch (error) {
       // Not knowing which objects are affected, it takes them all.
@@ -64,8 +62,12 @@ export class ControllerRunner {
     }
   }
 
+  private homeOf({ name, namespace }: KubeObject['metadata']): string | undefined {
+    return isNamespace(this.controller.for) ? name : namespace;
+  }
+
   private isServed({ metadata }: KubeObject): boolean {
-    const home = isNamespace(this.controller.for) ? metadata.name : metadata.namespace;
+    const home = this.homeOf(metadata);
     return home === undefined || this.serves(home);
   }
 
@@ -76,13 +78,16 @@ export class ControllerRunner {
 
   private async reconcile(key: string): Promise<void> {
     const { controller, context } = this;
-    const object = this.watched?.cache.get(key);
+    const object = this.watched?.get(key);
     const held = this.held.get(key);
     const gone = object?.metadata.uid !== held?.uid;
     if (held && (gone || (object && !this.isServed(object)))) {
       const { namespace, name } = held;
+      // The watch also drops the objects of a namespace that leaves.
+      const home = context.scope.cache.get(this.homeOf(held) ?? '');
+      const left = !gone || (home !== undefined && !context.scope.includes(home));
       await context.call(controller, () =>
-        controller.release?.({ namespace, name }, gone ? 'deleted' : 'out-of-scope'),
+        controller.release?.({ namespace, name }, left ? 'out-of-scope' : 'deleted'),
       );
       this.held.delete(key);
     }

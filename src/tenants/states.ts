@@ -1,4 +1,4 @@
-import { conditionType, type Condition, type Namespace } from '../scope/namespace.js';
+import { conditionType as readyType, type Condition, type Namespace } from '../scope/namespace.js';
 
 export const STATES = [
   'Discovered',
@@ -12,31 +12,9 @@ export const STATES = [
 /** Users know it as the tenant's phase, in metrics, logs and JSON. In the code, `Phase` is admission's. */
 export type TenantState = (typeof STATES)[number];
 
-/** Where the namespace is, and how far its subscribers are. Each is true now, whatever came before. */
-export type Observation =
-  | 'out' // outside the scope
-  | 'released' // outside, and every subscriber has let go
-  | 'held' // inside, but the licence gate is shut
-  | 'working' // inside, and some subscriber is not done
-  | 'failing' // inside, and some subscriber's last call failed
-  | 'done'; // inside, and every subscriber has succeeded
-
-/** An observation that is not listed leaves the state as it is. */
-const TRANSITIONS: Record<TenantState, Partial<Record<Observation, TenantState>>> = {
-  Discovered: { held: 'Paused', working: 'Registering', out: 'Removed' },
-  Paused: { working: 'Registering', out: 'Removed' },
-  Registering: { done: 'Active', failing: 'Failed', out: 'Deregistering' },
-  Active: { failing: 'Failed', out: 'Deregistering' },
-  Failed: { working: 'Registering', done: 'Active', out: 'Deregistering' },
-  Deregistering: { released: 'Removed', working: 'Registering' },
-  Removed: { held: 'Paused', working: 'Registering' },
-};
-
-export const nextState = (state: TenantState, observation: Observation): TenantState =>
-  TRANSITIONS[state][observation] ?? state;
-
 /** Whether subscribers and controllers work for a tenant in this state. */
-export const isServed = (state: TenantState): boolean => ['Registering', 'Active', 'Failed'].includes(state);
+export const isServed = (state: TenantState | undefined): boolean =>
+  state === 'Registering' || state === 'Active' || state === 'Failed';
 
 export const MESSAGES: Record<TenantState, string> = {
   Discovered: 'In scope; onboarding has not begun',
@@ -48,16 +26,27 @@ export const MESSAGES: Record<TenantState, string> = {
   Removed: 'No longer managed',
 };
 
-export { conditionType };
+/** The cache of namespaces holds only Ready. */
+type ConditionName = 'Ready' | 'Provisioned' | 'Installed';
 
-export const conditionOf = (namespace: Namespace | undefined, instance: string): Condition | undefined =>
-  namespace?.status?.conditions?.find(({ type }) => type === conditionType(instance));
+export const conditionType = (instance: string, name: ConditionName = 'Ready'): string =>
+  readyType(instance).replace(/Ready$/, name);
 
-/** The condition is the only record of a tenant, so a new leader starts from it. */
-export function stateOf(namespace: Namespace | undefined, instance: string): TenantState | undefined {
-  const reason = conditionOf(namespace, instance)?.reason;
-  return STATES.find((state) => state === reason);
-}
+export const conditionOf = (
+  namespace: Namespace | undefined,
+  instance: string,
+  name?: ConditionName,
+): Condition | undefined =>
+  namespace?.status?.conditions?.find(({ type }) => type === conditionType(instance, name));
+
+export const fieldManager = (instance: string, worker: string): string => `${instance}/${worker}`;
+
+export const stateIn = (condition: Condition | undefined): TenantState | undefined =>
+  STATES.find((state) => state === condition?.reason);
+
+/** The condition is the only record of a tenant's phase. */
+export const stateOf = (namespace: Namespace | undefined, instance: string): TenantState | undefined =>
+  stateIn(conditionOf(namespace, instance));
 
 export function countStates(
   namespaces: Iterable<Namespace>,

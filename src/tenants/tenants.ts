@@ -1,67 +1,112 @@
+import type { Config } from '../config/schema.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { onEntitlementChange } from '../license/summary.js';
-import { pacer } from '../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Health } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Scope } from '../scope/scope.js';
+import type { Namespace } from '../scope/namespace.js';
 import type { Controller, Subscriber } from './api.js';
 import type { ControllerContext } from './controller-context.js';
 import { ControllerRunner } from './controller.js';
-import { Lifecycle } from './lifecycle.js';
-import type { TenantState } from './states.js';
+import { licenseGate } from './license-gate.js';
+import { Provisioner } from './provisioning/provisioner.js';
+import type { Template } from './provisioning/templates.js';
+import { WorkQueue } from './queue.js';
+import { reconcile, type Reconciler } from './reconcile.js';
+import { conditionOf, isServed, stateOf } from './states.js';
+import { TenantStore } from './store.js';
+import { subscriberCalls } from './subscriber-calls.js';
+import { Subscribers } from './subscribers.js';
+
+const CONCURRENCY = 8;
 
 export interface TenantsOptions {
-  scope: Scope;
-  checker: LicenseChecker | undefined;
-  /** Asked each time it starts to lead, so that the built-in ones remember nothing from the last. */
-  subscribers(): readonly Subscriber[];
+  config: Config['tenants'];
+  templates: readonly Template[];
+  subscribers: readonly Subscriber[];
   controllers: readonly Controller[];
+  checker: LicenseChecker | undefined;
+  /** From `firstListed`. */
+  listed: Promise<number>;
+  /** What Events about Scopegate itself are attached to. */
   pod: KubeObject;
-  perSecond: number;
+  health: Health;
+  clock: Clock;
+  /** Yields to admission. */
+  giveWay(): Promise<void> | undefined;
 }
 
-/** Runs the lifecycle and the controllers whenever this replica leads. */
-export class Tenants {
-  /** The namespaces that have been in scope ever since this replica started. The licence gate lets them be. */
-  private readonly inInitialList = new Set<string>();
+/** Feeds one queue from everything that can change a tenant, and runs users' controllers, while this replica leads. */
+export async function runTenants(context: ControllerContext, options: TenantsOptions): Promise<void> {
+  const { scope, instance, log, signal } = context;
+  const { config, templates, checker, clock } = options;
+  // Before the first list, every tenant would seem to have left.
+  const listed = await options.listed;
+  if (signal.aborted) return;
 
-  constructor(
-    private readonly options: TenantsOptions,
-    signal: AbortSignal,
-  ) {
-    const { scope } = options;
-    scope.cache.subscribe((before, after) => {
-      const uid = (after ?? before)?.metadata.uid ?? '';
-      if (!scope.includes(after)) this.inInitialList.delete(uid);
-      else if (!scope.cache.hasSynced) this.inInitialList.add(uid);
-    }, signal);
-  }
+  const tenants = new TenantStore(context, options.pod, config.perSecond);
+  const queue: WorkQueue = new WorkQueue(
+    async (uid) => {
+      await options.giveWay();
+      await reconcile(uid, parts);
+      // No event will say that a deleted namespace has been let go.
+      const tenant = tenants.get(uid);
+      if (tenant?.where === 'deleted' && tenant.state === 'Removed') queue.add(uid);
+    },
+    {
+      concurrency: CONCURRENCY,
+      signal,
+      age: (uid) => tenants.arrivalOf(uid),
+      onError: (uid, error) =>
+        log.warn(
+          { namespace: tenants.get(uid)?.name, worker: 'tenants', problem: messageOf(error) },
+          'will retry',
+        ),
+    },
+  );
+  const enqueue = (name?: string): void => {
+    const uids = name === undefined ? tenants.uids() : [scope.cache.get(name)?.metadata.uid];
+    for (const uid of uids) if (uid) queue.add(uid);
+  };
+  const provisioning = new Provisioner(context, { ...config, templates, changed: enqueue });
+  const call = subscriberCalls(context, (subscriber, uid) => subscribers.repeat(subscriber, uid));
+  const subscribers = new Subscribers(options.subscribers, {
+    call,
+    changed: (uid) => queue.add(uid),
+    clock,
+    log,
+    signal,
+  });
+  const mayOnboard = checker?.config.gateOnboarding ? licenseGate(context, listed) : async () => true;
+  const parts: Reconciler = { tenants, mayOnboard, provisioning, subscribers };
+  options.health.add('templates', () => ({ problems: provisioning.problems() }), signal);
 
-  async lead(context: ControllerContext): Promise<void> {
-    const { scope, checker, subscribers, controllers, pod, perSecond } = this.options;
-    // Before the first list, every tenant would seem to have left.
-    await scope.cache.synced;
-    if (context.signal.aborted) return;
+  const served = (namespace: Namespace | undefined): boolean =>
+    scope.includes(namespace) && isServed(stateOf(namespace, instance));
+  const serves = (name: string): boolean => name === scope.matcher.own || served(scope.cache.get(name));
+  const runners = options.controllers.map((controller) => new ControllerRunner(controller, context, serves));
 
-    // Onboarding a crowd at full speed would slow down admission, both here and in the API server.
-    const turn = pacer(perSecond, context.signal);
-    const admits = async (uid: string, state: TenantState): Promise<boolean> => {
-      const exempt = !checker?.config.gateOnboarding || (state !== 'Paused' && this.inInitialList.has(uid));
-      if (!exempt && !(await context.license.has())) return false;
-      await turn();
-      return true;
-    };
-    const changed = (namespace: string): void =>
-      runners.forEach((runner) => runner.namespaceChanged(namespace));
-    const lifecycle = new Lifecycle(context, { subscribers: subscribers(), admits, changed, pod });
-    const runners = controllers.map(
-      (controller) => new ControllerRunner(controller, context, (name) => lifecycle.serves(name)),
-    );
-    lifecycle.start();
-    for (const runner of runners) void runner.start();
-    if (!checker) return;
-    onEntitlementChange(checker, context.signal, () => {
-      lifecycle.reconsiderPaused();
-      for (const runner of runners) runner.requeueAll();
-    });
-  }
+  scope.cache.subscribe((before, after) => {
+    const namespace = (after ?? before) as Namespace;
+    const moved = scope.includes(before) !== scope.includes(after);
+    if (tenants.track(namespace) && (moved || !isReworded(before, after, instance)))
+      queue.add(namespace.metadata.uid);
+    if (moved || served(before) !== served(after))
+      for (const runner of runners) runner.namespaceChanged(namespace.metadata.name);
+  }, signal);
+  for (const namespace of scope.cache.values())
+    if (tenants.track(namespace)) queue.add(namespace.metadata.uid);
+  for (const runner of runners) void runner.start();
+  if (!checker) return;
+  onEntitlementChange(checker, signal, () => {
+    enqueue();
+    for (const runner of runners) runner.requeueAll();
+  });
+}
+
+/** Our own report of another failure. A retry is due anyway, and one now would defeat the backoff. */
+function isReworded(before: Namespace | undefined, after: Namespace | undefined, instance: string): boolean {
+  const [was, is] = [conditionOf(before, instance), conditionOf(after, instance)];
+  return is?.status === 'False' && was?.reason === is.reason && was?.message !== is.message;
 }

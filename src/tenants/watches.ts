@@ -1,55 +1,48 @@
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { requirementsOf, selectorText } from '../kube/selector.js';
 import { sleep } from '../runtime/clock.js';
-import type { KubeObject } from '../runtime/object.js';
+import type { Scope } from '../scope/scope.js';
+import { ScopedCache } from '../scope/scoped-cache.js';
 import type { Watch } from './api.js';
 
-/** One kind across the cluster, indexed by namespace. */
-export class Watched {
-  readonly cache = new Cache();
-  private readonly byNamespace = new Map<string | undefined, Set<KubeObject>>();
+const POLL_MS = 50;
+const PATIENCE_MS = 5000;
 
-  constructor(signal: AbortSignal) {
-    this.cache.subscribe((before, after) => {
-      const namespace = (after ?? before)?.metadata.namespace;
-      const objects = this.byNamespace.get(namespace) ?? new Set();
-      if (before) objects.delete(before);
-      if (after) objects.add(after);
-      if (objects.size > 0) this.byNamespace.set(namespace, objects);
-      else this.byNamespace.delete(namespace);
-    }, signal);
-  }
-
-  in(namespace: string): KubeObject[] {
-    return [...(this.byNamespace.get(namespace) ?? [])];
-  }
+/** Resolves once the first list is in or has failed, or when that takes long. */
+export async function firstAnswer(
+  cache: Pick<Cache, 'hasSynced' | 'problem'>,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let waited = 0; waited < PATIENCE_MS && !cache.hasSynced && !cache.problem; waited += POLL_MS)
+    await sleep(POLL_MS, signal);
 }
 
-/** The leader's watches: one for each kind and selector, however many tenants there are. */
+/** The watches of subscribers and controllers: one for each kind and selector, however many tenants there are. */
 export class Watches {
-  private readonly open = new Map<string, Watched>();
+  private readonly open = new Map<string, ScopedCache>();
 
   constructor(
     private readonly cluster: Cluster,
+    private readonly scope: Scope,
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Resolves once the first list is in. Until then it rejects with the cause, and can be asked again. */
-  async get(watch: Watch): Promise<Watched> {
-    const resource = await this.cluster.resolve(watch);
+  /** Resolves once the first list is in, and that of `namespace`. Until then it rejects with the cause, and can be asked again. */
+  async get(watch: Watch, namespace = '', signal = this.signal): Promise<ScopedCache> {
+    const { cluster, scope } = this;
+    const resource = await cluster.resolve(watch);
     const query = { labels: requirementsOf(watch.selector), metadataOnly: watch.metadataOnly ?? false };
     const key = `${watch.apiVersion} ${watch.kind} ${selectorText(query.labels)} ${query.metadataOnly}`;
-    let watched = this.open.get(key);
-    if (!watched) {
-      this.open.set(key, (watched = new Watched(this.signal)));
-      this.cluster.watch(resource, query, watched.cache, this.signal);
+    const cache = this.open.get(key) ?? new ScopedCache({ cluster, scope, resource, query }, this.signal);
+    this.open.set(key, cache);
+    while (!cache.hasSynced || (scope.seemsManaged(namespace) && !cache.holds(namespace))) {
+      signal.throwIfAborted();
+      const problem = cache.problemIn(namespace);
+      if (problem) throw new Error(problem);
+      await sleep(POLL_MS, signal);
     }
-    while (!watched.cache.hasSynced) {
-      this.signal.throwIfAborted();
-      if (watched.cache.problem) throw new Error(watched.cache.problem);
-      await sleep(50, this.signal);
-    }
-    return watched;
+    signal.throwIfAborted();
+    return cache;
   }
 }

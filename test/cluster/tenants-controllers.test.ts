@@ -147,6 +147,18 @@ test('with no licence later arrivals are Paused; a licence lets them in; its exp
   expect(licensed.has('later')).toBe(false);
 });
 
+test('a namespace labelled while no replica ran is Paused too, and one that was there at installation is not', async (t) => {
+  const config = { license: licensing(t).license };
+  await t.create('before-install');
+  const first = await t.start({ config });
+  await t.reaches('before-install', 'Active');
+  await first.stop();
+  await t.create('while-down');
+  await t.start({ config });
+  await t.reaches('while-down', 'Paused');
+  expect((await t.condition('before-install'))?.reason).toBe('Active');
+});
+
 test('a Paused namespace is validated like any other, and one that left must pass the gate again', async (t) => {
   const port = await freePort();
   const config = { license: licensing(t).license, registration: { url: `https://127.0.0.1:${port}` } };
@@ -342,6 +354,7 @@ test('scopegate audit lists, previews, pages, names what it could not read, and 
     judged: 1,
     preview: true,
     unread: [],
+    warnings: [],
     violations: [
       {
         namespace: 'cli-preview',

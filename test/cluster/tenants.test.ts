@@ -299,7 +299,7 @@ test('drift is repaired, and what a tenant adds is kept', async (t) => {
   expect((await eventually(() => plane.get(path))).data).toEqual({ home: 'drift' });
 });
 
-test("pruning and removal spare a tenant's copies, and kinds that left the templates", async (t) => {
+test("pruning covers a kind that left the templates, and spares a tenant's copies", async (t) => {
   const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'robot' } };
   const first = await t.start({ templates: [...templates, configMap('old'), account] });
   await t.create('prune');
@@ -315,10 +315,10 @@ test("pruning and removal spare a tenant's copies, and kinds that left the templ
 
   await t.start({ templates, onRemoval: 'delete' });
   await eventually(async () => expect(await names()).toEqual(['copy', 'settings']));
+  await eventually(async () => !(await t.uid('/api/v1/namespaces/prune/serviceaccounts/robot')));
   await t.unlabel('prune');
   await t.reaches('prune', 'Removed');
   expect(await names()).toEqual(['copy']);
-  expect(await t.uid('/api/v1/namespaces/prune/serviceaccounts/robot')).toBeDefined();
 });
 
 test('a foreign object is named and never taken over, even one that appears just before the apply', async (t) => {
@@ -429,13 +429,19 @@ test('a missing permission is named in the condition, and granting it is enough'
   await t.reaches('denied', 'Active');
 });
 
-test('a crowd is onboarded no faster than tenants.perSecond', async (t) => {
+test('a crowd is onboarded no faster than tenants.perSecond, and taken over no faster by a new leader', async (t) => {
   const names = [1, 2, 3, 4, 5].map((index) => `crowd-${index}`);
-  await t.start({ perSecond: 1 });
+  const first = await t.start({ templates, perSecond: 1 });
   const began = performance.now();
   await Promise.all(names.map((name) => t.create(name)));
   for (const name of names) await t.reaches(name, 'Active');
   expect(performance.now() - began).toBeGreaterThan(3900);
+
+  await first.stop();
+  const restarted = performance.now();
+  const next = await t.start({ templates, perSecond: 1 });
+  await eventually(() => names.every((name) => next.requests.includes(`GET ${settings(name)}`)), 60_000);
+  expect(performance.now() - restarted).toBeGreaterThan(3900);
 });
 
 testAlone(

@@ -1,46 +1,5 @@
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import {
-  conditionType,
-  countStates,
-  isServed,
-  nextState,
-  stateOf,
-  STATES,
-  type Observation,
-} from '../../src/tenants/states.js';
-
-const OBSERVATIONS: Observation[] = ['out', 'released', 'held', 'working', 'failing', 'done'];
-
-test.each([
-  // state        out            released       held           working      failing        done
-  'Discovered     Removed        Discovered     Paused         Registering  Discovered     Discovered',
-  'Paused         Removed        Paused         Paused         Registering  Paused         Paused',
-  'Registering    Deregistering  Registering    Registering    Registering  Failed         Active',
-  'Active         Deregistering  Active         Active         Active       Failed         Active',
-  'Failed         Deregistering  Failed         Failed         Registering  Failed         Active',
-  'Deregistering  Deregistering  Removed        Deregistering  Registering  Deregistering  Deregistering',
-  'Removed        Removed        Removed        Paused         Registering  Removed        Removed',
-])('%s', (row) => {
-  const [from, ...to] = row.split(/ +/);
-  const state = STATES.find((it) => it === from)!;
-  expect(OBSERVATIONS.map((observation) => nextState(state, observation))).toEqual(to);
-});
-
-test('a tenant that was served is never Paused or Removed without passing through Deregistering', () => {
-  const property = fc.property(
-    fc.array(fc.constantFrom(...OBSERVATIONS), { maxLength: 40 }),
-    (observations) => {
-      let state: (typeof STATES)[number] = 'Discovered';
-      for (const observation of observations) {
-        const next = nextState(state, observation);
-        if (isServed(state) && !isServed(next)) expect(next).toBe('Deregistering');
-        state = next;
-      }
-    },
-  );
-  fc.assert(property, { seed: 1 });
-});
+import { conditionType, countStates, stateOf } from '../../src/tenants/states.js';
 
 const namespace = (name: string, instance?: string, reason?: string) => ({
   metadata: { name, uid: name },

@@ -30,6 +30,12 @@ rules:
     resources: [namespaces/status]
     verbs: [patch]
   {{- end }}
+  {{- if .Values.tenants.holdPods }}
+  {{- /* To see whether a namespace runs Pods already. */}}
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
   {{- if $eventsEverywhere }}
   - apiGroups: ['']
     resources: [events]

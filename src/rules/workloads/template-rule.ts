@@ -66,7 +66,8 @@ function entryFor(resource: Resource, operations: Operation[], subresource = '')
  * Undefined if a template can tell nothing that the rule asks. A licence is only ever checked for the Pod.
  */
 export function templateRule(rule: Rule, tolerate: boolean, readsNamespace: boolean): Rule | undefined {
-  if (rule.kind === 'LicenseRule' || !reaches(rule, probe(PODS, 'CREATE'))) return undefined;
+  if (rule.kind === 'LicenseRule' || rule.kind === 'hold' || !reaches(rule, probe(PODS, 'CREATE')))
+    return undefined;
   const steps = rule.steps.filter(judgesTemplate);
   if (
     steps.length === 0 ||

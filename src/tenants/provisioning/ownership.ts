@@ -1,0 +1,114 @@
+import { z } from 'zod';
+import { INSTANCE_LABEL } from '../../kube/names.js';
+import type { Kind } from '../../kube/resources.js';
+import { isObject, type JsonObject } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { Condition, Namespace } from '../../scope/namespace.js';
+import { conditionOf, conditionType, fieldManager } from '../states.js';
+
+export const PROVISIONED = 'scopegate.dev/provisioned';
+export const ADOPT = 'scopegate.dev/adopt';
+
+/** One object that Scopegate looks after. Only one that it created may be deleted. */
+export interface Owned extends KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; uid: string };
+  adopted: boolean;
+}
+
+/**
+ * What Scopegate looks after in one tenant. It is a condition of the Namespace, since `kubectl replace` wipes
+ * whatever is on an object, a copy carries it along, and whoever may edit a Namespace can forge an annotation.
+ */
+export interface Inventory {
+  /** Pending until the templates are first all applied. InUse is the same for a namespace that already ran. */
+  stage: 'Pending' | 'InUse' | 'Applied';
+  objects: Owned[];
+}
+
+/** By `apiVersion/kind/name`. */
+const uids = z.record(z.string().regex(/^(?:[^/]+\/){2,3}[^/]+$/), z.string().min(1)).default({});
+const messageSchema = z.object({ created: uids, adopted: uids });
+
+export function readInventory(namespace: Namespace | undefined, instance: string): Inventory | undefined {
+  const condition = conditionOf(namespace, instance, 'Provisioned');
+  if (!condition) return undefined;
+  const { reason, message = '' } = condition;
+  const stage = reason === 'Applied' || reason === 'InUse' ? reason : 'Pending';
+  const read = (group: Record<string, string>, adopted: boolean): Owned[] =>
+    Object.entries(group).map(([key, uid]) => {
+      const parts = key.split('/');
+      const [kind = '', name = ''] = parts.splice(-2);
+      return { apiVersion: parts.join('/'), kind, metadata: { name, uid }, adopted };
+    });
+  try {
+    const { created, adopted } = messageSchema.parse(JSON.parse(message));
+    return { stage, objects: [...read(created, false), ...read(adopted, true)] };
+  } catch {
+    // It is made again from the marks on the objects.
+    return { stage, objects: [] };
+  }
+}
+
+export function inventoryCondition({ stage, objects }: Inventory, instance: string): Condition {
+  const write = (group: Owned[]): Record<string, string> | undefined => {
+    const entries = group.map(({ apiVersion, kind, metadata }) => [
+      `${apiVersion}/${kind}/${metadata.name}`,
+      metadata.uid,
+    ]);
+    return entries.length > 0 ? (Object.fromEntries(entries.sort()) as Record<string, string>) : undefined;
+  };
+  return {
+    type: conditionType(instance, 'Provisioned'),
+    status: stage === 'Applied' ? 'True' : 'False',
+    reason: stage,
+    message: JSON.stringify({
+      created: write(objects.filter(({ adopted }) => !adopted)),
+      adopted: write(objects.filter(({ adopted }) => adopted)),
+    }),
+  };
+}
+
+export const ownedOf = ({ apiVersion, kind }: Kind, { metadata }: KubeObject, adopted: boolean): Owned => ({
+  apiVersion,
+  kind,
+  metadata: { name: metadata.name ?? '', uid: metadata.uid ?? '' },
+  adopted,
+});
+
+/** The label and annotation on provisioned objects. They speak for one that the inventory does not list yet. */
+export class Marks {
+  readonly manager: string;
+  readonly labels: Record<string, string>;
+
+  constructor(private readonly instance: string) {
+    this.manager = fieldManager(instance, 'provisioning');
+    this.labels = { [INSTANCE_LABEL]: instance };
+  }
+
+  for({ metadata }: KubeObject): string {
+    return `${this.instance}/${metadata.namespace}/${metadata.name}`;
+  }
+
+  /** The fields that we applied and nobody has changed since. */
+  fieldsOf({ metadata }: KubeObject, ...path: string[]): JsonObject | undefined {
+    let fields = metadata.managedFields?.find(({ manager }) => manager === this.manager)?.fieldsV1;
+    for (const key of path) fields = isObject(fields) ? fields[`f:${key}`] : undefined;
+    return isObject(fields) ? fields : undefined;
+  }
+
+  /** A namesake of another kind can inherit the mark, but the API server then records who put it there. */
+  prove(object: KubeObject): boolean {
+    return (
+      object.metadata.annotations?.[PROVISIONED] === this.for(object) &&
+      this.fieldsOf(object, 'metadata', 'annotations', PROVISIONED) !== undefined
+    );
+  }
+
+  /** Half of the proof, as on an object that was edited or restored from a backup before there was an inventory. */
+  suggest(object: KubeObject): boolean {
+    const mark = object.metadata.annotations?.[PROVISIONED];
+    return mark === undefined ? this.fieldsOf(object) !== undefined : mark === this.for(object);
+  }
+}

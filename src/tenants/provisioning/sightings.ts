@@ -1,0 +1,69 @@
+import type { Kind } from '../../kube/resources.js';
+import { requirementsOf } from '../../kube/selector.js';
+import type { KubeObject } from '../../runtime/object.js';
+import { ScopedCache } from '../../scope/scoped-cache.js';
+import type { ControllerContext } from '../controller-context.js';
+import { firstAnswer } from '../watches.js';
+import type { Marks } from './ownership.js';
+import type { Template } from './templates.js';
+
+/** All that is kept of an object with our label, since tenants can put that on anything. */
+export interface Sighting extends KubeObject {
+  apiVersion: string;
+  kind: string;
+  /** Its marks prove that Scopegate created it, and it is not being deleted. */
+  marked: boolean;
+}
+
+const keyOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
+
+/** One watch for each kind in the templates. It tells when to look at a tenant, and what has not changed. */
+export class Sightings {
+  readonly kinds: Kind[];
+  private readonly caches = new Map<string, ScopedCache<Sighting>>();
+  private readonly opening = new Map<string, Promise<void>>();
+
+  constructor(
+    templates: readonly Template[],
+    private readonly context: ControllerContext,
+    private readonly marks: Marks,
+    private readonly changed: (namespace: string) => void,
+  ) {
+    const kinds = templates.map(({ object: { apiVersion, kind } }) => ({ apiVersion, kind }));
+    this.kinds = [...new Map(kinds.map((kind) => [keyOf(kind), kind])).values()];
+  }
+
+  /** Starts the watches that are not running yet. One for a kind that is not served is tried again next time. */
+  async open(): Promise<void> {
+    for (const kind of this.kinds) {
+      if (this.opening.has(keyOf(kind))) continue;
+      const opened = this.watch(kind).catch(() => void this.opening.delete(keyOf(kind)));
+      this.opening.set(keyOf(kind), opened);
+    }
+    await Promise.all(this.opening.values());
+  }
+
+  in(namespace: string): Sighting[] {
+    return [...this.caches.values()].flatMap((cache) => cache.in(namespace));
+  }
+
+  /** Why the kind has never been listed. */
+  problem(kind: Kind): string | undefined {
+    const cache = this.caches.get(keyOf(kind));
+    return cache?.hasSynced ? undefined : cache?.problem;
+  }
+
+  private async watch(kind: Kind): Promise<void> {
+    const { api: cluster, scope, signal } = this.context;
+    const resource = await cluster.resolve(kind);
+    const query = { labels: requirementsOf({ matchLabels: this.marks.labels }), metadataOnly: true };
+    const cache = new ScopedCache({ cluster, scope, resource, query }, signal, (object): Sighting => {
+      const { namespace, name, uid, resourceVersion, deletionTimestamp } = object.metadata;
+      const marked = !deletionTimestamp && this.marks.prove(object);
+      return { ...kind, metadata: { namespace, name, uid, resourceVersion }, marked };
+    });
+    this.caches.set(keyOf(kind), cache);
+    cache.subscribe((before, after) => this.changed((after ?? before)?.metadata.namespace ?? ''), signal);
+    await firstAnswer(cache, signal);
+  }
+}

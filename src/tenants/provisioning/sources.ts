@@ -1,0 +1,58 @@
+import { Cache } from '../../kube/cache.js';
+import type { Cluster } from '../../kube/cluster.js';
+import { guessResource } from '../../kube/resources.js';
+import { Notifier } from '../../runtime/changes.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { Named, Template } from './templates.js';
+
+const sourceOf = ({ object, copyFrom }: Template): string => `${object.kind} "${copyFrom}"`;
+
+export const missingSource = (template: Template, namespace: string): string =>
+  `its source, ${sourceOf(template)}, does not exist in namespace ${namespace}`;
+
+/** The Secrets and ConfigMaps in Scopegate's namespace that templates copy. Each is watched by name. */
+export class Sources extends Notifier {
+  /** Counts their changes. */
+  version = 0;
+  readonly caches = new Map<string, Cache>();
+
+  constructor(
+    templates: readonly Template[],
+    cluster: Cluster,
+    private readonly namespace: string,
+    signal: AbortSignal,
+  ) {
+    super();
+    const changed = (): void => {
+      this.version++;
+      this.notify();
+    };
+    for (const template of templates) {
+      if (!template.copyFrom || this.caches.has(sourceOf(template))) continue;
+      const cache = new Cache();
+      this.caches.set(sourceOf(template), cache);
+      cache.subscribe(changed, signal);
+      cluster.watch(guessResource(template.object), { namespace, name: template.copyFrom }, cache, signal);
+    }
+  }
+
+  /** Why the template's source cannot be copied now. */
+  problem(template: Template): string | undefined {
+    const cache = this.caches.get(sourceOf(template));
+    if (!cache || this.get(template)) return undefined;
+    if (cache.hasSynced) return missingSource(template, this.namespace);
+    return `its source, ${sourceOf(template)}, cannot be read: ${cache.problem ?? 'there is no answer yet'}`;
+  }
+
+  /** With the source's content. Its labels and annotations stay behind, since they may mean something to others. */
+  fill(template: Template, object: Named): Named {
+    const source = this.get(template);
+    return source
+      ? { type: source.type, ...object, data: source.data, binaryData: source.binaryData }
+      : object;
+  }
+
+  private get(template: Template): KubeObject | undefined {
+    return this.caches.get(sourceOf(template))?.get(`${this.namespace}/${template.copyFrom}`);
+  }
+}

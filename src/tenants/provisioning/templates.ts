@@ -1,0 +1,148 @@
+import { parseSelector } from '../../kube/parse-selector.js';
+import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.js';
+import { meetsAll, selectorText, type Requirement } from '../../kube/selector.js';
+import { foldStringData } from '../../kube/stored.js';
+import type { Manifest } from '../../manifests/files.js';
+import { messageOf } from '../../runtime/errors.js';
+import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
+import { ADOPT, PROVISIONED } from './ownership.js';
+import { strayPlaceholders, substitute } from './placeholders.js';
+
+const TENANTS = 'scopegate.dev/tenants';
+const COPY_FROM = 'scopegate.dev/copy-from';
+
+export type Named = KubeObject & Kind & { metadata: { name: string } };
+
+export interface Template {
+  /** Without the annotations that became the fields below. */
+  object: Named;
+  tenants: Requirement[];
+  copyFrom: string | undefined;
+  adopt: boolean;
+}
+
+/** What a template makes of one tenant. With a `problem`, the object is not to be applied. */
+export interface Rendered {
+  template: Template;
+  object: Named;
+  problem?: string | undefined;
+}
+
+/** Two versions of a kind show the same objects. */
+export const groupKindOf = ({ apiVersion = '', kind }: Partial<Kind>): string =>
+  `${splitApiVersion(apiVersion).group} ${kind}`;
+
+/** Tells the objects of one namespace apart. */
+export const identityOf = (object: KubeObject): string => `${groupKindOf(object)} ${object.metadata.name}`;
+
+export function compileTemplates(manifests: readonly Manifest[]): {
+  templates: Template[];
+  notices: string[];
+} {
+  const notices: string[] = [];
+  const defined = new Map<string, { selector: string; place: string }[]>();
+  const templates = manifests.map((manifest) => {
+    const { source } = manifest;
+    const template = compileTemplate(manifest);
+    const selector = selectorText(template.tenants);
+    const namesakes = defined.get(identityOf(template.object)) ?? [];
+    // Whether other pairs of selectors overlap depends on the tenants, so rendering checks those.
+    const rival = namesakes.find((other) => !selector || !other.selector || other.selector === selector);
+    if (rival) {
+      const cause = `already defined at ${rival.place}; to share a name, give each its own ${TENANTS}`;
+      throw source.error(['metadata', 'name'], cause);
+    }
+    defined.set(identityOf(template.object), [...namesakes, { selector, place: source.place() }]);
+
+    for (const [path, cause] of strayPlaceholders(template.object))
+      notices.push(source.error(path, cause).message);
+    for (const key of Object.keys(template.object.metadata.annotations ?? {})) {
+      const cause = `means nothing to Scopegate, which knows ${TENANTS}, ${COPY_FROM} and ${ADOPT}`;
+      if (key.startsWith('scopegate.dev/'))
+        notices.push(source.error(['metadata', 'annotations', key], cause).message);
+    }
+    return template;
+  });
+  return { templates, notices };
+}
+
+/** Checks a template, and drops what a server added to one that was exported. */
+function compileTemplate({ object, source }: Manifest): Template {
+  const { status: _, metadata, ...content } = object;
+  const { name, namespace = '${namespace}', uid, labels } = metadata;
+  const {
+    'kubectl.kubernetes.io/last-applied-configuration': _applied,
+    [PROVISIONED]: _mark,
+    [TENANTS]: selector,
+    [COPY_FROM]: copyFrom,
+    [ADOPT]: adopt = 'false',
+    ...annotations
+  } = metadata.annotations ?? {};
+  const at = (annotation: string): string[] => ['metadata', 'annotations', annotation];
+
+  if (!name) throw source.error(['metadata', 'name'], 'is required in a tenant template');
+  if (!guessResource(object).namespaced)
+    throw source.error(
+      ['kind'],
+      `${object.kind} is cluster-scoped, and a tenant template must be namespaced`,
+    );
+  if (namespace !== '${namespace}' && !uid)
+    throw source.error(
+      ['metadata', 'namespace'],
+      "a template goes into each tenant's own namespace; leave this out",
+    );
+  if (adopt !== 'true' && adopt !== 'false') throw source.error(at(ADOPT), 'must be "true" or "false"');
+  if (copyFrom !== undefined) {
+    if (!holdsData(object)) throw source.error(at(COPY_FROM), 'is only for a Secret or a ConfigMap');
+    // With a placeholder, a label could pick any of Scopegate's own Secrets.
+    if (!/^[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?$/.test(copyFrom ?? ''))
+      throw source.error(
+        at(COPY_FROM),
+        `must be the plain name of a ${object.kind} in Scopegate's own namespace`,
+      );
+    const own = ['data', 'stringData', 'binaryData'].find(
+      (field) => Object.keys(object[field] ?? {}).length > 0,
+    );
+    if (own) throw source.error([own], `comes from the source that ${COPY_FROM} names; leave this out`);
+  }
+  let tenants: Requirement[] = [];
+  try {
+    if (selector !== undefined) tenants = parseSelector(selector ?? '');
+  } catch (error) {
+    throw source.error(at(TENANTS), messageOf(error));
+  }
+  return {
+    object: { ...content, metadata: { name, labels, annotations } },
+    tenants,
+    copyFrom,
+    adopt: adopt === 'true',
+  };
+}
+
+export const holdsData = ({ apiVersion, kind }: Kind): boolean =>
+  apiVersion === 'v1' && (kind === 'Secret' || kind === 'ConfigMap');
+
+/** The templates that select this namespace, filled in from it. */
+export function render(templates: readonly Template[], namespace: ObjectMeta): Rendered[] {
+  const rendered = templates
+    .filter(({ tenants }) => meetsAll(tenants, namespace.labels))
+    .map((template): Rendered => {
+      const missing = new Set<string>();
+      const object = foldStringData(substitute(template.object, namespace, missing));
+      object.metadata.namespace = namespace.name;
+      const problem = missing.size > 0 ? `the namespace has no ${[...missing].join(' and no ')}` : undefined;
+      return { template, object, problem };
+    });
+  const byIdentity = new Map<string, Rendered>();
+  for (const item of rendered) {
+    const first = byIdentity.get(identityOf(item.object));
+    if (!first) byIdentity.set(identityOf(item.object), item);
+    else {
+      const [one, other] = [first, item].map(
+        ({ template }) => selectorText(template.tenants) || 'every tenant',
+      );
+      first.problem = `two templates give it to this namespace, one for "${one}" and one for "${other}"`;
+    }
+  }
+  return [...byIdentity.values()];
+}

@@ -1,0 +1,148 @@
+import { NAMESPACES } from '../kube/resources.js';
+import { pacer } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
+import type { Condition, Namespace } from '../scope/namespace.js';
+import type { ControllerContext } from './controller-context.js';
+import type { TenantView } from './reconcile.js';
+import { conditionOf, conditionType, fieldManager, MESSAGES, stateIn, type TenantState } from './states.js';
+
+interface Entry {
+  /** As the watch last showed it, which outlasts its deletion. */
+  namespace: Namespace;
+  /** Our last write, which stands in for the watch until that has caught up. */
+  written?: { condition: Condition; version: number };
+  /** Counts arrivals, while it waits for its turn. */
+  arrival: number;
+}
+
+/** Reads tenants from the cache of namespaces, and writes their status. A phase is kept only in the condition. */
+export class TenantStore {
+  private readonly entries = new Map<string, Entry>();
+  private readonly turn: () => Promise<void>;
+  private arrivals = 0;
+
+  constructor(
+    private readonly context: ControllerContext,
+    private readonly pod: KubeObject,
+    perSecond: number,
+  ) {
+    this.turn = pacer(perSecond, context.signal);
+  }
+
+  /** Takes note of a namespace. False if it is no tenant, and has nothing left to undo. */
+  track(namespace: Namespace): boolean {
+    const { scope, instance } = this.context;
+    const { name, uid } = namespace.metadata;
+    const known = this.entries.get(uid);
+    const inScope = scope.includes(namespace);
+    const state = stateIn(conditionOf(namespace, instance)) ?? 'Removed';
+    if (name === scope.matcher.own || (!known && !inScope && state === 'Removed')) return false;
+    const arrival = known && scope.includes(known.namespace) === inScope ? known.arrival : ++this.arrivals;
+    this.entries.set(uid, Object.assign(known ?? {}, { namespace, arrival }));
+    return true;
+  }
+
+  uids(): Iterable<string> {
+    return this.entries.keys();
+  }
+
+  /** 0 for a tenant that has had its turn. */
+  arrivalOf(uid: string): number {
+    return this.entries.get(uid)?.arrival ?? 0;
+  }
+
+  get(uid: string): TenantView | undefined {
+    const entry = this.entries.get(uid);
+    if (!entry) return undefined;
+    const { name, resourceVersion, deletionTimestamp } = entry.namespace.metadata;
+    const standing = this.context.scope.includes(entry.namespace) ? 'in-scope' : 'out-of-scope';
+    const where = this.isDeleted(entry) ? 'deleted' : deletionTimestamp ? 'terminating' : standing;
+    return { name, uid, resourceVersion, where, state: stateIn(this.conditionOf(entry)) ?? 'Discovered' };
+  }
+
+  async takeTurn({ uid }: TenantView): Promise<void> {
+    const entry = this.entries.get(uid);
+    if (!entry?.arrival) return;
+    entry.arrival = 0;
+    await this.turn();
+  }
+
+  async setStatus(
+    { name, uid }: TenantView,
+    state: TenantState,
+    problems: string[] = [],
+    inventory?: Condition,
+  ): Promise<void> {
+    const { api, instance, signal } = this.context;
+    const entry = this.entries.get(uid);
+    if (!entry) return;
+    const current = this.conditionOf(entry);
+    const message = [MESSAGES[state], problems.join('; ')].filter(Boolean).join(': ').slice(0, 2000);
+    const status = state === 'Active' ? 'True' : 'False';
+    const news = current?.status !== status || current.reason !== state || current.message !== message;
+    if (!news && !inventory) return;
+
+    const since = current?.status === status ? current.lastTransitionTime : undefined;
+    const dated = (it: Condition): Condition => ({
+      ...it,
+      lastTransitionTime: it.lastTransitionTime ?? new Date().toISOString(),
+    });
+    const condition = dated({
+      type: conditionType(instance),
+      status,
+      reason: state,
+      message,
+      lastTransitionTime: since,
+    });
+    if (this.isDeleted(entry)) {
+      entry.written = { condition, version: Infinity };
+      return;
+    }
+    // An apply drops what its manager leaves out, so the inventory has a manager of its own.
+    const manager = fieldManager(instance, inventory ? 'provisioning' : 'tenants');
+    const body = {
+      metadata: { name, uid },
+      status: { conditions: inventory ? [condition, dated(inventory)] : [condition] },
+    };
+    const { metadata } = await api.apply(NAMESPACES, body, manager, { subresource: 'status', signal });
+    entry.written = { condition, version: Number(metadata.resourceVersion) };
+    if (news) await this.announce({ name, uid }, state, message, problems.length > 0);
+  }
+
+  forget({ uid }: TenantView): void {
+    const entry = this.entries.get(uid);
+    // Until the watch shows our last write, its older conditions would bring the tenant back.
+    if (
+      entry &&
+      (this.isDeleted(entry) || (!this.lags(entry) && !this.context.scope.includes(entry.namespace)))
+    )
+      this.entries.delete(uid);
+  }
+
+  private isDeleted({ namespace: { metadata } }: Entry): boolean {
+    return this.context.scope.cache.get(metadata.name)?.metadata.uid !== metadata.uid;
+  }
+
+  private lags({ namespace, written }: Entry): boolean {
+    return written !== undefined && Number(namespace.metadata.resourceVersion) < written.version;
+  }
+
+  private conditionOf(entry: Entry): Condition | undefined {
+    return this.lags(entry) ? entry.written?.condition : conditionOf(entry.namespace, this.context.instance);
+  }
+
+  private async announce(
+    metadata: { name: string; uid: string },
+    reason: TenantState,
+    message: string,
+    failing: boolean,
+  ): Promise<void> {
+    const { log, record } = this.context;
+    log.info({ namespace: metadata.name, phase: reason }, 'tenant');
+    const type = failing || reason === 'Paused' ? 'Warning' : 'Normal';
+    await record({ apiVersion: 'v1', kind: 'Namespace', metadata }, { type, reason, message });
+    if (reason !== 'Paused') return;
+    const paused = `Namespace ${metadata.name} is not onboarded, because there is no valid licence`;
+    await record(this.pod, { type, reason: 'OnboardingPaused', message: paused });
+  }
+}
