@@ -79,10 +79,11 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     log.warn('subscribers and controllers do not run against a cluster folder');
   }
   const { gate, checker, start: startWatches } = buildGate(installation, cluster, log);
-  const { scope, snapshots } = gate;
+  const { scope, snapshots, params } = gate;
 
   // The parts of a replica. Each is built from those above it.
   const health = new Health();
+  if (params) health.add('params', () => params.diagnose(), signal);
   const metrics = new Metrics();
   const name = replicaName();
   const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });

@@ -15,6 +15,7 @@ import { readPolicyFiles } from './rules/kinds/library-files.js';
 import type { Linked, PolicySource } from './rules/kinds/link.js';
 import { compileSource, linkAll, type CompileOptions } from './rules/kinds/policy-files.js';
 import { readPresets } from './rules/kinds/presets.js';
+import { LiveParams } from './rules/live-params.js';
 import { Snapshot, SnapshotSource } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
@@ -52,6 +53,7 @@ export interface Installation {
 
 export const compileOptions = (config: Config): CompileOptions => ({
   licensing: config.license !== undefined,
+  liveParams: config.live.params,
 });
 
 export const loadSources = (config: Config): PolicySource[] => [
@@ -174,6 +176,7 @@ export function buildGate(
   const license = checker
     ? licenseFrom((feature, namespace) => checker.check(feature, namespace))
     : NO_LICENSE;
+  const params = config.live.params ? new LiveParams(cluster, scope) : undefined;
   return {
     gate: {
       instance: config.instance,
@@ -183,6 +186,7 @@ export function buildGate(
       clock,
       reader: scopedReader(cluster, scope),
       license,
+      params,
       schemas: schemasFor(installation, cluster),
       authorize: (review, options) => cluster.authorize(review, options),
     },
@@ -193,6 +197,7 @@ export function buildGate(
       follow();
       scope.start(signal);
       checker?.start(signal);
+      params?.start(snapshots, signal);
     },
   };
 }

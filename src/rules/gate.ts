@@ -5,6 +5,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { Schemas } from '../schema/schema.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
+import type { LiveParams } from './live-params.js';
 import type { AdmissionRequest } from './request.js';
 import type { SnapshotSource } from './snapshot.js';
 
@@ -19,6 +20,8 @@ export interface Gate {
   /** Says whether an exception has lapsed. */
   clock: Pick<Clock, 'now'>;
   license: License;
+  /** Given with `live.params`. */
+  params?: LiveParams | undefined;
   schemas: Schemas;
   /** Why a request that a rule of kind `hold` matches must wait. Only the webhook has it, since nobody else can retry. */
   hold?: ((request: AdmissionRequest) => Promise<string | undefined>) | undefined;

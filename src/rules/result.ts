@@ -68,7 +68,18 @@ export const skipped = (rule: Rule, message: string): Result => ({
 export const errorsIn = (results: readonly Result[]): Result[] =>
   results.filter(({ outcome }) => outcome === 'error');
 
-const UNDECIDED = [AccessUnknownError, LicenseUnknownError, ScopeUnknownError, TimeoutError];
+/** A kind that cannot be read is never taken for one that has no such object. */
+export class ParamsUnknownError extends Error {
+  override name = 'ParamsUnknownError';
+}
+
+const UNDECIDED = [
+  AccessUnknownError,
+  LicenseUnknownError,
+  ParamsUnknownError,
+  ScopeUnknownError,
+  TimeoutError,
+];
 
 /** An error that says nothing about the object. */
 export const isUndecided = ({ error }: Result): boolean => UNDECIDED.some((type) => error instanceof type);

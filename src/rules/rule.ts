@@ -4,6 +4,7 @@ import type { Context } from './context.js';
 import type { CodeRule } from './kinds/code-rule.js';
 import type { Policy } from './kinds/policy.js';
 import type { Match } from './match.js';
+import type { ParamQuery } from './param-watch.js';
 import type { AdmissionRequest } from './request.js';
 import type { Resolver } from './resolve.js';
 import type { Verdict } from './result.js';
@@ -43,6 +44,8 @@ export interface Rule {
   readonly namespaceReads?: readonly Read[] | undefined;
   /** The rule runs once for each of them. Throws where the API server would fail to configure the binding. */
   readonly params?: ((request: AdmissionRequest, resolver: Resolver) => readonly KubeObject[]) | undefined;
+  /** What `params` may look up in the cluster. */
+  readonly paramQuery?: ParamQuery | undefined;
   /** What `params` gives, where that is the same for every request. */
   readonly fixedParams?: readonly KubeObject[] | undefined;
   readonly conditions: readonly Condition[];

@@ -176,6 +176,19 @@ test('native policies and Scopegate give the same verdicts, messages, warnings a
   const ours = await verdicts();
 
   for (const [index, { name }] of probes.entries()) expect.soft(ours[index], name).toEqual(native[index]);
+
+  // The same again, with the params in the cluster alone.
+  await replica.stop();
+  const live = writeFiles(
+    { 'scopegate.yaml': { ...config, live: { params: true } }, 'policies.yaml': [...documents, ...canary] },
+    plane.dir,
+  );
+  replica = await Replica.start({ config: join(live, 'scopegate.yaml'), kubeconfig, port });
+  const needing = probes.filter(({ name }) => name.includes('params'));
+  expect(needing.length).toBeGreaterThan(30);
+  for (const [index, found] of (await verdicts(needing)).entries())
+    expect.soft(found, `live ${needing[index]!.name}`).toEqual(native[probes.indexOf(needing[index]!)]);
+
   const count = (has: (it: (typeof native)[0]) => unknown) => native.filter(has).length;
   expect(count((it) => it.denial)).toBeGreaterThan(30);
   expect(count((it) => it.warnings.length)).toBeGreaterThan(30);

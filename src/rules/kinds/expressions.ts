@@ -44,6 +44,7 @@ export class Expressions {
   /** Whether anything compiled so far reads `namespaceObject`, and what of it. */
   readsNamespace = false;
   readonly namespaceReads: Read[] = [];
+  readonly paramReads: Read[] = [];
   readonly conditions: Condition[];
   /** Where each expression stands in the document. */
   readonly places = new Map<Program, Path>();
@@ -79,6 +80,7 @@ export class Expressions {
       this.variables,
       further,
     );
+    if (program.reads.has('params')) this.paramReads.push(...(program.paths.get('params') ?? []));
     if (program.reads.has('namespaceObject')) {
       this.readsNamespace = true;
       this.namespaceReads.push(...(program.paths.get('namespaceObject') ?? []));

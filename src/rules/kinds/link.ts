@@ -13,6 +13,8 @@ export interface Bound {
   /** Of the policy. */
   kind: string;
   binding: Binding;
+  /** Whether params that no source has are looked up in the cluster. */
+  liveParams: boolean;
   source: Source;
 }
 
@@ -150,8 +152,8 @@ function joined(policy: Policy, bound: Bound, others: readonly Manifest[]): Join
   if (last?.inputs.length === inputs.length && inputs.every((input, at) => input === last.inputs[at]))
     return last;
 
-  const next: Joined = { inputs, rule: bind(policy, bound.binding, params), notices: [] };
-  if (paramKind && paramRef && candidates(paramKind, paramRef, params).length === 0) {
+  const next: Joined = { inputs, rule: bind(policy, bound.binding, params, bound.liveParams), notices: [] };
+  if (paramKind && paramRef && !bound.liveParams && candidates(paramKind, paramRef, params).length === 0) {
     next.notices.push(
       `${bound.source.place(['spec', 'paramRef'])}: no ${paramKind.kind} in the policy files fits this paramRef`,
     );

@@ -1,11 +1,15 @@
 import { z } from 'zod';
+import { showRead, type Read } from '../../cel/index.js';
 import { guessResource, keyOf, splitApiVersion, type Kind } from '../../kube/resources.js';
 import { meetsAll, requirementsOf, selectorSchema } from '../../kube/selector.js';
 import { foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
+import { digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { definitionsIn } from '../../schema/offline.js';
+import type { ParamQuery } from '../param-watch.js';
 import type { AdmissionRequest } from '../request.js';
+import type { Resolver } from '../resolve.js';
 import { conform } from './custom-schema.js';
 
 export const paramKindSchema = z.strictObject({ apiVersion: z.string().min(1), kind: z.string().min(1) });
@@ -84,7 +88,31 @@ export function fixedParams(
   return isPlaced && objects.length > 0 ? objects : undefined;
 }
 
-function misconfigured(cause: string): never {
+export const NO_NAMESPACE =
+  'cannot use namespaced paramRef in policy binding that matches cluster-scoped resources';
+export const NAMESPACE_FOR_CLUSTER_KIND =
+  'paramRef.namespace must not be provided for a cluster-scoped `paramKind`';
+
+/** What to look for in the cluster, unless the files have a param for every request. */
+export function queryFor(
+  kind: Kind,
+  reference: ParamRef,
+  manifests: readonly Manifest[],
+  reads: readonly Read[],
+): ParamQuery | undefined {
+  const { name, namespace, selector } = reference;
+  if (candidates(kind, reference, manifests).some(({ metadata }) => namespace || !metadata.namespace))
+    return undefined;
+  const query = {
+    kind,
+    name: name || undefined,
+    namespace: namespace || undefined,
+    labels: requirementsOf(selector),
+  };
+  return { ...query, reads, id: digestOf([query, reads.map((read) => [showRead(read), read.use])]) };
+}
+
+export function misconfigured(cause: string): never {
   throw new Error(`failed to configure binding: ${cause}`);
 }
 
@@ -93,14 +121,14 @@ export function paramsLookup(
   kind: Kind,
   reference: ParamRef,
   manifests: readonly Manifest[],
-): (request: AdmissionRequest) => KubeObject[] {
+  query?: ParamQuery,
+): (request: AdmissionRequest, resolver: Resolver) => KubeObject[] {
   const objects = candidates(kind, reference, manifests);
   const { namespaced, known } = describe(kind, manifests);
 
   /** An object written without a namespace stands in every namespace that has none of that name. */
   function within(namespace: string | undefined): KubeObject[] {
-    if (!namespace)
-      misconfigured('cannot use namespaced paramRef in policy binding that matches cluster-scoped resources');
+    if (!namespace) misconfigured(NO_NAMESPACE);
     const local = objects.filter(({ metadata }) => metadata.namespace === namespace);
     const general = objects
       .filter(
@@ -110,10 +138,10 @@ export function paramsLookup(
     return [...local, ...general];
   }
 
-  return ({ namespace }) => {
-    if (known && !namespaced && reference.namespace)
-      misconfigured('paramRef.namespace must not be provided for a cluster-scoped `paramKind`');
-    const found = namespaced && !reference.namespace ? within(namespace) : objects;
+  return ({ namespace }, resolver) => {
+    if (known && !namespaced && reference.namespace) misconfigured(NAMESPACE_FOR_CLUSTER_KIND);
+    let found = namespaced && !reference.namespace ? within(namespace) : objects;
+    if (found.length === 0 && query) found = resolver.gate.params?.find(query, namespace, resolver) ?? [];
     if (found.length === 0 && reference.parameterNotFoundAction === 'Deny')
       misconfigured('no params found for policy binding with `Deny` parameterNotFoundAction');
     return found;

@@ -32,6 +32,7 @@ const UPSTREAM = ['v1', 'v1beta1', 'v1alpha1'].map((version) => `admissionregist
 
 export interface CompileOptions {
   licensing?: boolean;
+  liveParams?: boolean;
 }
 
 /** Compiles each document by itself. Throws one error that lists every bad one. */
@@ -51,7 +52,11 @@ export function compileSource(manifests: readonly Manifest[], options: CompileOp
   return compiled;
 }
 
-function add(compiled: PolicySource, manifest: Manifest, { licensing = true }: CompileOptions): void {
+function add(
+  compiled: PolicySource,
+  manifest: Manifest,
+  { licensing = true, liveParams = false }: CompileOptions,
+): void {
   const { object, source } = manifest;
   if (!KINDS.includes(object.kind)) return void compiled.others.push(manifest);
   const kind = object.kind.replace(/Binding$/, '');
@@ -68,7 +73,7 @@ function add(compiled: PolicySource, manifest: Manifest, { licensing = true }: C
 
   if (kind === 'RuleException') compiled.exceptions.push(ruleException(source));
   else if (binding && kind !== object.kind)
-    compiled.bindings.push({ kind, binding: source.parse(binding), source });
+    compiled.bindings.push({ kind, binding: source.parse(binding), liveParams, source });
   else if (compile && binding) compiled.policies.push(compile(source));
   else if (compile) compiled.rules.push(bind(compile(source)));
 }

@@ -6,7 +6,7 @@ import { digestOf } from '../../runtime/json.js';
 import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
 import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
 import type { CommonSpec, Expressions } from './expressions.js';
-import { candidates, fixedParams, paramRefSchema, paramsLookup } from './params.js';
+import { candidates, fixedParams, paramRefSchema, paramsLookup, queryFor } from './params.js';
 
 /** A document of any kind, compiled. Its kind supplies the steps; matching, bindings and params are shared. */
 export interface Policy {
@@ -57,10 +57,16 @@ export const ignoredFields = ({ source }: Policy): string[] =>
   );
 
 /** The rule that a policy makes: with each of its bindings, or alone for the scopegate.dev kinds. */
-export function bind(policy: Policy, binding?: Binding, manifests: readonly Manifest[] = []): Rule {
+export function bind(
+  policy: Policy,
+  binding?: Binding,
+  manifests: readonly Manifest[] = [],
+  liveParams = false,
+): Rule {
   const { kind, name, spec, expressions, steps } = policy;
   const { paramRef, matchResources, validationActions } = binding?.spec ?? {};
   const params = spec.paramKind && paramRef && ([spec.paramKind, paramRef, manifests] as const);
+  const paramQuery = liveParams && params ? queryFor(...params, expressions.paramReads) : undefined;
   const match = compileMatch(spec.matchConstraints, matchResources, [
     isUpstream(kind) ? JUDGED_NATIVELY : IS_WRITTEN,
   ]);
@@ -82,8 +88,9 @@ export function bind(policy: Policy, binding?: Binding, manifests: readonly Mani
     match,
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
     namespaceReads: expressions.namespaceReads,
-    params: params && paramsLookup(...params),
-    fixedParams: params && fixedParams(...params),
+    params: params && paramsLookup(...params, paramQuery),
+    paramQuery,
+    fixedParams: params && !paramQuery ? fixedParams(...params) : undefined,
     conditions: expressions.conditions,
     steps,
     actions: validationActions ?? [spec.action ?? 'Deny'],
