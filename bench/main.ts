@@ -12,6 +12,7 @@ import { baseline } from './scenarios/baseline.js';
 import { consistency } from './scenarios/consistency.js';
 import { hoarding } from './scenarios/hoarding.js';
 import { large } from './scenarios/large.js';
+import { live, policyChanges } from './scenarios/live.js';
 import { memory } from './scenarios/memory.js';
 import { namespaces100k } from './scenarios/namespaces-100k.js';
 import { namespaces } from './scenarios/namespaces.js';
@@ -25,6 +26,7 @@ const USUAL = {
   reviews,
   large,
   policies,
+  live,
   namespaces,
   memory,
   hoarding: hoarding(1),
@@ -34,14 +36,21 @@ const USUAL = {
   'noisy-neighbour': noisyNeighbour,
   onboarding,
 };
-const SCENARIOS = { ...USUAL, baseline, 'namespaces-100k': namespaces100k, 'hoarding-10x': hoarding(10) };
+const SCENARIOS = {
+  ...USUAL,
+  baseline,
+  'policy-changes': policyChanges,
+  'namespaces-100k': namespaces100k,
+  'hoarding-10x': hoarding(10),
+};
 type Name = keyof typeof SCENARIOS;
 
 const program = new Command('npm run bench --')
   .addArgument(
-    new Argument('[scenario...]', 'default: all but baseline, namespaces-100k and hoarding-10x').choices(
-      Object.keys(SCENARIOS),
-    ),
+    new Argument(
+      '[scenario...]',
+      'default: all but baseline, policy-changes, namespaces-100k and hoarding-10x',
+    ).choices(Object.keys(SCENARIOS)),
   )
   .option('--quick', 'short rounds on small clusters, to try it out; the figures mean nothing', false)
   .option('--profile', 'write a CPU profile of each Scopegate process to bench/profiles', false)

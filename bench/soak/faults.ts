@@ -8,6 +8,7 @@ import { now, type FaultKind, type History } from './history.js';
 import type { Random } from './random.js';
 import { OWN, PATIENCE_MS, type Member, type Rig } from './rig.js';
 import type { Vendor } from './vendor.js';
+import { storePolicies } from './workload.js';
 
 /** After a kill, for the API server to see its idle connections close. */
 const CLOSING_MS = 250;
@@ -55,6 +56,19 @@ export class Faults implements Record<FaultKind, (random: Random) => Promise<voi
         Boolean(request.url?.includes('/leases') && response.destroy());
       await eventually(async () => ![leader, undefined].includes(await this.rig.leader()), PATIENCE_MS);
       leader.link.intercept = undefined;
+    });
+  }
+
+  policies(random: Random): Promise<void> {
+    const changes = Array.from(
+      { length: 5 },
+      () => [Math.floor(random.between(1, 1e6)), random.chance(0.3)] as const,
+    );
+    return this.window('policies', async () => {
+      for (const [turn, broken] of changes) {
+        await eventually(() => storePolicies(this.rig.plane, turn, broken), PATIENCE_MS);
+        await sleep(400);
+      }
     });
   }
 

@@ -33,6 +33,7 @@ export const FAULTS = {
   restart: 'restart the API server',
   rotate: 'rotate the CA',
   license: 'swap the licence',
+  policies: 'change the policies',
   flood: 'flood from one tenant',
   outage: 'kill every replica',
 };

@@ -8,7 +8,7 @@ import { emptyHistory, now, type FaultKind, type History, type Sample } from './
 import { Random } from './random.js';
 import { Rig, type Consistency, type Member } from './rig.js';
 import { ANCHOR, Vendor } from './vendor.js';
-import { LABEL, POLICIES, PRODUCT, TEMPLATES } from './workload.js';
+import { LABEL, POLICIES, PRODUCT, storePolicies, TEMPLATES } from './workload.js';
 
 const CLIENTS = 4;
 const SAMPLE_EVERY_MS = 3000;
@@ -18,6 +18,7 @@ const DECKS: FaultKind[][] = [
   ['kill', 'kill', 'roll', 'depose', 'restart', 'rotate'],
   ['stall', 'stall', 'cut', 'cut', 'license', 'license', 'license'],
   ['flood', 'flood', 'flood'],
+  ['policies', 'policies', 'policies', 'policies'],
 ];
 
 export interface SoakOptions {
@@ -37,6 +38,7 @@ export async function soak(options: SoakOptions): Promise<Soaked> {
   const rig = await Rig.start(
     options.consistency,
     {
+      live: { policies: true },
       license: { product: PRODUCT, publicKeys: ['vendor.pem'] },
       tenants: { templates: ['tenant.yaml'], onRemoval: 'delete' },
     },
@@ -61,6 +63,7 @@ async function play(
   const { plane } = rig;
   plane.startControllerManager();
   await plane.createNamespace(ANCHOR, { [LABEL]: 'true' });
+  await storePolicies(plane, 0);
   await createNoisyTenants(plane, history);
   await vendor.install(plane, 'full');
   history.licenses.push({ began: now(), ended: now(), on: true });

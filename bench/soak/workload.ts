@@ -1,5 +1,6 @@
 // The rules under test, and the writes that meet them.
 import type { ControlPlane } from '../../test/support/control-plane.js';
+import { policyConfigMap, yamlOf } from '../../test/support/live.js';
 import type { Reply } from './history.js';
 
 export const LABEL = 'scopegate.dev/managed';
@@ -42,7 +43,6 @@ const rule = (kind: string, name: string, spec: object): object => ({
 });
 
 export const POLICIES = [
-  ...forbid('forbidden'),
   ...policy(
     'distinct-keys',
     'configmaps',
@@ -51,6 +51,20 @@ export const POLICIES = [
   rule('LicenseRule', 'premium', { when: 'has(object.data.premium)', feature: FEATURE }),
   rule('MutationRule', 'stamp', { mutations: [{ path: `/metadata/labels/${STAMP}`, value: "'yes'" }] }),
 ];
+
+/** The rule that every write meets shares its source with one that moves from resource to resource. */
+export async function storePolicies(plane: ControlPlane, turn: number, broken = false): Promise<void> {
+  const resource = ['services', 'limitranges', 'pods'][turn % 3] ?? '';
+  const moving = policy('moving', resource, `object.metadata.name != 'turn-${turn}'${broken ? ' &&' : ''}`);
+  const home = { instance: 'scopegate', namespace: 'scopegate-system' };
+  const source = policyConfigMap(home, 'soak', yamlOf([...forbid('forbidden'), ...moving]));
+  const path = `/api/v1/namespaces/${home.namespace}/configmaps/soak?fieldManager=soak`;
+  const { status, body } = await plane.request('PATCH', path, source, {
+    'content-type': 'application/apply-patch+yaml',
+  });
+  // A broken one gets in when its check meets a fault, and must then change nothing.
+  if (status >= 300 && !(broken && status === 403)) throw new Error(body.message);
+}
 
 /** The ConfigMap has to pass Scopegate's own webhooks. */
 export const TEMPLATES = [

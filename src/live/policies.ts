@@ -60,8 +60,10 @@ export class LivePolicies {
   readonly changes = new Notifier();
   /** Why the first snapshot is not there yet. */
   waiting: string | undefined;
-  /** Of the sources, once all that is accepted of them is in force and stored. */
+  /** Of the sources that the snapshot was made from. */
   version: string | undefined;
+  /** The same, once all that is accepted of them is stored too. */
+  storedVersion: string | undefined;
   private readonly cache = new Cache((it) => ({ ...it, metadata: { ...it.metadata, managedFields: [] } }));
   private readonly ground: Ground;
   private readonly advise: ReturnType<typeof adviser>;
@@ -161,6 +163,7 @@ export class LivePolicies {
     }
     const configMaps = [...this.cache.values(), ...this.unwritten.values()];
     const settlement = (this.settlement = settle(this.ground, configMaps));
+    this.version = versionOf(configMaps, installation.config.instance);
     const before = snapshots.current;
     snapshots.publish(installation.snapshotOf(settlement.linked));
     const { digest, rules } = snapshots.current;
@@ -173,7 +176,7 @@ export class LivePolicies {
     this.changes.notify();
 
     const stored = await this.store(settlement, signal);
-    if (stored) this.version = versionOf(configMaps, installation.config.instance);
+    if (stored) this.storedVersion = this.version;
     this.changes.notify();
     return stored ? Infinity : RETRY_MS;
   }

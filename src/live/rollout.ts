@@ -72,7 +72,7 @@ export class Rollout {
     const { digest } = this.options.snapshots.current;
     const { problems = [] } = this.policies.diagnose();
     return {
-      sources: this.policies.version,
+      sources: this.policies.storedVersion,
       rules: digest,
       registered: this.registered.current.digest === digest && registrars.every(({ inForce }) => inForce),
       problems: problems.slice(0, MAX_REPORTED).map((line) => line.slice(0, 1000)),

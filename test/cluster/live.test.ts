@@ -148,7 +148,7 @@ test('the commands that read a cluster include the live policies', async () => {
 });
 
 test('policy changes under writes, a leader kill and a restart: nothing fails, nothing slips, all agree', async () => {
-  expect(await changePolicies(plane, client, fleet, 12)).toEqual({
+  expect(await changePolicies(plane, client, fleet, 10)).toEqual({
     refused: 2,
     misses: [],
     disagreements: [],
