@@ -1,141 +1,118 @@
 import { AccessUnknownError } from '../kube/access.js';
-import type { Cluster, Unread } from '../kube/cluster.js';
-import { hasStatus } from '../kube/http.js';
-import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
-import { remembering } from '../license/license.js';
-import { admit } from '../rules/admit.js';
-import type { Decision } from '../rules/decide.js';
+import type { Unread } from '../kube/cluster.js';
+import { licenseFrom } from '../license/license.js';
+import { admit, type AdmitOptions } from '../rules/admit.js';
 import { enforce, type Finding } from '../rules/enforce.js';
 import type { Gate } from '../rules/gate.js';
-import { listed, namesResource, type ResourceRule } from '../rules/resources.js';
-import { isUndecided } from '../rules/result.js';
-import { messageOf } from '../runtime/errors.js';
+import { isUndecided, type Result } from '../rules/result.js';
 import type { KubeObject } from '../runtime/object.js';
+import { isRetired, Owners } from './owners.js';
+import type { Target } from './targets.js';
+import type { Violation } from './violations.js';
 
 const AUDIT_USER = { username: 'system:scopegate:audit' };
-const REDISCOVER_MS = 10_000;
+/** What is kept of an object must not depend on what its author wrote. */
+const MAX_MESSAGE_LENGTH = 400;
+const MAX_FINDINGS_PER_RULE = 10;
+const MAX_ANSWERS = 1000;
+const MAX_OBJECTS = 8;
 
-export interface Report {
-  judged: number;
-  /** Each `object` holds only what names it. */
-  violations: { object: KubeObject; findings: Finding[] }[];
-  unread: Unread[];
+/** The audit's own name has no permissions, so every object would seem a violation. No retry changes that. */
+class RequesterUnknownError extends AccessUnknownError {}
+
+export interface Judgement {
+  violations: Violation[];
+  /** The rules that could not decide. One that is `lasting` never will. */
+  undecided: (Unread & { lasting: boolean })[];
+  /** Whether it may change with neither the object, its namespace nor the rules changing. */
+  volatile: boolean;
 }
 
-export interface AuditOptions {
-  signal?: AbortSignal;
-  progress?(resource: string, judged: number): void;
-}
-
-interface Targets {
-  targets: { resource: Resource; lane: string | undefined }[];
-  unread: Unread[];
-}
-
-function judgesCreationOf(entries: readonly ResourceRule[], { apiVersion, plural }: Resource): boolean {
-  const resource = { ...splitApiVersion(apiVersion), resource: plural };
-  return entries.some(
-    (entry) =>
-      listed(entry.operations, 'CREATE') &&
-      listed(entry.apiVersions, resource.version) &&
-      namesResource(entry, resource),
-  );
-}
-
-function addTo(report: Report, object: KubeObject, decision: Decision): void {
-  for (const { rule, message: problem = '' } of decision.results.filter(isUndecided)) {
-    const what = `what rule ${rule.name} needs`;
-    if (!report.unread.some((other) => other.what === what)) report.unread.push({ what, problem });
-  }
-  const findings = enforce(decision.results.filter((result) => !isUndecided(result)))
-    .findings // A rule's message can quote the object, and more people read Events and reports than Secrets.
-    .map((finding) =>
-      object.kind === 'Secret' ? { ...finding, message: 'message withheld for a Secret' } : finding,
-    );
-  if (findings.length > 0) report.violations.push({ object, findings });
-}
-
-/** Judges objects that already exist, each as a CREATE with no mutation. It changes nothing. */
+/** Judges objects that exist, each as a CREATE with no mutation. One pass asks the cluster each question once. */
 export class Auditor {
-  private discovered: { at: number; result: Promise<Targets> } | undefined;
-
   private readonly gate: Gate;
+  private readonly owners: Owners;
+  private asked = false;
 
   constructor(
     gate: Gate,
-    private readonly cluster: Cluster,
+    private readonly options: Pick<AdmitOptions, 'snapshot' | 'pause'> = {},
   ) {
+    const { reader, cluster } = gate;
+    const [answer, object] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS)];
+    const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => ((this.asked = true), answer(key, fetch));
+    this.owners = new Owners(cluster);
     this.gate = {
       ...gate,
-      // The audit's own name has no permissions, so every object would seem a violation.
-      async authorize(review, options) {
-        if (review.user !== AUDIT_USER.username) return await gate.authorize(review, options);
-        throw new AccessUnknownError('the audit cannot know who wrote an object, or what they may do');
+      license: licenseFrom((feature) => ask(['licence', feature], () => gate.license.check(feature))),
+      reader: { ...reader, inScope: (name) => ask(['scope', name], () => reader.inScope(name)) },
+      authorize: (review, options) =>
+        review.user === AUDIT_USER.username
+          ? Promise.reject(new RequesterUnknownError('the audit cannot know who wrote an object, or what they may do'))
+          : ask(['access', review], () => gate.authorize(review, options)),
+      cluster: {
+        get: (resource, name, options) => object([resource, name], () => cluster.get(resource, name, options)),
+        list: (resource, query, options) => cluster.list(resource, query, options),
       },
     };
   }
 
-  /** As if `namespace` were managed. Left out, every managed namespace is audited. */
-  async run(namespace: KubeObject | undefined, { signal, progress }: AuditOptions = {}): Promise<Report> {
-    const { targets, unread } = await this.targets();
-    const report: Report = { judged: 0, violations: [], unread: [...unread] };
-    let assume = namespace;
-    const gate = { ...this.gate, license: remembering(this.gate.license) };
-    for (const { resource, lane } of targets) {
-      progress?.(resourceName(resource), report.judged);
-      try {
-        for await (const object of this.cluster.list(
-          resource,
-          { namespace: namespace?.metadata.name },
-          { signal },
-        )) {
-          signal?.throwIfAborted();
-          const { name, namespace: home = '', uid, deletionTimestamp } = object.metadata;
-          if (deletionTimestamp || !(namespace || this.gate.scope.seemsManaged(home))) continue;
-          // Naming the namespace saves a live read of it for each object.
-          if (!namespace && assume?.metadata.name !== home) assume = await this.gate.scope.content(home);
-          const decision = await admit(
-            gate,
-            { resource, object, user: AUDIT_USER },
-            { lane, assume, asStored: true },
-          );
-          if (++report.judged % 500 === 0) progress?.(resourceName(resource), report.judged);
-          const { apiVersion, kind } = resource;
-          addTo(report, { apiVersion, kind, metadata: { name, namespace: home, uid } }, decision);
-        }
-      } catch (error) {
-        // 500 is what a kind gives whose conversion webhook is down.
-        if (!hasStatus(error, 403, 404, 405, 500, 503)) throw error;
-        const what = resourceName(resource);
-        if (!report.unread.some((other) => other.what === what))
-          report.unread.push({ what, problem: messageOf(error) });
-      }
-    }
-    return report;
+  /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. One at a time. */
+  async judge({ resource, lane }: Target, object: KubeObject, namespace: KubeObject): Promise<Judgement | undefined> {
+    if (object.metadata.deletionTimestamp || isRetired(object)) return undefined;
+    for (let turn; (turn = this.options.pause?.());) await turn;
+    this.asked = false;
+    const { results } = await admit(
+      this.gate,
+      { resource, object, user: AUDIT_USER },
+      { ...this.options, lane, assume: namespace, asStored: true },
+    );
+    const { findings } = enforce(results.filter((result) => !isUndecided(result)));
+    const { apiVersion, kind } = resource;
+    const { name = '', namespace: home = '', uid } = object.metadata;
+    const about = { apiVersion, kind, namespace: home, name, uid };
+    const workload = findings.length > 0 ? await this.owners.topOf(object) : undefined;
+    return {
+      violations: abridged(findings, kind === 'Secret').map((finding) => ({ ...finding, object: about, workload })),
+      undecided: results.filter(isUndecided).map(({ rule, message: problem = '', error }) => ({
+        what: `what rule ${rule.name} needs`,
+        problem,
+        lasting: error instanceof RequesterUnknownError,
+      })),
+      // An owner can be mended or deleted, and an exception can lapse.
+      volatile: this.asked || workload !== undefined || findings.some(({ until }) => until) || results.some(mayChange),
+    };
   }
+}
 
-  private targets(): Promise<Targets> {
-    if (!this.discovered || performance.now() - this.discovered.at > REDISCOVER_MS) {
-      this.discovered = { at: performance.now(), result: this.discover() };
-      this.discovered.result.catch(() => (this.discovered = undefined));
-    }
-    return this.discovered.result;
-  }
+const mayChange = (result: Result): boolean =>
+  result.rule.kind === 'code' || (isUndecided(result) && !(result.error instanceof RequesterUnknownError));
 
-  /** Each resource is read in the first version that a lane's rules name. */
-  private async discover(): Promise<Targets> {
-    const lanes = this.gate.snapshots.current.lanes('validate');
-    const groups = lanes.flatMap((lane) => lane.resources.flatMap((entry) => entry.apiGroups));
-    if (groups.length === 0) return { targets: [], unread: [] };
-    const { resources, unread } = await this.cluster.discover((group) => listed(groups, group));
-    const targets = new Map<string, Targets['targets'][number]>();
-    for (const { name: lane, resources: entries } of lanes) {
-      // Reporting on Events would make more Events.
-      for (const resource of resources.filter(({ namespaced, kind }) => namespaced && kind !== 'Event')) {
-        const key = `${lane} ${resourceName(resource)}`;
-        if (!targets.has(key) && judgesCreationOf(entries, resource)) targets.set(key, { resource, lane });
-      }
-    }
-    return { targets: [...targets.values()], unread };
+/** One for each message, under the first of its actions. */
+function abridged(findings: readonly Finding[], secret: boolean): Finding[] {
+  const byRule = new Map<string, Map<string, Finding>>();
+  for (const finding of findings.toSorted((a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'))) {
+    // A rule's message can quote the object, and more people read Events and reports than Secrets.
+    const message = secret ? 'message withheld for a Secret' : cut(finding.message);
+    const kept = byRule.get(finding.rule) ?? new Map<string, Finding>();
+    const target = finding.target && cut(finding.target);
+    if (kept.size < MAX_FINDINGS_PER_RULE && !kept.has(message)) kept.set(message, { ...finding, message, target });
+    byRule.set(finding.rule, kept);
   }
+  return [...byRule.values()].flatMap((kept) => [...kept.values()]);
+}
+
+/** Through bytes, since a mere slice would keep the whole text alive. */
+const cut = (text: string): string =>
+  text.length <= MAX_MESSAGE_LENGTH ? text : `${Buffer.from(text.slice(0, MAX_MESSAGE_LENGTH)).toString()}…`;
+
+function remembering(limit: number): <T>(key: unknown[], fetch: () => Promise<T>) => Promise<T> {
+  const known = new Map<string, Promise<unknown>>();
+  return <T>(parts: unknown[], fetch: () => Promise<T>) => {
+    const key = JSON.stringify(parts);
+    const answer = known.get(key) ?? fetch();
+    if (!known.has(key) && known.size >= limit) known.clear();
+    known.set(key, answer);
+    return answer as Promise<T>;
+  };
 }

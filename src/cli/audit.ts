@@ -1,66 +1,114 @@
-import type { Command } from 'commander';
-import { Auditor } from '../audit/auditor.js';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { sweep } from '../audit/sweep.js';
+import { standingOf } from '../audit/violations.js';
 import { buildGate } from '../installation.js';
+import type { Cluster } from '../kube/cluster.js';
+import { parseSelector } from '../kube/parse-selector.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { unservedResources } from '../rules/unserved.js';
 import { InputError } from '../runtime/errors.js';
-import type { Namespace } from '../scope/namespace.js';
+import type { Matcher } from '../scope/matcher.js';
+import { asYaml, exceptionsFor } from './audit/exceptions.js';
+import { rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
 import { examples, namespaceName, quiet } from './options.js';
-import { count, note, outputOption, print, table, type OutputOptions } from './output.js';
+import { count, note, print, type OutputOptions } from './output.js';
+
+interface Options extends ConfigurationOptions, OutputOptions {
+  selector?: string;
+  allNamespaces?: boolean;
+  exceptions?: boolean;
+  days?: number;
+}
+
+const DEFAULT_DAYS = 14;
+
+function days(text: string): number {
+  if (!/^[1-9]\d{0,3}$/.test(text)) throw new InvalidArgumentError('It is a whole number from 1 to 9999.');
+  return Number(text);
+}
 
 export function addAudit(program: Command): void {
   withConfiguration(program.command('audit'))
-    .description('list existing objects that the rules would refuse; exit 1 if there are any')
-    .argument('[namespace]', 'even one that is not managed yet; default: every managed one', namespaceName)
-    .addOption(outputOption('table'))
-    .addHelpText('after', examples('scopegate audit', 'scopegate audit shop --config scopegate.yaml -o json'))
+    .description('say what the rules make of existing objects; exit 1 if they would refuse any')
+    .argument(
+      '[namespace...]',
+      'managed or not; default: every managed one',
+      (text: string, earlier: string[] = []) => [...earlier, namespaceName(text)],
+    )
+    .option('-l, --selector <labels>', 'the namespaces with these labels, managed or not')
+    .option('-A, --all-namespaces', 'every namespace that is not excluded, managed or not')
+    .option('--exceptions', 'print a RuleException for each violator')
+    .option('--days <number>', `how long those last (default: ${DEFAULT_DAYS})`, days)
+    .addOption(new Option('-o, --output <format>', 'output format').choices(['table', 'wide', 'json']).default('table'))
+    .addHelpText(
+      'after',
+      examples('scopegate audit -A', 'scopegate audit shop billing -o wide', 'scopegate audit -l team=retail --exceptions --days 14'),
+    )
     .action(run);
 }
 
-async function run(name: string | undefined, options: ConfigurationOptions & OutputOptions): Promise<void> {
+async function run(names: string[], options: Options): Promise<void> {
+  if (names.length > 0 && (options.selector !== undefined || options.allNamespaces))
+    throw new InputError('give either names of namespaces, or -l or -A');
+  if (options.days && !options.exceptions) throw new InputError('--days goes with --exceptions');
   const { installation, cluster, warnings } = await loadConfiguration(options);
   const { gate } = buildGate(installation, cluster, quiet);
-  const namespace =
-    name === undefined ? undefined : ((await cluster.get(NAMESPACES, { name })) as Namespace | undefined);
-  if (name !== undefined && !namespace) throw new InputError(`namespace "${name}" does not exist`);
-  if (!namespace) await gate.scope.listOnce();
-  const preview = namespace !== undefined && !gate.scope.includes(namespace);
-  if (preview)
-    note(`namespace "${name}" is not managed; this is a preview of what would be found if it were`);
-  if (!options.clusterDir)
-    (await unservedResources(gate.snapshots.current.rules, cluster)).forEach((text) => note(text));
+  const snapshot = gate.snapshots.current;
+  const managed = await choose(names, options, cluster, gate.scope.matcher);
+  const unmanaged = [...managed].flatMap(([name, is]) => (is ? [] : name));
+  if (unmanaged.length > 0) {
+    const subject = unmanaged.length === 1 ? `namespace "${unmanaged[0]}" is` : `${unmanaged.length} of the namespaces are`;
+    note(`${subject} not managed; this is a preview of what labelling would find`);
+  }
+  if (names.length === 0 && [...managed.keys()].every((name) => name === gate.scope.matcher.own))
+    note(`no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`);
+  if (!options.clusterDir) (await unservedResources(snapshot.rules, cluster)).forEach((text) => note(text));
 
   const progress = (resource: string, judged: number): void => {
-    const text = `reading ${resource} (${judged} judged so far)`;
-    process.stderr.write(process.stderr.isTTY ? `\r\x1b[K${text}` : `${text}\n`);
+    if (process.stderr.isTTY) process.stderr.write(`\r\x1b[Kreading ${resource} (${judged} judged so far)`);
+    else if (judged > 0 && judged % 500 === 0) process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
   };
-  const report = await new Auditor(gate, cluster).run(namespace, { progress });
+  const oneByOne = names.length > 0;
+  const { judged, violations, unread } = await sweep(gate, cluster, new Set(managed.keys()), { oneByOne, progress });
   if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
 
-  const violations = report.violations.flatMap(({ object: { kind = '', metadata }, findings }) =>
-    findings.map(({ rule, action, message }) => ({
-      namespace: metadata.namespace ?? '',
-      kind,
-      name: metadata.name ?? '',
-      rule,
-      action,
-      message,
-    })),
-  );
-  const { judged, unread } = report;
-  print(options, { judged, preview, violations, unread, warnings }, () => {
-    const rows = violations.map((it) => [
-      it.namespace,
-      `${it.kind}/${it.name}`,
-      it.rule,
-      it.action,
-      it.message,
-    ]);
-    const listing =
-      rows.length > 0 ? `${table([['NAMESPACE', 'OBJECT', 'RULE', 'ACTION', 'MESSAGE'], ...rows])}\n\n` : '';
-    return `${listing}${count(judged, 'object')} judged, ${count(violations.length, 'violation')}`;
-  });
+  if (options.exceptions) {
+    const items = exceptionsFor(violations, snapshot, cluster.clock.now(), options.days ?? DEFAULT_DAYS);
+    print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items).trimEnd());
+    note(`${count(items.length, 'exception')}; give each its true reason before you commit it`);
+  } else {
+    const totals = totalsOf(violations);
+    const rows = violations.map((it) => {
+      const { object, rule, action, message, exception, until } = it;
+      const { namespace, kind, name } = object;
+      return { namespace, kind, name, rule, action, message, standing: standingOf(it), exception, until };
+    });
+    const namespaces = [...managed.keys()];
+    print(options, { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread, warnings }, () => {
+      const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
+      return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
+    });
+  }
   for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
-  process.exitCode = violations.some(({ action }) => action === 'Deny') ? 1 : unread.length > 0 ? 2 : 0;
+  const refused = !options.exceptions && violations.some(({ action }) => action === 'Deny');
+  process.exitCode = refused ? 1 : unread.length > 0 ? 2 : 0;
+}
+
+/** The namespaces to audit, each with whether it is managed. */
+async function choose(names: string[], options: Options, cluster: Cluster, matcher: Matcher): Promise<Map<string, boolean>> {
+  const chosen = new Map<string, boolean>();
+  for (const name of names) {
+    const namespace = await cluster.get(NAMESPACES, { name });
+    if (!namespace) throw new InputError(`namespace "${name}" does not exist`);
+    chosen.set(name, matcher.matches(name, namespace.metadata.labels));
+  }
+  if (names.length > 0) return chosen;
+  const preview = options.allNamespaces || options.selector !== undefined;
+  for await (const { metadata } of cluster.list(NAMESPACES, { labels: options.selector ? parseSelector(options.selector) : [] })) {
+    const { name = '', labels } = metadata;
+    const managed = matcher.matches(name, labels);
+    if (managed || (preview && matcher.reason(name) !== 'excluded')) chosen.set(name, managed);
+  }
+  return chosen;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Auditor } from '../../src/audit/auditor.js';
+import { sweep } from '../../src/audit/sweep.js';
 import { configFrom } from '../../src/config/load.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import type { Gate } from '../../src/rules/gate.js';
@@ -31,8 +31,8 @@ test("the audit does not guess at an author's permissions, but asks about a name
     authorize: async () => ({ allowed: false }),
   } as unknown as Gate;
 
-  const { violations, unread } = await new Auditor(gate, cluster).run(shop);
-  expect(violations.flatMap(({ findings }) => findings.map(({ message }) => message))).toEqual([
+  const { violations, unread } = await sweep(gate, cluster, new Set(['shop']));
+  expect(violations.map(({ message }) => message)).toEqual([
     expect.stringContaining('serviceAccount'),
   ]);
   expect(unread).toEqual([{ what: 'what rule author needs', problem: expect.stringContaining('who wrote') }]);

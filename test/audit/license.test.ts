@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
-import { Auditor } from '../../src/audit/auditor.js';
+import { sweep } from '../../src/audit/sweep.js';
 import { loadConfig } from '../../src/config/load.js';
 import { buildGate, loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
@@ -34,7 +34,7 @@ test('an audit looks for a licence once, however many objects need it', async ()
   const list = vi.spyOn(cluster, 'list');
   const installation = await loadInstallation(loadConfig(`${dir}/scopegate.yaml`));
   const { gate } = buildGate(installation, cluster, pino({ level: 'silent' }));
-  expect((await new Auditor(gate, cluster).run(shop)).violations).toHaveLength(200);
+  expect((await sweep(gate, cluster, new Set(['shop']))).violations).toHaveLength(200);
   expect(list.mock.calls.filter(([{ kind }, query]) => kind === 'Secret' && !query.namespace)).toHaveLength(
     1,
   );

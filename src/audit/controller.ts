@@ -1,0 +1,235 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/schema.js';
+import type { ApiServer } from '../kube/api-server.js';
+import type { Unread } from '../kube/cluster.js';
+import { recorder, type Recorder } from '../kube/events.js';
+import { remembering, type License } from '../license/license.js';
+import type { Gate } from '../rules/gate.js';
+import { reconcileOn } from '../runtime/changes.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Diagnosis } from '../runtime/health.js';
+import { WorkQueue } from '../tenants/queue.js';
+import { Auditor, type Judgement } from './auditor.js';
+import { Announcer, incomplete } from './events.js';
+import { Feed } from './feed.js';
+import { Ledger } from './ledger.js';
+import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';
+import { targetsOf, type Target } from './targets.js';
+import { rollUp, standingOf, type Standing } from './violations.js';
+
+/** How often it looks again at what no watch reports: permissions, licences, dates, new CRDs. */
+const ROUND_MS = 20_000;
+/** A burst of changes makes one pass. */
+const GATHER_MS = 1000;
+/** Where a kind is refused everywhere, only this many tenants ask again in each round. */
+const RETRIES_PER_ROUND = 10;
+/** An Event that an earlier leader wrote is not repeated. */
+const EVENT_QUIET_MS = 3_600_000;
+
+export interface AuditOptions {
+  config: Config;
+  gate: Gate;
+  api: ApiServer;
+  giveWay(): Promise<void> | undefined;
+  log: Logger;
+}
+
+interface Tenant {
+  ledgers: Map<string, Ledger>;
+  announcer: Announcer;
+  open: Map<string, OpenViolations>;
+  undecided: Judgement['undecided'];
+  reportProblem?: string | undefined;
+}
+
+export interface OpenViolations {
+  rule: string;
+  standing: Standing;
+  count: number;
+}
+
+/** Keeps each tenant's violations current, for as long as this replica leads. */
+export class AuditController {
+  private readonly tenants = new Map<string, Tenant>();
+  private targets = new Map<string, Target & { feed: Feed }>();
+  private undiscovered: Unread[] = [];
+  /** Null where no kind of report is served. */
+  private reports: Reports | null | undefined;
+  private readonly gathering = new Set<string>();
+  private readonly queue: WorkQueue;
+  private readonly record: Recorder;
+  /** A "no" costs a list of Secrets, so all tenants share one answer for a round. */
+  private license: License;
+  private rounds = 0;
+
+  constructor(
+    private readonly options: AuditOptions,
+    private readonly signal: AbortSignal,
+  ) {
+    const { api, config, log } = options;
+    this.license = remembering(options.gate.license);
+    this.record = recorder(api, config.instance, log, signal, EVENT_QUIET_MS);
+    this.queue = new WorkQueue((name) => this.reconcile(name), {
+      concurrency: 4,
+      signal,
+      onError: (namespace, error) => log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying'),
+    });
+  }
+
+  async run(): Promise<void> {
+    const { scope, snapshots } = this.options.gate;
+    // Before the first list, every tenant would seem to have left.
+    await scope.cache.synced;
+    scope.cache.subscribe((before, after) => {
+      const name = (after ?? before)?.metadata.name ?? '';
+      const moved = scope.includes(before) !== scope.includes(after);
+      if (moved) this.gather('');
+      if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace)) this.invalidate(name);
+    }, this.signal);
+    let audited: unknown;
+    await reconcileOn([snapshots], this.options.api.clock, this.signal, async () => {
+      const snapshot = snapshots.current;
+      await this.discover().catch((error: unknown) => {
+        this.undiscovered = [{ what: 'the list of resources', problem: messageOf(error) }];
+      });
+      if (snapshot === audited) this.round();
+      else for (const name of scope.managedNames()) this.invalidate(name);
+      audited = snapshot;
+      return this.undiscovered.length > 0 ? ROUND_MS / 4 : ROUND_MS;
+    });
+    for (const { feed } of this.targets.values()) feed.stop();
+    this.reports?.stop();
+  }
+
+  openViolations(): OpenViolations[] {
+    return [...this.tenants.values()].flatMap(({ open }) => [...open.values()]);
+  }
+
+  diagnose(): Diagnosis {
+    const problems = new Map(this.undiscovered.map((it) => [it.what, `the audit ${incomplete([it])}`]));
+    const notes = new Set<string>();
+    for (const [name, tenant] of this.tenants) {
+      for (const it of unreadIn(tenant)) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
+      for (const it of tenant.undecided) if (it.lasting) notes.add(`the audit ${incomplete([it])}`);
+      if (tenant.reportProblem) problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
+    }
+    if (this.reports === null) problems.set('report', NO_REPORT_KIND);
+    if (this.reports?.cache.problem) problems.set('report', `reports are not current: ${this.reports.cache.problem}`);
+    return { problems: [...problems.values()], notes: [...notes] };
+  }
+
+  private async discover(): Promise<void> {
+    const { api, gate, config } = this.options;
+    const { targets, unread } = await targetsOf(gate.snapshots.current, api);
+    const kind = config.tenants.reports ? await reportKind(api) : undefined;
+    if (this.signal.aborted) return;
+    this.undiscovered = unread;
+    const known = this.targets;
+    const feedFor = ({ key, resource }: Target): Feed =>
+      known.get(key)?.feed ??
+      new Feed(api, resource, (namespace, name) => {
+        for (const home of namespace === undefined ? gate.scope.managedNames() : [namespace]) {
+          this.tenants.get(home)?.ledgers.get(key)?.invalidate(name);
+          if (this.isTenant(home)) this.gather(home);
+        }
+      });
+    this.targets = new Map(targets.map((target) => [target.key, { ...target, feed: feedFor(target) }]));
+    for (const [key, { feed }] of known) if (!this.targets.has(key)) feed.stop();
+    for (const { feed } of this.targets.values()) feed.start();
+
+    if (!config.tenants.reports || (kind && kind.apiVersion === this.reports?.resource.apiVersion)) return;
+    if (kind) await this.reports?.retire(this.signal);
+    this.reports?.stop();
+    this.reports = kind ? new Reports(api, kind, config.instance, (name) => this.gather(name)) : null;
+    void this.reports?.cache.synced.then(() => gate.scope.managedNames().forEach((name) => this.gather(name)));
+  }
+
+  private round(): void {
+    this.rounds++;
+    for (const [key, { feed }] of this.targets) {
+      const all = [...this.tenants.values()].flatMap(({ ledgers }) => ledgers.get(key) ?? []);
+      const failed = all.filter(({ failure }) => failure);
+      const every = failed.length < all.length ? 1 : Math.ceil(failed.length / RETRIES_PER_ROUND);
+      failed.forEach((ledger, index) => (index + this.rounds) % every === 0 && ledger.invalidate());
+      if (!feed.watching) for (const ledger of all) if (!ledger.failure) ledger.invalidate();
+    }
+    this.gather('');
+  }
+
+  private invalidate(name: string): void {
+    for (const ledger of this.tenants.get(name)?.ledgers.values() ?? []) ledger.invalidate();
+    if (this.isTenant(name) || this.tenants.has(name)) this.gather(name);
+  }
+
+  /** The empty name stands for every tenant with something that depends on the rest of the cluster. */
+  private gather(name: string): void {
+    if (this.gathering.size === 0) this.options.api.clock.after(GATHER_MS, () => this.enqueue());
+    this.gathering.add(name);
+  }
+
+  private enqueue(): void {
+    if (this.gathering.delete('')) {
+      this.license = remembering(this.options.gate.license);
+      for (const [name, { ledgers, reportProblem }] of this.tenants) {
+        for (const ledger of ledgers.values()) ledger.invalidateVolatile();
+        if (reportProblem || [...ledgers.values()].some(({ isStale }) => isStale)) this.gathering.add(name);
+      }
+    }
+    for (const name of this.gathering) this.queue.add(name);
+    this.gathering.clear();
+  }
+
+  private isTenant(name: string): boolean {
+    const { scope } = this.options.gate;
+    const namespace = scope.cache.get(name);
+    return name !== scope.matcher.own && scope.includes(namespace) && !namespace?.metadata.deletionTimestamp;
+  }
+
+  private async reconcile(name: string): Promise<void> {
+    const { signal } = this;
+    const { api, gate, giveWay } = this.options;
+    if (!this.isTenant(name)) {
+      this.tenants.delete(name);
+      return await this.reports?.remove(name, signal);
+    }
+    // Until then a list could miss a change, and a new leader's report would be missing rows.
+    const targets = [...this.targets.values()];
+    if (targets.some(({ feed }) => !feed.settled)) return;
+
+    const tenant = this.tenants.get(name) ?? { ledgers: new Map(), announcer: new Announcer(this.record), open: new Map(), undecided: [] };
+    tenant.ledgers = new Map(targets.map(({ key }) => [key, tenant.ledgers.get(key) ?? new Ledger()]));
+    this.tenants.set(name, tenant);
+    const auditor = new Auditor({ ...gate, license: this.license }, { snapshot: gate.snapshots.current, pause: giveWay });
+    let namespace;
+    for (const target of targets) {
+      const ledger = tenant.ledgers.get(target.key) as Ledger;
+      if (target.feed.isEmpty(name)) ledger.clear();
+      if (!ledger.isStale) continue;
+      namespace ??= await gate.scope.content(name);
+      if (namespace) await ledger.refresh({ cluster: api, auditor, signal }, target, namespace);
+    }
+    await this.publish(name, tenant);
+  }
+
+  private async publish(name: string, tenant: Tenant): Promise<void> {
+    const namespace = this.options.gate.scope.cache.get(name);
+    if (!namespace || !this.isTenant(name) || this.signal.aborted) return;
+    const ledgers = [...tenant.ledgers.values()];
+    const violations = rollUp(ledgers.flatMap((ledger) => ledger.violations));
+    tenant.undecided = [...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values()];
+    tenant.open = new Map();
+    for (const violation of violations) {
+      const [rule, standing] = [violation.rule, standingOf(violation)];
+      const count = (tenant.open.get(`${rule} ${standing}`)?.count ?? 0) + 1;
+      tenant.open.set(`${rule} ${standing}`, { rule, standing, count });
+    }
+    tenant.reportProblem = await this.reports?.write(name, violations, this.signal).then(() => undefined, messageOf);
+    const lasting = tenant.undecided.filter((it) => it.lasting);
+    await tenant.announcer.announce(namespace, violations, [...unreadIn(tenant), ...lasting]);
+  }
+}
+
+const unreadIn = ({ ledgers, undecided }: Tenant): Unread[] => [
+  ...[...ledgers.values()].flatMap(({ failure }) => failure ?? []),
+  ...undecided.filter(({ lasting }) => !lasting),
+];

@@ -1,0 +1,72 @@
+import { Cache } from '../kube/cache.js';
+import type { Cluster } from '../kube/cluster.js';
+import type { Resource } from '../kube/resources.js';
+import type { KubeObject } from '../runtime/object.js';
+
+const REWATCH_MS = 300_000;
+
+const versionOf = ({ metadata: { namespace, name, uid, resourceVersion } }: KubeObject): KubeObject => ({
+  metadata: { namespace, name, uid, resourceVersion },
+});
+
+/** Says which objects of one resource have changed. It holds their names and versions, and none of their content. */
+export class Feed {
+  /** Why it is not watching, while it is not. */
+  problem: string | undefined;
+  private watch: { cache: Cache; counts: Map<string, number>; stop: AbortController } | undefined;
+  private failedAt = -Infinity;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly resource: Resource,
+    /** With no namespace, anything may have changed. */
+    private readonly changed: (namespace?: string, name?: string) => void,
+  ) {}
+
+  /** Whether it knows by now if it can watch. */
+  get settled(): boolean {
+    return this.watch?.cache.hasSynced === true || this.problem !== undefined;
+  }
+
+  get watching(): boolean {
+    return this.watch?.cache.hasSynced === true;
+  }
+
+  isEmpty(namespace: string): boolean {
+    return this.watching && !this.watch?.counts.has(namespace);
+  }
+
+  /** Starts watching, unless that is under way or was refused not long ago. */
+  start(): void {
+    if (this.watch || this.cluster.clock.monotonic() - this.failedAt < REWATCH_MS) return;
+    const [cache, counts, stop] = [new Cache(versionOf), new Map<string, number>(), new AbortController()];
+    this.watch = { cache, counts, stop };
+    cache.subscribe((before, after) => {
+      const { namespace = '', name } = (after ?? before)?.metadata ?? {};
+      const count = (counts.get(namespace) ?? 0) + Number(!before) - Number(!after);
+      if (count > 0) counts.set(namespace, count);
+      else counts.delete(namespace);
+      if (cache.hasSynced) this.changed(namespace, name);
+    }, stop.signal);
+    let listed = false;
+    cache.health.subscribe(() => {
+      // A watch that is not allowed would list the whole cluster again every few seconds.
+      if (cache.problem !== undefined) this.fail(cache.problem);
+      else if (!listed) [listed, this.problem] = [true, undefined];
+      else return;
+      this.changed();
+    }, stop.signal);
+    this.cluster.watch(this.resource, { metadataOnly: true }, cache, stop.signal);
+  }
+
+  stop(): void {
+    this.watch?.stop.abort();
+    this.watch = undefined;
+  }
+
+  private fail(problem: string): void {
+    this.problem = problem;
+    if (/cannot watch resource/.test(problem)) this.failedAt = this.cluster.clock.monotonic();
+    this.stop();
+  }
+}

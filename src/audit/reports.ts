@@ -1,0 +1,108 @@
+import type { ApiServer } from '../kube/api-server.js';
+import { Cache } from '../kube/cache.js';
+import { hasStatus } from '../kube/http.js';
+import { INSTANCE_LABEL } from '../kube/names.js';
+import { keyOf, splitApiVersion, type Resource } from '../kube/resources.js';
+import { digestOf, isObject } from '../runtime/json.js';
+import type { KubeObject } from '../runtime/object.js';
+import { standingOf, STANDINGS, type Violation } from './violations.js';
+
+/** Each row is under 2 KB, so a report stays far below what etcd takes. */
+const MAX_ROWS = 250;
+/** In order of preference. */
+const KINDS = [
+  { group: 'openreports.io', kind: 'Report' },
+  { group: 'wgpolicyk8s.io', kind: 'PolicyReport' },
+];
+const RESULTS = { refused: 'fail', tolerated: 'fail', excepted: 'skip', warned: 'warn', audited: 'warn' } as const;
+
+export const NO_REPORT_KIND =
+  'tenants.reports is on, but the cluster serves neither reports.openreports.io nor policyreports.wgpolicyk8s.io; ' +
+  'install the Report CRD from https://github.com/openreports/reports-api';
+
+export async function reportKind(api: Pick<ApiServer, 'discover'>): Promise<Resource | undefined> {
+  const { resources, unread } = await api.discover((group) => KINDS.some((it) => it.group === group));
+  if (unread[0]) throw new Error(unread[0].problem);
+  return KINDS.flatMap(({ group, kind }) =>
+    resources.filter((it) => it.kind === kind && splitApiVersion(it.apiVersion).group === group),
+  )[0];
+}
+
+/** The summary counts every violation; the rows are the gravest of them. Nothing in it changes by itself. */
+export function reportOf(violations: readonly Violation[], source: string): { summary: object; results: object[] } {
+  const summary = { pass: 0, fail: 0, warn: 0, error: 0, skip: 0 };
+  for (const violation of violations) summary[RESULTS[standingOf(violation)]]++;
+  const gravest = STANDINGS.flatMap((standing) => violations.filter((it) => standingOf(it) === standing));
+  const results = gravest.slice(0, MAX_ROWS).map((violation) => {
+    const { rule, message, object, exception, until } = violation;
+    const standing = standingOf(violation);
+    const properties = { standing, exception, until };
+    return { source, policy: rule, result: RESULTS[standing], message, resources: [object], properties };
+  });
+  return { summary, results };
+}
+
+/** The API server gives keys back in its own order. */
+const contentDigest = ({ summary, results }: Record<string, unknown>): string =>
+  digestOf(
+    JSON.stringify([summary, results ?? []], (_, value: unknown) =>
+      isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+    ),
+  );
+
+function trim(report: KubeObject): KubeObject {
+  const { namespace, name, uid, resourceVersion } = report.metadata;
+  return { metadata: { namespace, name, uid, resourceVersion }, digest: contentDigest(report) };
+}
+
+/** This instance's reports. Only those with its name and label are ever changed or deleted. */
+export class Reports {
+  readonly cache = new Cache(trim);
+  private readonly watching = new AbortController();
+
+  constructor(
+    private readonly api: ApiServer,
+    readonly resource: Resource,
+    private readonly instance: string,
+    /** Told of a report that was found, changed or deleted. */
+    changed: (namespace: string) => void,
+  ) {
+    const { signal } = this.watching;
+    this.cache.subscribe((before, after) => changed((after ?? before)?.metadata.namespace ?? ''), signal);
+    const labels = [{ key: INSTANCE_LABEL, operator: 'In' as const, values: [instance] }];
+    api.watch(resource, { name: instance, labels }, this.cache, signal);
+  }
+
+  stop(): void {
+    this.watching.abort();
+  }
+
+  /** Another kind of report takes over, and these would go stale. */
+  async retire(signal: AbortSignal): Promise<void> {
+    for (const report of [...this.cache.values()]) await this.api.delete(this.resource, report, { signal });
+  }
+
+  async write(namespace: string, violations: readonly Violation[], signal: AbortSignal): Promise<void> {
+    if (!this.cache.hasSynced) return;
+    const { api, resource, instance } = this;
+    const name = { namespace, name: instance };
+    const report = reportOf(violations, instance);
+    const known = this.cache.get(keyOf(name));
+    if (known?.digest === contentDigest(report)) return;
+    if (known) {
+      const metadata = { uid: known.metadata.uid };
+      return void (await api.merge(resource, name, { metadata, ...report }, { signal }));
+    }
+    const labels = { [INSTANCE_LABEL]: instance, 'app.kubernetes.io/managed-by': 'scopegate' };
+    await api.create(resource, { metadata: { ...name, labels }, ...report }, { signal }).catch(async (error: unknown) => {
+      // Ours, if the watch is only behind; it then brings the report, and this is called again.
+      const found = hasStatus(error, 409) ? await api.get(resource, name, { signal }) : undefined;
+      if (found?.metadata.labels?.[INSTANCE_LABEL] !== instance) throw error;
+    });
+  }
+
+  async remove(namespace: string, signal: AbortSignal): Promise<void> {
+    const known = this.cache.get(keyOf({ namespace, name: this.instance }));
+    if (known) await this.api.delete(this.resource, known, { signal });
+  }
+}

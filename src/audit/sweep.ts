@@ -1,0 +1,61 @@
+import type { Cluster, Unread } from '../kube/cluster.js';
+import { hasStatus } from '../kube/http.js';
+import { resourceName } from '../kube/resources.js';
+import type { Gate } from '../rules/gate.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import { Auditor } from './auditor.js';
+import { targetsOf } from './targets.js';
+import { rollUp, type Violation } from './violations.js';
+
+export interface Sweep {
+  judged: number;
+  violations: Violation[];
+  unread: Unread[];
+}
+
+export interface SweepOptions {
+  /** One list for each namespace, rather than one for the cluster. That takes fewer permissions. */
+  oneByOne?: boolean;
+  progress?(resource: string, judged: number): void;
+}
+
+/** Audits these namespaces once, as if they were managed. It changes nothing. */
+export async function sweep(
+  gate: Gate,
+  cluster: Cluster,
+  names: ReadonlySet<string>,
+  { oneByOne, progress }: SweepOptions = {},
+): Promise<Sweep> {
+  const { targets, unread: undiscovered } = await targetsOf(gate.snapshots.current, cluster);
+  const auditor = new Auditor(gate);
+  const unread = new Map(undiscovered.map(({ what, problem }) => [what, problem]));
+  const violations: Violation[] = [];
+  let judged = 0;
+  let namespace: KubeObject | undefined;
+
+  for (const target of targets) {
+    const what = resourceName(target.resource);
+    progress?.(what, judged);
+    for (const only of oneByOne ? names : [undefined]) {
+      try {
+        for await (const object of cluster.list(target.resource, { namespace: only })) {
+          const home = object.metadata.namespace ?? '';
+          if (!names.has(home)) continue;
+          // Lists come in order of namespace.
+          if (namespace?.metadata.name !== home) namespace = await gate.scope.content(home);
+          const judgement = namespace && (await auditor.judge(target, object, namespace));
+          if (!judgement) continue;
+          if (++judged % 500 === 0) progress?.(what, judged);
+          violations.push(...judgement.violations);
+          for (const it of judgement.undecided) unread.set(it.what, it.problem);
+        }
+      } catch (error) {
+        // 500 is what a kind gives whose conversion webhook is down.
+        if (!hasStatus(error, 403, 404, 405, 500, 503)) throw error;
+        unread.set(what, messageOf(error));
+      }
+    }
+  }
+  return { judged, violations: rollUp(violations), unread: [...unread].map(([what, problem]) => ({ what, problem })) };
+}

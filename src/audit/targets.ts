@@ -1,0 +1,44 @@
+import type { Cluster, Unread } from '../kube/cluster.js';
+import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
+import { listed, namesResource, type ResourceRule } from '../rules/resources.js';
+import type { Snapshot } from '../rules/snapshot.js';
+
+/** Reporting on Events and reports would make more of them, and a revision only repeats its workload. */
+const NEVER_AUDITED = ['Event', 'Report', 'PolicyReport', 'ControllerRevision'];
+
+/** A resource to audit, in the version that one lane's rules name. */
+export interface Target {
+  key: string;
+  resource: Resource;
+  lane: string | undefined;
+}
+
+function judgesCreationOf(entries: readonly ResourceRule[], { apiVersion, plural }: Resource): boolean {
+  const resource = { ...splitApiVersion(apiVersion), resource: plural };
+  return entries.some(
+    (entry) =>
+      listed(entry.operations, 'CREATE') &&
+      listed(entry.apiVersions, resource.version) &&
+      namesResource(entry, resource),
+  );
+}
+
+export async function targetsOf(
+  snapshot: Snapshot,
+  cluster: Cluster,
+): Promise<{ targets: Target[]; unread: Unread[] }> {
+  const lanes = snapshot.lanes('validate');
+  const groups = lanes.flatMap((lane) => lane.resources.flatMap((entry) => entry.apiGroups));
+  if (groups.length === 0) return { targets: [], unread: [] };
+  const { resources, unread } = await cluster.discover((group) => listed(groups, group));
+  const written = resources.filter((it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(it.kind));
+  const targets = new Map<string, Target>();
+  for (const { name: lane, resources: entries } of lanes) {
+    for (const resource of written) {
+      const name = `${resourceName(resource)} ${lane}`;
+      if (!targets.has(name) && judgesCreationOf(entries, resource))
+        targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, lane });
+    }
+  }
+  return { targets: [...targets.values()], unread };
+}

@@ -1,0 +1,49 @@
+import type { Finding } from '../rules/enforce.js';
+
+export interface Reference {
+  apiVersion: string;
+  kind: string;
+  namespace: string;
+  name: string;
+  uid?: string | undefined;
+}
+
+/** A finding about an object that exists. */
+export interface Violation extends Finding {
+  object: Reference;
+  /** The workload that the object was made from, if any. */
+  workload?: Reference | undefined;
+}
+
+export const STANDINGS = ['refused', 'tolerated', 'excepted', 'warned', 'audited'] as const;
+export type Standing = (typeof STANDINGS)[number];
+
+const BY_ACTION = { Deny: 'refused', Warn: 'warned', Audit: 'audited' } as const;
+
+export const standingOf = ({ standing, action }: Finding): Standing => standing ?? BY_ACTION[action];
+
+const keyOf = ({ namespace, kind, name }: Reference): string => `${namespace} ${kind} ${name}`;
+
+export const identityOf = (it: Violation): string => `${keyOf(it.object)} ${it.rule} ${it.message}`;
+
+const order = (a: string, b: string): number => Number(a > b) - Number(a < b);
+
+/**
+ * Reports a workload once for each rule, however many ReplicaSets and Pods repeat its violation. One that the
+ * workload itself does not have is reported under the workload too, so that no owner reference hides anything.
+ */
+export function rollUp(violations: Iterable<Violation>): Violation[] {
+  const groups = new Map<string, { rank: string; members: Violation[] }>();
+  for (const violation of violations) {
+    const { object, workload, rule } = violation;
+    const key = `${keyOf(workload ?? object)} ${rule} ${standingOf(violation)}`;
+    // The workload's own come first, and then those of its first object by name.
+    const rank = workload ? keyOf(object) : '';
+    const known = groups.get(key);
+    if (known?.rank === rank) known.members.push(violation);
+    else if (!known || rank < known.rank) groups.set(key, { rank, members: [violation] });
+  }
+  return [...groups]
+    .sort(([a], [b]) => order(a, b))
+    .flatMap(([, { members }]) => members.map(({ workload, ...it }) => ({ ...it, object: workload ?? it.object })));
+}

@@ -1,0 +1,39 @@
+import { stringify } from 'yaml';
+import { standingOf, type Violation } from '../../audit/violations.js';
+import { isLiftable } from '../../rules/existing/exception.js';
+import type { Snapshot } from '../../rules/snapshot.js';
+import { digestOf } from '../../runtime/json.js';
+
+const DAY_MS = 86_400_000;
+
+/** One RuleException for each object that a rule would refuse, naming no more than that object and those rules. */
+export function exceptionsFor(violations: readonly Violation[], snapshot: Snapshot, now: number, days: number): object[] {
+  const liftable = new Set(snapshot.rules.filter(isLiftable).map(({ name }) => name));
+  const byObject = new Map<string, { object: Violation['object']; rules: Set<string> }>();
+  for (const violation of violations) {
+    const { object, rule } = violation;
+    if (!liftable.has(rule) || !['refused', 'tolerated'].includes(standingOf(violation))) continue;
+    const key = `${object.namespace} ${object.kind} ${object.name}`;
+    byObject.set(key, { object, rules: (byObject.get(key)?.rules ?? new Set<string>()).add(rule) });
+  }
+  const expires = new Date(now + days * DAY_MS).toISOString().replace(/\.\d+/, '');
+  return [...byObject].map(([key, { object, rules }]) => {
+    const readable = key.toLowerCase().replace(/[^a-z0-9]+/g, '-').slice(0, 200);
+    return {
+      apiVersion: 'scopegate.dev/v1',
+      kind: 'RuleException',
+      // The digest keeps it apart from a similar name, and from an earlier exception for the same object.
+      metadata: { name: `${readable}-${digestOf([key, [...rules], expires]).slice(0, 6)}` },
+      spec: {
+        rules: [...rules],
+        namespace: object.namespace,
+        objects: [{ kind: object.kind, name: object.name }],
+        expires,
+        reason: `existed at the audit of ${new Date(now).toISOString().slice(0, 10)}`,
+      },
+    };
+  });
+}
+
+export const asYaml = (documents: readonly object[]): string =>
+  documents.map((document) => stringify(document, { version: '1.1', lineWidth: 0 })).join('---\n');
