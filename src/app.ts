@@ -98,7 +98,8 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   });
   const { giveWay } = admission.scheduler;
   const leader =
-    api && buildLeader({ name, installation, api, gate, checker, health, giveWay, clock, log }, signal);
+    api &&
+    buildLeader({ name, installation, api, gate, checker, health, metrics, giveWay, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
     { config, snapshots: rollout.registered, api, election, admission, clock, log },

@@ -1,11 +1,12 @@
 import type { Logger } from 'pino';
-import { auditSubscriber } from './audit/subscriber.js';
+import { AuditController } from './audit/controller.js';
 import type { Installation } from './installation.js';
 import type { ApiServer } from './kube/api-server.js';
 import { recorder } from './kube/events.js';
 import { Election } from './kube/lease.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
+import type { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Gate } from './rules/gate.js';
 import type { Clock } from './runtime/clock.js';
@@ -24,6 +25,7 @@ export interface LeaderParts {
   gate: Gate;
   checker: LicenseChecker | undefined;
   health: Health;
+  metrics: Metrics;
   /** Yields to admission. Await what it gives before each piece of work, and pass it to `admit` as `pause`. */
   giveWay(): Promise<void> | undefined;
   clock: Clock;
@@ -37,7 +39,7 @@ type Runnable = (leading: AbortSignal) => void;
 type Setup = (parts: LeaderParts, signal: AbortSignal) => Runnable | undefined;
 
 /** All that only the leader does. */
-const LEADER_WORK: Setup[] = [tenantLifecycle, licenseNotices];
+const LEADER_WORK: Setup[] = [tenantLifecycle, audit, licenseNotices];
 
 export interface Leader {
   election: Election;
@@ -84,13 +86,10 @@ function tenantLifecycle(parts: LeaderParts): Runnable | undefined {
   const { installation, api, gate, log } = parts;
   const { config, templates } = installation;
   if (!config.tenants.enabled) return undefined;
+  const subscribers = installation.subscribers.map(asUserWorker);
   const controllers = installation.controllers.map(asUserWorker);
   const [listed, pod] = [firstListed(gate.scope), ownPod(config.namespace)];
   return (leading) => {
-    const subscribers = [
-      ...(config.tenants.audit ? [auditSubscriber(gate, api)] : []),
-      ...installation.subscribers.map(asUserWorker),
-    ];
     const context = new ControllerContext(config.instance, api, gate.scope, gate.license, log, leading);
     void runTenants(context, {
       ...parts,
@@ -101,6 +100,16 @@ function tenantLifecycle(parts: LeaderParts): Runnable | undefined {
       listed,
       pod,
     });
+  };
+}
+
+function audit({ installation: { config }, health, metrics, ...parts }: LeaderParts): Runnable | undefined {
+  if (!config.tenants.enabled || !config.tenants.audit) return undefined;
+  return (leading) => {
+    const controller = new AuditController({ ...parts, config }, leading);
+    health.add('audit', () => controller.diagnose(), leading);
+    metrics.exposeViolations(() => controller.openViolations(), leading);
+    void controller.run();
   };
 }
 

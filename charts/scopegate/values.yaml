@@ -54,7 +54,7 @@ tenants:
   templates: {}
   # keep or delete
   onRemoval: keep
-  # The kinds that it judges need rbac.extraRules.
+  # It may read Pods and the built-in workloads. Other kinds that your rules name need rbac.extraRules.
   audit: true
   # How many namespaces may start onboarding each second.
   perSecond: 20

@@ -40,7 +40,10 @@ export class Auditor {
   ) {
     const { reader, cluster } = gate;
     const [answer, object] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS)];
-    const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => ((this.asked = true), answer(key, fetch));
+    const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => (
+      (this.asked = true),
+      answer(key, fetch)
+    );
     this.owners = new Owners(cluster);
     this.gate = {
       ...gate,
@@ -48,17 +51,24 @@ export class Auditor {
       reader: { ...reader, inScope: (name) => ask(['scope', name], () => reader.inScope(name)) },
       authorize: (review, options) =>
         review.user === AUDIT_USER.username
-          ? Promise.reject(new RequesterUnknownError('the audit cannot know who wrote an object, or what they may do'))
+          ? Promise.reject(
+              new RequesterUnknownError('the audit cannot know who wrote an object, or what they may do'),
+            )
           : ask(['access', review], () => gate.authorize(review, options)),
       cluster: {
-        get: (resource, name, options) => object([resource, name], () => cluster.get(resource, name, options)),
+        get: (resource, name, options) =>
+          object([resource, name], () => cluster.get(resource, name, options)),
         list: (resource, query, options) => cluster.list(resource, query, options),
       },
     };
   }
 
   /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. One at a time. */
-  async judge({ resource, lane }: Target, object: KubeObject, namespace: KubeObject): Promise<Judgement | undefined> {
+  async judge(
+    { resource, lane }: Target,
+    object: KubeObject,
+    namespace: KubeObject,
+  ): Promise<Judgement | undefined> {
     if (object.metadata.deletionTimestamp || isRetired(object)) return undefined;
     for (let turn; (turn = this.options.pause?.());) await turn;
     this.asked = false;
@@ -73,14 +83,22 @@ export class Auditor {
     const about = { apiVersion, kind, namespace: home, name, uid };
     const workload = findings.length > 0 ? await this.owners.topOf(object) : undefined;
     return {
-      violations: abridged(findings, kind === 'Secret').map((finding) => ({ ...finding, object: about, workload })),
+      violations: abridged(findings, kind === 'Secret').map((finding) => ({
+        ...finding,
+        object: about,
+        workload,
+      })),
       undecided: results.filter(isUndecided).map(({ rule, message: problem = '', error }) => ({
         what: `what rule ${rule.name} needs`,
         problem,
         lasting: error instanceof RequesterUnknownError,
       })),
       // An owner can be mended or deleted, and an exception can lapse.
-      volatile: this.asked || workload !== undefined || findings.some(({ until }) => until) || results.some(mayChange),
+      volatile:
+        this.asked ||
+        workload !== undefined ||
+        findings.some(({ until }) => until) ||
+        results.some(mayChange),
     };
   }
 }
@@ -91,12 +109,15 @@ const mayChange = (result: Result): boolean =>
 /** One for each message, under the first of its actions. */
 function abridged(findings: readonly Finding[], secret: boolean): Finding[] {
   const byRule = new Map<string, Map<string, Finding>>();
-  for (const finding of findings.toSorted((a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'))) {
+  for (const finding of findings.toSorted(
+    (a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'),
+  )) {
     // A rule's message can quote the object, and more people read Events and reports than Secrets.
     const message = secret ? 'message withheld for a Secret' : cut(finding.message);
     const kept = byRule.get(finding.rule) ?? new Map<string, Finding>();
     const target = finding.target && cut(finding.target);
-    if (kept.size < MAX_FINDINGS_PER_RULE && !kept.has(message)) kept.set(message, { ...finding, message, target });
+    if (kept.size < MAX_FINDINGS_PER_RULE && !kept.has(message))
+      kept.set(message, { ...finding, message, target });
     byRule.set(finding.rule, kept);
   }
   return [...byRule.values()].flatMap((kept) => [...kept.values()]);

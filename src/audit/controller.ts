@@ -72,7 +72,8 @@ export class AuditController {
     this.queue = new WorkQueue((name) => this.reconcile(name), {
       concurrency: 4,
       signal,
-      onError: (namespace, error) => log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying'),
+      onError: (namespace, error) =>
+        log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying'),
     });
   }
 
@@ -111,10 +112,12 @@ export class AuditController {
     for (const [name, tenant] of this.tenants) {
       for (const it of unreadIn(tenant)) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
       for (const it of tenant.undecided) if (it.lasting) notes.add(`the audit ${incomplete([it])}`);
-      if (tenant.reportProblem) problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
+      if (tenant.reportProblem)
+        problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
     }
     if (this.reports === null) problems.set('report', NO_REPORT_KIND);
-    if (this.reports?.cache.problem) problems.set('report', `reports are not current: ${this.reports.cache.problem}`);
+    if (this.reports?.cache.problem)
+      problems.set('report', `reports are not current: ${this.reports.cache.problem}`);
     return { problems: [...problems.values()], notes: [...notes] };
   }
 
@@ -141,7 +144,9 @@ export class AuditController {
     if (kind) await this.reports?.retire(this.signal);
     this.reports?.stop();
     this.reports = kind ? new Reports(api, kind, config.instance, (name) => this.gather(name)) : null;
-    void this.reports?.cache.synced.then(() => gate.scope.managedNames().forEach((name) => this.gather(name)));
+    void this.reports?.cache.synced.then(() =>
+      gate.scope.managedNames().forEach((name) => this.gather(name)),
+    );
   }
 
   private round(): void {
@@ -196,10 +201,18 @@ export class AuditController {
     const targets = [...this.targets.values()];
     if (targets.some(({ feed }) => !feed.settled)) return;
 
-    const tenant = this.tenants.get(name) ?? { ledgers: new Map(), announcer: new Announcer(this.record), open: new Map(), undecided: [] };
+    const tenant = this.tenants.get(name) ?? {
+      ledgers: new Map(),
+      announcer: new Announcer(this.record),
+      open: new Map(),
+      undecided: [],
+    };
     tenant.ledgers = new Map(targets.map(({ key }) => [key, tenant.ledgers.get(key) ?? new Ledger()]));
     this.tenants.set(name, tenant);
-    const auditor = new Auditor({ ...gate, license: this.license }, { snapshot: gate.snapshots.current, pause: giveWay });
+    const auditor = new Auditor(
+      { ...gate, license: this.license },
+      { snapshot: gate.snapshots.current, pause: giveWay },
+    );
     let namespace;
     for (const target of targets) {
       const ledger = tenant.ledgers.get(target.key) as Ledger;
@@ -216,14 +229,18 @@ export class AuditController {
     if (!namespace || !this.isTenant(name) || this.signal.aborted) return;
     const ledgers = [...tenant.ledgers.values()];
     const violations = rollUp(ledgers.flatMap((ledger) => ledger.violations));
-    tenant.undecided = [...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values()];
+    tenant.undecided = [
+      ...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values(),
+    ];
     tenant.open = new Map();
     for (const violation of violations) {
       const [rule, standing] = [violation.rule, standingOf(violation)];
       const count = (tenant.open.get(`${rule} ${standing}`)?.count ?? 0) + 1;
       tenant.open.set(`${rule} ${standing}`, { rule, standing, count });
     }
-    tenant.reportProblem = await this.reports?.write(name, violations, this.signal).then(() => undefined, messageOf);
+    tenant.reportProblem = await this.reports
+      ?.write(name, violations, this.signal)
+      .then(() => undefined, messageOf);
     const lasting = tenant.undecided.filter((it) => it.lasting);
     await tenant.announcer.announce(namespace, violations, [...unreadIn(tenant), ...lasting]);
   }

@@ -14,7 +14,11 @@ export class Announcer {
 
   constructor(private readonly record: Recorder) {}
 
-  async announce(namespace: KubeObject, violations: readonly Violation[], unread: readonly Unread[]): Promise<void> {
+  async announce(
+    namespace: KubeObject,
+    violations: readonly Violation[],
+    unread: readonly Unread[],
+  ): Promise<void> {
     const before = this.told;
     const told = (this.told = new Set<string>());
     const isNew = (text: string): boolean => {

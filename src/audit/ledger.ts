@@ -51,14 +51,23 @@ export class Ledger {
     const stale = this.failure ? 'all' : this.stale;
     this.stale = new Set();
     const home = namespace.metadata.name;
-    const note = async (entries: Map<string, Judgement>, name: string, object?: KubeObject): Promise<void> => {
+    const note = async (
+      entries: Map<string, Judgement>,
+      name: string,
+      object?: KubeObject,
+    ): Promise<void> => {
       const found = object && (await auditor.judge(target, object, namespace));
-      if (found && (found.volatile || found.violations.length + found.undecided.length > 0)) entries.set(name, found);
+      if (found && (found.volatile || found.violations.length + found.undecided.length > 0))
+        entries.set(name, found);
       else entries.delete(name);
     };
     const readEach = async (names: Set<string>): Promise<void> => {
       for (const name of names)
-        await note(this.entries, name, await cluster.get(target.resource, { namespace: home, name }, { signal }));
+        await note(
+          this.entries,
+          name,
+          await cluster.get(target.resource, { namespace: home, name }, { signal }),
+        );
     };
     const readAll = async (): Promise<void> => {
       const entries = new Map<string, Judgement>();

@@ -19,8 +19,13 @@ export function isRetired(object: KubeObject): boolean {
   const status = objectAt(object, ['status']) ?? {};
   if (object.kind === 'Pod') return status.phase === 'Succeeded' || status.phase === 'Failed';
   if (object.kind === 'ReplicaSet') return objectAt(object, ['spec'])?.replicas === 0 && !status.replicas;
-  const conditions = (object.kind === 'Job' ? (status.conditions ?? []) : []) as { type: string; status: string }[];
-  return conditions.some(({ type, status }) => (type === 'Complete' || type === 'Failed') && status === 'True');
+  const conditions = (object.kind === 'Job' ? (status.conditions ?? []) : []) as {
+    type: string;
+    status: string;
+  }[];
+  return conditions.some(
+    ({ type, status }) => (type === 'Complete' || type === 'Failed') && status === 'True',
+  );
 }
 
 /** Finds the built-in workload at the top of an object's controllers, reading each owner once. */
@@ -43,6 +48,8 @@ export class Owners {
     // An owner that may not be read is taken at its word.
     const found = workload && (await this.cluster.get(workload, owner).catch(() => null));
     if (found === null) return owner;
-    return found && found.metadata.uid === owner.uid ? ((await this.topOf(found, depth + 1)) ?? owner) : undefined;
+    return found && found.metadata.uid === owner.uid
+      ? ((await this.topOf(found, depth + 1)) ?? owner)
+      : undefined;
   }
 }

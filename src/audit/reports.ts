@@ -14,7 +14,13 @@ const KINDS = [
   { group: 'openreports.io', kind: 'Report' },
   { group: 'wgpolicyk8s.io', kind: 'PolicyReport' },
 ];
-const RESULTS = { refused: 'fail', tolerated: 'fail', excepted: 'skip', warned: 'warn', audited: 'warn' } as const;
+const RESULTS = {
+  refused: 'fail',
+  tolerated: 'fail',
+  excepted: 'skip',
+  warned: 'warn',
+  audited: 'warn',
+} as const;
 
 export const NO_REPORT_KIND =
   'tenants.reports is on, but the cluster serves neither reports.openreports.io nor policyreports.wgpolicyk8s.io; ' +
@@ -29,7 +35,10 @@ export async function reportKind(api: Pick<ApiServer, 'discover'>): Promise<Reso
 }
 
 /** The summary counts every violation; the rows are the gravest of them. Nothing in it changes by itself. */
-export function reportOf(violations: readonly Violation[], source: string): { summary: object; results: object[] } {
+export function reportOf(
+  violations: readonly Violation[],
+  source: string,
+): { summary: object; results: object[] } {
   const summary = { pass: 0, fail: 0, warn: 0, error: 0, skip: 0 };
   for (const violation of violations) summary[RESULTS[standingOf(violation)]]++;
   const gravest = STANDINGS.flatMap((standing) => violations.filter((it) => standingOf(it) === standing));
@@ -46,7 +55,9 @@ export function reportOf(violations: readonly Violation[], source: string): { su
 const contentDigest = ({ summary, results }: Record<string, unknown>): string =>
   digestOf(
     JSON.stringify([summary, results ?? []], (_, value: unknown) =>
-      isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+      isObject(value)
+        ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+        : value,
     ),
   );
 
@@ -94,11 +105,13 @@ export class Reports {
       return void (await api.merge(resource, name, { metadata, ...report }, { signal }));
     }
     const labels = { [INSTANCE_LABEL]: instance, 'app.kubernetes.io/managed-by': 'scopegate' };
-    await api.create(resource, { metadata: { ...name, labels }, ...report }, { signal }).catch(async (error: unknown) => {
-      // Ours, if the watch is only behind; it then brings the report, and this is called again.
-      const found = hasStatus(error, 409) ? await api.get(resource, name, { signal }) : undefined;
-      if (found?.metadata.labels?.[INSTANCE_LABEL] !== instance) throw error;
-    });
+    await api
+      .create(resource, { metadata: { ...name, labels }, ...report }, { signal })
+      .catch(async (error: unknown) => {
+        // Ours, if the watch is only behind; it then brings the report, and this is called again.
+        const found = hasStatus(error, 409) ? await api.get(resource, name, { signal }) : undefined;
+        if (found?.metadata.labels?.[INSTANCE_LABEL] !== instance) throw error;
+      });
   }
 
   async remove(namespace: string, signal: AbortSignal): Promise<void> {

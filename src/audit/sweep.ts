@@ -57,5 +57,9 @@ export async function sweep(
       }
     }
   }
-  return { judged, violations: rollUp(violations), unread: [...unread].map(([what, problem]) => ({ what, problem })) };
+  return {
+    judged,
+    violations: rollUp(violations),
+    unread: [...unread].map(([what, problem]) => ({ what, problem })),
+  };
 }

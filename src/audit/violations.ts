@@ -45,5 +45,7 @@ export function rollUp(violations: Iterable<Violation>): Violation[] {
   }
   return [...groups]
     .sort(([a], [b]) => order(a, b))
-    .flatMap(([, { members }]) => members.map(({ workload, ...it }) => ({ ...it, object: workload ?? it.object })));
+    .flatMap(([, { members }]) =>
+      members.map(({ workload, ...it }) => ({ ...it, object: workload ?? it.object })),
+    );
 }

@@ -40,10 +40,18 @@ export function addAudit(program: Command): void {
     .option('-A, --all-namespaces', 'every namespace that is not excluded, managed or not')
     .option('--exceptions', 'print a RuleException for each violator')
     .option('--days <number>', `how long those last (default: ${DEFAULT_DAYS})`, days)
-    .addOption(new Option('-o, --output <format>', 'output format').choices(['table', 'wide', 'json']).default('table'))
+    .addOption(
+      new Option('-o, --output <format>', 'output format')
+        .choices(['table', 'wide', 'json'])
+        .default('table'),
+    )
     .addHelpText(
       'after',
-      examples('scopegate audit -A', 'scopegate audit shop billing -o wide', 'scopegate audit -l team=retail --exceptions --days 14'),
+      examples(
+        'scopegate audit -A',
+        'scopegate audit shop billing -o wide',
+        'scopegate audit -l team=retail --exceptions --days 14',
+      ),
     )
     .action(run);
 }
@@ -58,19 +66,26 @@ async function run(names: string[], options: Options): Promise<void> {
   const managed = await choose(names, options, cluster, gate.scope.matcher);
   const unmanaged = [...managed].flatMap(([name, is]) => (is ? [] : name));
   if (unmanaged.length > 0) {
-    const subject = unmanaged.length === 1 ? `namespace "${unmanaged[0]}" is` : `${unmanaged.length} of the namespaces are`;
+    const subject =
+      unmanaged.length === 1 ? `namespace "${unmanaged[0]}" is` : `${unmanaged.length} of the namespaces are`;
     note(`${subject} not managed; this is a preview of what labelling would find`);
   }
   if (names.length === 0 && [...managed.keys()].every((name) => name === gate.scope.matcher.own))
-    note(`no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`);
+    note(
+      `no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`,
+    );
   if (!options.clusterDir) (await unservedResources(snapshot.rules, cluster)).forEach((text) => note(text));
 
   const progress = (resource: string, judged: number): void => {
     if (process.stderr.isTTY) process.stderr.write(`\r\x1b[Kreading ${resource} (${judged} judged so far)`);
-    else if (judged > 0 && judged % 500 === 0) process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
+    else if (judged > 0 && judged % 500 === 0)
+      process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
   };
   const oneByOne = names.length > 0;
-  const { judged, violations, unread } = await sweep(gate, cluster, new Set(managed.keys()), { oneByOne, progress });
+  const { judged, violations, unread } = await sweep(gate, cluster, new Set(managed.keys()), {
+    oneByOne,
+    progress,
+  });
   if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
 
   if (options.exceptions) {
@@ -85,10 +100,14 @@ async function run(names: string[], options: Options): Promise<void> {
       return { namespace, kind, name, rule, action, message, standing: standingOf(it), exception, until };
     });
     const namespaces = [...managed.keys()];
-    print(options, { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread, warnings }, () => {
-      const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
-      return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
-    });
+    print(
+      options,
+      { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread, warnings },
+      () => {
+        const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
+        return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
+      },
+    );
   }
   for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
   const refused = !options.exceptions && violations.some(({ action }) => action === 'Deny');
@@ -96,7 +115,12 @@ async function run(names: string[], options: Options): Promise<void> {
 }
 
 /** The namespaces to audit, each with whether it is managed. */
-async function choose(names: string[], options: Options, cluster: Cluster, matcher: Matcher): Promise<Map<string, boolean>> {
+async function choose(
+  names: string[],
+  options: Options,
+  cluster: Cluster,
+  matcher: Matcher,
+): Promise<Map<string, boolean>> {
   const chosen = new Map<string, boolean>();
   for (const name of names) {
     const namespace = await cluster.get(NAMESPACES, { name });
@@ -105,7 +129,9 @@ async function choose(names: string[], options: Options, cluster: Cluster, match
   }
   if (names.length > 0) return chosen;
   const preview = options.allNamespaces || options.selector !== undefined;
-  for await (const { metadata } of cluster.list(NAMESPACES, { labels: options.selector ? parseSelector(options.selector) : [] })) {
+  for await (const { metadata } of cluster.list(NAMESPACES, {
+    labels: options.selector ? parseSelector(options.selector) : [],
+  })) {
     const { name = '', labels } = metadata;
     const managed = matcher.matches(name, labels);
     if (managed || (preview && matcher.reason(name) !== 'excluded')) chosen.set(name, managed);

@@ -65,7 +65,7 @@ const tenants = z.strictObject({
     .enum(['keep', 'delete'])
     .default('keep')
     .describe('What becomes of them when a tenant leaves.'),
-  audit: z.boolean().default(true).describe('Judge existing objects when a namespace enters or leaves.'),
+  audit: z.boolean().default(true).describe('Keep judging the objects that exist in tenants.'),
   perSecond: z.number().min(1).default(20).describe('How many namespaces may start onboarding each second.'),
   reports: z.boolean().default(false).describe('Keep a report of its violations in each tenant.'),
   holdPods: z
@@ -153,6 +153,10 @@ export const configSchema = z
         maxInFlightMiB: z.int().min(32).default(48).describe('Review bytes held at once; more is shed.'),
       })
       .prefault({}),
+  })
+  .refine(({ tenants: { enabled, audit, reports } }) => !reports || (enabled && audit), {
+    path: ['tenants', 'reports'],
+    message: 'would never be written, since tenants.enabled or tenants.audit is false',
   })
   .refine(({ tenants: { enabled, templates } }) => enabled || templates.length === 0, {
     path: ['tenants', 'templates'],

@@ -72,7 +72,13 @@ export class ApiServer implements Cluster {
     const list = await orUndefined(this.http.json<ResourceList>('GET', apiPath(apiVersion)));
     return (list?.resources ?? [])
       .filter(({ name, verbs }) => !name.includes('/') && verbs.includes('list'))
-      .map(({ name, kind, namespaced }) => ({ apiVersion, kind, plural: name, namespaced }));
+      .map(({ name, kind, namespaced, verbs }) => ({
+        apiVersion,
+        kind,
+        plural: name,
+        namespaced,
+        ...(!verbs.includes('create') && { readOnly: true as const }),
+      }));
   }
 
   get(resource: Resource, name: ObjectName, options?: ReadOptions): Promise<KubeObject | undefined> {

@@ -8,6 +8,8 @@ export interface Kind {
 export interface Resource extends Kind {
   plural: string;
   namespaced: boolean;
+  /** It cannot be created, like the metrics of a Pod. */
+  readOnly?: true;
 }
 
 export interface ObjectName {

@@ -1,4 +1,5 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { OpenViolations } from '../audit/controller.js';
 import { summarize } from '../license/summary.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';
@@ -53,7 +54,19 @@ export class Metrics {
     registers: [this.registry],
   });
 
+  private openViolations: (() => OpenViolations[]) | undefined;
+
   constructor() {
+    const open: Gauge = new Gauge({
+      name: 'scopegate_open_violations',
+      help: 'What the audit finds in existing objects. Only the leader has it.',
+      labelNames: ['rule', 'standing'],
+      registers: [this.registry],
+      collect: () => {
+        open.reset();
+        for (const { count, ...labels } of this.openViolations?.() ?? []) open.inc(labels, count);
+      },
+    });
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
     // A series that starts at zero lets rate() see its first increase.
     for (const webhook of ['validate', 'mutate'])
@@ -67,6 +80,11 @@ export class Metrics {
     for (const { rule, action } of result.findings) this.violations.inc({ rule, action });
     for (const { rule, outcome } of result.results)
       if (outcome === 'error') this.failures.inc({ rule: rule.name });
+  }
+
+  exposeViolations(read: () => OpenViolations[], signal: AbortSignal): void {
+    this.openViolations = read;
+    signal.addEventListener('abort', () => (this.openViolations = undefined), { once: true });
   }
 
   /** Everything else is read from the replica's own state at each scrape. */

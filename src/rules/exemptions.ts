@@ -32,7 +32,8 @@ export function keepsScopegateRunning(
     const name = subject?.metadata?.name;
     const named =
       name === instance ||
-      (name === `${instance}:scope-editor` && request.resource.resource === 'clusterroles');
+      ([`${instance}:scope-editor`, `${instance}:report-viewer`].includes(name ?? '') &&
+        request.resource.resource === 'clusterroles');
     return labelled && named && CHART_GROUPS.includes(request.resource.group);
   }
   if (request.namespace !== namespace) return false;

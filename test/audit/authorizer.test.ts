@@ -32,8 +32,6 @@ test("the audit does not guess at an author's permissions, but asks about a name
   } as unknown as Gate;
 
   const { violations, unread } = await sweep(gate, cluster, new Set(['shop']));
-  expect(violations.map(({ message }) => message)).toEqual([
-    expect.stringContaining('serviceAccount'),
-  ]);
+  expect(violations.map(({ message }) => message)).toEqual([expect.stringContaining('serviceAccount')]);
   expect(unread).toEqual([{ what: 'what rule author needs', problem: expect.stringContaining('who wrote') }]);
 });

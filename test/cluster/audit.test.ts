@@ -169,10 +169,12 @@ test('a kind that cannot be read makes the audit incomplete, and holds up neithe
   replica.faults.refuse = (request) => request.includes('/partial/secrets');
   await t.label('partial');
   await t.reaches('partial', 'Active');
-  await eventually(async () => expect((await t.events('partial')).filter((event) => event.startsWith('Warning'))).toEqual([
-    expect.stringMatching(/^Warning AuditIncomplete Namespace\/partial x1: .*could not read secrets/),
-    expect.stringMatching(/^Warning PolicyViolation ConfigMap\/bad /),
-  ]));
+  await eventually(async () =>
+    expect((await t.events('partial')).filter((event) => event.startsWith('Warning'))).toEqual([
+      expect.stringMatching(/^Warning AuditIncomplete Namespace\/partial x1: .*could not read secrets/),
+      expect.stringMatching(/^Warning PolicyViolation ConfigMap\/bad /),
+    ]),
+  );
 });
 
 test('a rule that cannot read what it needs makes the audit incomplete, and accuses no object', async (t) => {
@@ -183,9 +185,11 @@ test('a rule that cannot read what it needs makes the audit incomplete, and accu
   replica.faults.refuse = (request) => request.includes('/namespaces/unreadable');
   await t.label('undecided');
   await t.reaches('undecided', 'Active');
-  await eventually(async () => expect((await t.events('undecided')).filter((event) => event.startsWith('Warning'))).toEqual([
-    expect.stringMatching(/^Warning AuditIncomplete Namespace\/undecided x1: .*what rule .* needs/),
-  ]));
+  await eventually(async () =>
+    expect((await t.events('undecided')).filter((event) => event.startsWith('Warning'))).toEqual([
+      expect.stringMatching(/^Warning AuditIncomplete Namespace\/undecided x1: .*what rule .* needs/),
+    ]),
+  );
 });
 
 test('200 objects with no licence, and 30 namespaces that leave, cost a few lists', async (t) => {
@@ -198,9 +202,12 @@ test('200 objects with no licence, and 30 namespaces that leave, cost a few list
   const leaving = Array.from({ length: 30 }, (_, index) => `leaving-${index}`);
   await Promise.all(['crowded', ...leaving].map((name) => t.create(name)));
   for (let batch = 0; batch < 20; batch++)
-    await Promise.all(leaving.slice(0, 10).map((target, index) => put('crowded', `c-${batch}-${index}`, { target })));
+    await Promise.all(
+      leaving.slice(0, 10).map((target, index) => put('crowded', `c-${batch}-${index}`, { target })),
+    );
   const replica = await t.start({ policies, config: { license } });
-  const events = (reason) => async () => (await t.events('crowded')).filter((it) => it.includes(reason)).length === 200;
+  const events = (reason) => async () =>
+    (await t.events('crowded')).filter((it) => it.includes(reason)).length === 200;
   await eventually(events('PolicyViolation'), 90_000);
   await Promise.all(leaving.map((name) => t.unlabel(name)));
   await eventually(events('ReferenceOutOfScope'), 90_000);

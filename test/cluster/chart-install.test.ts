@@ -62,7 +62,8 @@ const MODULE = `
 import { defineSubscriber } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
 export default defineSubscriber({ name: 'greeter', enter: async ({ name }, { log }) => log.info('hello ' + name) });
 `;
-const PROVISION = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+const READ = ['get', 'list', 'watch'];
+const PROVISION = [...READ, 'create', 'patch', 'delete'];
 const rule = (group, resources, verbs) => ({ apiGroups: [group], resources, verbs });
 const values = {
   policies: { owner: NEEDS_OWNER, approval: NEEDS_APPROVAL, team: example('policies/team-label.yaml') },
@@ -77,9 +78,9 @@ const values = {
       rule('', ['serviceaccounts'], PROVISION),
       rule('rbac.authorization.k8s.io', ['roles', 'rolebindings'], PROVISION),
       rule('apps', ['deployments'], ['get', 'list', 'create', 'patch']),
-      rule('', ['configmaps', 'services'], ['list']),
-      rule('policy', ['poddisruptionbudgets'], ['list']),
-      rule('coordination.k8s.io', ['leases'], ['list']),
+      rule('', ['configmaps', 'services'], READ),
+      rule('policy', ['poddisruptionbudgets'], READ),
+      rule('coordination.k8s.io', ['leases'], READ),
     ],
   },
 };

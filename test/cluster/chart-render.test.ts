@@ -195,7 +195,13 @@ describe('RBAC', () => {
     [
       'the defaults',
       {},
-      ['namespaces/status patch', EVENTS],
+      [
+        'namespaces/status patch',
+        EVENTS,
+        'pods,replicationcontrollers,limitranges get,list,watch',
+        'deployments,replicasets,statefulsets,daemonsets,controllerrevisions get,list,watch',
+        'jobs,cronjobs get,list,watch',
+      ],
       ['secrets create', 'secrets scopegate-tls get,list,watch,patch'],
     ],
     ['own licences', { ...least, license: { ...license, from: 'own' } }, [], [SECRETS, EVENTS]],

@@ -33,7 +33,10 @@ const deploy = (name: string, namespace = 'shop') =>
 
 function serveReports(group: string, version: string, kind: string) {
   const { spec } = crd(kind, 'Namespaced', [version]);
-  return plane.must('POST', CRDS, { metadata: { name: `${spec.names.plural}.${group}` }, spec: { ...spec, group } });
+  return plane.must('POST', CRDS, {
+    metadata: { name: `${spec.names.plural}.${group}` },
+    spec: { ...spec, group },
+  });
 }
 
 async function rows(path = OPEN_REPORT) {
@@ -45,7 +48,8 @@ async function rows(path = OPEN_REPORT) {
 }
 const shows = (expected, path?) => eventually(async () => expect(await rows(path)).toEqual(expected), MINUTE);
 const status = async () => (await scopegate(['status', '--kubeconfig', plane.kubeconfig])).stdout;
-const audit = (...args) => scopegate(['audit', ...args, '--config', config, '--kubeconfig', plane.kubeconfig]);
+const audit = (...args) =>
+  scopegate(['audit', ...args, '--config', config, '--kubeconfig', plane.kubeconfig]);
 
 const EXPIRES = '2099-01-01T00:00:00Z';
 const values = {
@@ -60,9 +64,17 @@ const values = {
         apiVersion: 'scopegate.dev/v1',
         kind: 'RuleException',
         metadata: { name: 'agent' },
-        spec: { rules: ['no-privileged'], namespace: 'shop', objects: [{ kind: 'Deployment', name: 'agent' }], expires: EXPIRES, reason: 'test' },
+        spec: {
+          rules: ['no-privileged'],
+          namespace: 'shop',
+          objects: [{ kind: 'Deployment', name: 'agent' }],
+          expires: EXPIRES,
+          reason: 'test',
+        },
       },
-    ].map((it) => JSON.stringify(it)).join('\n---\n'),
+    ]
+      .map((it) => JSON.stringify(it))
+      .join('\n---\n'),
   },
 };
 const AGENT = `Deployment/agent no-privileged skip agent excepted ${EXPIRES}`;
@@ -115,29 +127,58 @@ test('before any label, the command previews a rollout, and writes exceptions th
   expect(wide.stdout).toMatch(/^lab +Deployment\/toy +no-privileged +tolerated +privileged containers/m);
 
   const documents = parseAllDocuments(exceptions.stdout).map((it) => it.toJS());
-  expect(documents).toMatchObject([{ spec: { namespace: 'shop', objects: [{ kind: 'Deployment', name: 'web' }] } }]);
+  expect(documents).toMatchObject([
+    { spec: { namespace: 'shop', objects: [{ kind: 'Deployment', name: 'web' }] } },
+  ]);
   expect(Math.round((Date.parse(documents[0].spec.expires) - Date.now()) / 86_400_000)).toBe(14);
-  const policies = [join(ROOT, 'examples/policies/no-privileged.yaml'), plane.write('exceptions.yaml', exceptions.stdout)];
+  const policies = [
+    join(ROOT, 'examples/policies/no-privileged.yaml'),
+    plane.write('exceptions.yaml', exceptions.stdout),
+  ];
   const strict = plane.write('strict.yaml', JSON.stringify({ policies }));
-  const after = await scopegate(['audit', 'shop', '-o', 'json', '--config', strict, '--kubeconfig', plane.kubeconfig]);
-  expect(JSON.parse(after.stdout).violations.map(({ name, standing }) => `${name} ${standing}`)).toEqual(['agent refused', 'web excepted']);
+  const after = await scopegate([
+    'audit',
+    'shop',
+    '-o',
+    'json',
+    '--config',
+    strict,
+    '--kubeconfig',
+    plane.kubeconfig,
+  ]);
+  expect(JSON.parse(after.stdout).violations.map(({ name, standing }) => `${name} ${standing}`)).toEqual([
+    'agent refused',
+    'web excepted',
+  ]);
   expect(after.code).toBe(1);
 });
 
-test('with no CRD, status says how to get one; with one, each workload is a row', { timeout: 200_000 }, async () => {
-  await plane.label('shop', MANAGED);
-  await eventually(async () => expect(await status()).toMatch(/could not read configmaps.*install the Report CRD/s));
-  await serveReports('wgpolicyk8s.io', 'v1alpha2', 'PolicyReport');
-  await shows([WEB, AGENT], POLICY_REPORT);
-  expect(await replica.metric('scopegate_open_violations', 'rule="no-privileged",standing="tolerated"')).toBe(1);
-});
+test(
+  'with no CRD, status says how to get one; with one, each workload is a row',
+  { timeout: 200_000 },
+  async () => {
+    await plane.label('shop', MANAGED);
+    await eventually(async () =>
+      expect(await status()).toMatch(/could not read configmaps.*install the Report CRD/s),
+    );
+    await serveReports('wgpolicyk8s.io', 'v1alpha2', 'PolicyReport');
+    await shows([WEB, AGENT], POLICY_REPORT);
+    expect(
+      await replica.metric('scopegate_open_violations', 'rule="no-privileged",standing="tolerated"'),
+    ).toBe(1);
+  },
+);
 
 test('it follows a new permission, and prefers OpenReports once that is served', async () => {
   await serveReports('openreports.io', 'v1alpha1', 'Report');
   const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }];
   await plane.must('POST', `${RBAC}/clusterroles`, { metadata: { name: 'extra' }, rules });
   const subjects = [{ kind: 'ServiceAccount', name: 'scopegate', namespace: OWN }];
-  await plane.must('POST', `${RBAC}/clusterrolebindings`, { metadata: { name: 'extra' }, roleRef: { kind: 'ClusterRole', name: 'extra' }, subjects });
+  await plane.must('POST', `${RBAC}/clusterrolebindings`, {
+    metadata: { name: 'extra' },
+    roleRef: { kind: 'ClusterRole', name: 'extra' },
+    subjects,
+  });
   await shows([WEB, AGENT, 'ConfigMap/bad no-bad warn warned']);
   await eventually(async () => expect(await status()).not.toContain('could not read'));
   await eventually(async () => (await plane.request('GET', POLICY_REPORT)).status === 404);
@@ -148,14 +189,21 @@ test('it follows objects, whether or not it may watch them, and no owner referen
   const spec = { strategy: { type: 'Recreate', rollingUpdate: null }, template: template('web', false) };
   await plane.must('PATCH', '/apis/apps/v1/namespaces/shop/deployments/web', { spec });
   const { metadata } = await plane.get('/apis/apps/v1/namespaces/shop/deployments/web');
-  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid: metadata.uid, controller: true }];
+  const ownerReferences = [
+    { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid: metadata.uid, controller: true },
+  ];
   await shows([AGENT]);
-  await plane.must('POST', '/api/v1/namespaces/shop/pods', { ...template('stowaway'), metadata: { name: 'stowaway', ownerReferences } });
+  await plane.must('POST', '/api/v1/namespaces/shop/pods', {
+    ...template('stowaway'),
+    metadata: { name: 'stowaway', ownerReferences },
+  });
   await shows([expect.stringMatching(/^Deployment\/web no-privileged fail/), AGENT]);
 });
 
 test('whoever may view a namespace may read its report', () => {
-  const aggregated = { labelSelector: 'rbac.authorization.k8s.io/aggregate-to-view=true,scopegate.dev/instance' };
+  const aggregated = {
+    labelSelector: 'rbac.authorization.k8s.io/aggregate-to-view=true,scopegate.dev/instance',
+  };
   return expect(plane.get(`${RBAC}/clusterroles?${new URLSearchParams(aggregated)}`)).resolves.toMatchObject({
     items: [{ rules: [{ resources: ['reports', 'policyreports'], verbs: ['get', 'list', 'watch'] }] }],
   });
@@ -168,12 +216,19 @@ test('a new leader in a settled cluster writes nothing, and removes the report o
       .filter(({ user, verb }) => user.username.endsWith(':scopegate') && !/get|list|watch/.test(verb))
       .filter(({ objectRef }) => objectRef?.resource !== 'leases')
       .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
-  await eventually(async () => JSON.stringify(await plane.get('/api/v1/namespaces/shop/events')).match(/"name":"web".*PolicyViolation/) !== null);
+  await eventually(
+    async () =>
+      JSON.stringify(await plane.get('/api/v1/namespaces/shop/events')).match(
+        /"name":"web".*PolicyViolation/,
+      ) !== null,
+  );
   await replica.stop('SIGTERM');
   const before = writes().length;
   replica = await Replica.start({ config, kubeconfig });
   await eventually(async () => (await replica.metric('scopegate_open_violations')) === 2);
-  const renewals = () => plane.auditLog().filter(({ verb, objectRef }) => verb === 'patch' && objectRef?.resource === 'leases').length;
+  const renewals = () =>
+    plane.auditLog().filter(({ verb, objectRef }) => verb === 'patch' && objectRef?.resource === 'leases')
+      .length;
   const enough = renewals() + 6;
   await eventually(() => renewals() >= enough);
   expect(writes().slice(before)).toEqual([]);

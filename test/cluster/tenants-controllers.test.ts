@@ -5,7 +5,6 @@ import { signToken } from '../../src/license/token.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/processes.js';
-import { scopegate } from '../support/replica.js';
 import { configMap, configMaps, OWN, scenarios, type Tenancy } from '../support/tenancy.js';
 
 let plane: ControlPlane;
@@ -47,12 +46,6 @@ const refuseBad = [
     spec: { policyName: 'no-bad', validationActions: ['Deny'] },
   },
 ];
-const ownRule = (kind: string, spec: object) => ({
-  apiVersion: 'scopegate.dev/v1',
-  kind,
-  metadata: { name: kind.toLowerCase() },
-  spec: { matchConstraints: matching('configmaps'), ...spec },
-});
 
 function licensing(t: Tenancy) {
   const { publicKey, privateKey } = generateKeys('EdDSA');
@@ -267,145 +260,4 @@ test('a reconcile is retried when it throws and repeated when it asks, and its w
   expect(metadata.name).toBe('made');
   await replica.stop();
   await expect(write?.('late')).rejects.toThrow('no longer the leader');
-});
-
-test('violators get Events when their namespace enters, and referrers when their target leaves', async (t) => {
-  const policies = [
-    ...refuseBad,
-    ownRule('ReferenceRule', { namespaces: "[object.?data.?target.orValue('')]" }),
-    ownRule('MutationRule', { mutations: [{ path: '/data/bad', value: "'mutated'" }] }),
-  ];
-  await plane.createNamespace('audited');
-  await t.create('pointed-at');
-  await put('audited', 'bad', { bad: 'x' });
-  await put('audited', 'refers', { target: 'pointed-at' });
-  await plane.must('POST', '/api/v1/namespaces/audited/secrets', {
-    metadata: { name: 'hidden' },
-    data: { bad: btoa('password') },
-  });
-  const warnings = async () => (await t.events('audited')).filter((event) => event.startsWith('Warning'));
-  const first = await t.start({ policies });
-  await t.label('audited');
-  await t.reaches('audited', 'Active');
-  const onEntry = [
-    'Warning PolicyViolation ConfigMap/bad x1: [no-bad] CREATE by system:scopegate:audit of x',
-    'Warning PolicyViolation Secret/hidden x1: [no-bad] message withheld for a Secret',
-  ];
-  expect(await warnings()).toEqual(onEntry);
-
-  // A new leader does not audit again.
-  await first.stop();
-  await t.start({ policies });
-  await put('audited', 'dangling', { target: 'nowhere' });
-  await t.unlabel('pointed-at');
-  await t.reaches('pointed-at', 'Removed');
-  expect(await warnings()).toEqual([
-    ...onEntry,
-    expect.stringMatching(/^Warning ReferenceOutOfScope ConfigMap\/refers x1: .*"pointed-at"/),
-  ]);
-});
-
-test('scopegate audit lists, previews, pages, names what it could not read, and changes nothing', async (t) => {
-  await t.create('cli');
-  await t.create('cli-clean');
-  await plane.createNamespace('cli-preview');
-  await put('cli-preview', 'bad', { bad: 'p' });
-  // The violator sorts last, so it is on the second page.
-  for (let batch = 0; batch < 50; batch++)
-    await Promise.all(Array.from({ length: 10 }, (_, index) => put('cli', `good-${batch}-${index}`)));
-  await put('cli', 'z-bad', { bad: 'z' });
-  const rbac = '/apis/rbac.authorization.k8s.io/v1';
-  const grant = (rules: object[]) =>
-    plane.must('PUT', `${rbac}/clusterroles/auditor`, { metadata: { name: 'auditor' }, rules });
-  const reading = (...resources: string[]) => [{ apiGroups: [''], resources, verbs: ['get', 'list'] }];
-  await grant(reading('namespaces', 'configmaps', 'secrets'));
-  await plane.must('POST', `${rbac}/clusterrolebindings`, {
-    metadata: { name: 'auditor' },
-    roleRef: { kind: 'ClusterRole', name: 'auditor' },
-    subjects: [{ kind: 'User', name: 'tenant' }],
-  });
-  const options = [
-    '--config',
-    t.configFile({ policies: refuseBad }),
-    '--kubeconfig',
-    plane.kubeconfigFor(plane.tokens.tenant),
-  ];
-  const audit = (...args: string[]) => scopegate(['audit', ...args, ...options]);
-
-  const [all, preview, missing] = await Promise.all([
-    audit(),
-    audit('cli-preview', '-o', 'json'),
-    audit('nowhere'),
-  ]);
-  expect(all.stdout.split('\n').map((line) => line.split(/ {2,}/))).toEqual([
-    ['NAMESPACE', 'OBJECT', 'RULE', 'ACTION', 'MESSAGE'],
-    ['cli', 'ConfigMap/z-bad', 'no-bad', 'Deny', 'CREATE by system:scopegate:audit of z'],
-    [''],
-    // Scopegate's own namespace, shared with other scenarios, adds some.
-    [expect.stringMatching(/^5\d\d objects judged, 1 violation$/)],
-    [''],
-  ]);
-  expect(all).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('reading configmaps (500 judged so far)'),
-  });
-  expect(preview).toMatchObject({ code: 1, stderr: expect.stringContaining('this is a preview') });
-  expect(JSON.parse(preview.stdout)).toEqual({
-    judged: 1,
-    preview: true,
-    unread: [],
-    warnings: [],
-    violations: [
-      {
-        namespace: 'cli-preview',
-        kind: 'ConfigMap',
-        name: 'bad',
-        rule: 'no-bad',
-        action: 'Deny',
-        message: 'CREATE by system:scopegate:audit of p',
-      },
-    ],
-  });
-  expect(missing).toMatchObject({
-    code: 2,
-    stderr: expect.stringContaining('namespace "nowhere" does not exist'),
-  });
-  expect(await audit('cli-clean')).toMatchObject({ code: 0, stdout: '0 objects judged, 0 violations\n' });
-
-  await grant(reading('namespaces', 'configmaps'));
-  const partial = await audit('cli-clean');
-  expect(partial).toMatchObject({
-    code: 2,
-    stderr: expect.stringMatching(/could not read secrets: .*forbidden/),
-  });
-
-  const requests = plane.auditLog().filter(({ user }) => user.username === 'tenant');
-  expect([...new Set(requests.map(({ verb }) => verb))].sort()).toEqual(['get', 'list']);
-  expect(requests.some(({ requestURI }) => /configmaps\?limit=500&continue=/.test(requestURI))).toBe(true);
-});
-
-test('a kind that cannot be read makes the audit incomplete, and holds up neither it nor the tenant', async (t) => {
-  await plane.createNamespace('partial');
-  await put('partial', 'bad', { bad: 'x' });
-  const replica = await t.start({ policies: refuseBad });
-  replica.faults.refuse = (request) => request.includes('/partial/secrets');
-  await t.label('partial');
-  await t.reaches('partial', 'Active');
-  expect((await t.events('partial')).filter((event) => event.startsWith('Warning'))).toEqual([
-    expect.stringMatching(/^Warning AuditIncomplete Namespace\/partial x1: .*could not read secrets/),
-    expect.stringMatching(/^Warning PolicyViolation ConfigMap\/bad /),
-  ]);
-});
-
-test('a rule that cannot read what it needs makes the audit incomplete, and accuses no object', async (t) => {
-  await plane.createNamespace('undecided');
-  await put('undecided', 'refers', { target: 'unreadable' });
-  const policies = [ownRule('ReferenceRule', { namespaces: "[object.?data.?target.orValue('')]" })];
-  const replica = await t.start({ policies });
-  replica.faults.refuse = (request) => request.includes('/namespaces/unreadable');
-  await t.label('undecided');
-  await t.reaches('undecided', 'Active');
-  expect((await t.events('undecided')).filter((event) => event.startsWith('Warning'))).toEqual([
-    expect.stringMatching(/^Warning AuditIncomplete Namespace\/undecided x1: .*what rule .* needs/),
-  ]);
 });

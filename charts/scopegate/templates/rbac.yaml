@@ -2,7 +2,7 @@
 {{- $licensesFrom := ternary "" .Values.license.from (eq (include "scopegate.text" .Values.license.product) "") -}}
 {{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
 {{- $enforcement := .Values.enforcement | default dict -}}
-{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") .Values.tenants.reports -}}
+{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") (and .Values.tenants.enabled .Values.tenants.audit) -}}
 {{- /* A RuleException covers what its objects own, a mutation spares the labels that an owner selects by, and both may come in a live policy. */ -}}
 {{- $readsOwners := or (regexMatch "RuleException|MutationRule|MutatingAdmissionPolicy" (toJson .Values.policies)) (.Values.live | default dict).policies -}}
 apiVersion: v1
@@ -66,6 +66,15 @@ rules:
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [get]
+  {{- end }}
+  {{- if .Values.tenants.reports }}
+  - apiGroups: [openreports.io, wgpolicyk8s.io]
+    resources: [reports, policyreports]
+    verbs: [create]
+  - apiGroups: [openreports.io, wgpolicyk8s.io]
+    resources: [reports, policyreports]
+    resourceNames: [{{ quote $instance }}]
+    verbs: [get, list, watch, patch, delete]
   {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}

@@ -7,7 +7,12 @@ import { digestOf } from '../../runtime/json.js';
 const DAY_MS = 86_400_000;
 
 /** One RuleException for each object that a rule would refuse, naming no more than that object and those rules. */
-export function exceptionsFor(violations: readonly Violation[], snapshot: Snapshot, now: number, days: number): object[] {
+export function exceptionsFor(
+  violations: readonly Violation[],
+  snapshot: Snapshot,
+  now: number,
+  days: number,
+): object[] {
   const liftable = new Set(snapshot.rules.filter(isLiftable).map(({ name }) => name));
   const byObject = new Map<string, { object: Violation['object']; rules: Set<string> }>();
   for (const violation of violations) {
@@ -18,7 +23,10 @@ export function exceptionsFor(violations: readonly Violation[], snapshot: Snapsh
   }
   const expires = new Date(now + days * DAY_MS).toISOString().replace(/\.\d+/, '');
   return [...byObject].map(([key, { object, rules }]) => {
-    const readable = key.toLowerCase().replace(/[^a-z0-9]+/g, '-').slice(0, 200);
+    const readable = key
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, '-')
+      .slice(0, 200);
     return {
       apiVersion: 'scopegate.dev/v1',
       kind: 'RuleException',

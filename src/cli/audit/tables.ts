@@ -13,7 +13,15 @@ export function totalsOf(violations: readonly Violation[]): RuleTotals[] {
   for (const violation of violations) {
     const { object, rule } = violation;
     const [key, standing] = [`${object.namespace} ${rule}`, standingOf(violation)];
-    const row = totals.get(key) ?? { namespace: object.namespace, rule, refused: 0, tolerated: 0, excepted: 0, warned: 0, audited: 0 };
+    const row = totals.get(key) ?? {
+      namespace: object.namespace,
+      rule,
+      refused: 0,
+      tolerated: 0,
+      excepted: 0,
+      warned: 0,
+      audited: 0,
+    };
     const identity = `${key} ${standing} ${object.kind} ${object.name}`;
     if (!counted.has(identity)) row[standing]++;
     counted.add(identity);
@@ -39,7 +47,11 @@ export function wideTable(violations: readonly Violation[]): string {
 }
 
 export function summaryLine(judged: number, violations: readonly Violation[]): string {
-  const parts = STANDINGS.map((it) => [violations.filter((row) => standingOf(row) === it).length, it] as const);
-  const detail = parts.flatMap(([amount, standing]) => (amount > 0 ? `${amount} ${standing}` : [])).join(', ');
+  const parts = STANDINGS.map(
+    (it) => [violations.filter((row) => standingOf(row) === it).length, it] as const,
+  );
+  const detail = parts
+    .flatMap(([amount, standing]) => (amount > 0 ? `${amount} ${standing}` : []))
+    .join(', ');
   return `${count(judged, 'object')} judged, ${count(violations.length, 'violation')}${detail && `: ${detail}`}`;
 }
