@@ -90,7 +90,7 @@ export class Reports {
 
   /** Another kind of report takes over, and these would go stale. */
   async retire(signal: AbortSignal): Promise<void> {
-    for (const report of [...this.cache.values()]) await this.api.delete(this.resource, report, { signal });
+    for (const report of this.cache.values()) await this.api.delete(this.resource, report, { signal });
   }
 
   async write(namespace: string, violations: readonly Violation[], signal: AbortSignal): Promise<void> {
