@@ -75,7 +75,7 @@ describe.concurrent("the chart's values as a configuration", () => {
         {
           presets: { 'pod-security-baseline': 'Warn' },
           enforcement: { existing: 'tolerate' },
-          live: { policies: true },
+          live: { params: true },
           modules: { listens: MODULE },
           license: { product: 'acme', graceDays: 3, publicKeys: { vendor: newVendor().publicKey } },
           tenants: { onRemoval: 'delete', templates: { a: TEMPLATE } },

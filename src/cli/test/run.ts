@@ -30,16 +30,8 @@ export async function runCase(
   shared: readonly Manifest[],
   test: Case,
 ): Promise<Outcome> {
-  const {
-    name,
-    source,
-    namespace = 'default',
-    namespaceLabels: labels,
-    object,
-    oldObject,
-    date,
-    expect,
-  } = test;
+  const { name, source, namespaceLabels: labels, object, oldObject, date, expect } = test;
+  const namespace = test.namespace ?? installation.config.scope.namespaces?.[0] ?? 'default';
   const existing = [...shared, ...test.cluster].map((it) => it.object);
   if (labels) existing.push({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels } });
   const clock = date === undefined ? systemClock : { ...systemClock, now: () => Date.parse(date) };
