@@ -21,7 +21,7 @@ const balancer = await Balancer.start(plane);
 const example = loadConfig(join(ROOT, 'examples/scopegate.yaml'));
 const config = plane.write(
   'scopegate.yaml',
-  JSON.stringify({ ...example, registration: balancer.registration }),
+  JSON.stringify({ ...example, live: { policies: true, params: true }, registration: balancer.registration }),
 );
 const kubeconfig = plane.kubeconfigFor(plane.tokens.scopegate);
 const replicas = await Promise.all(

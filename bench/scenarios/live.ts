@@ -1,6 +1,6 @@
 import { readLiveStatus } from '../../src/live/wait.js';
 import { sleep } from '../../src/runtime/clock.js';
-import { Fleet } from '../../test/support/fleet.js';
+import { Fleet, verdictOf } from '../../test/support/fleet.js';
 import { clientFor, denyLabel, inForce, policyConfigMap } from '../../test/support/live.js';
 import { changePolicies } from '../../test/support/policy-changes.js';
 import { spread, table } from '../harness/figures.js';
@@ -25,7 +25,7 @@ async function startFleet(rig: Rig, instance: string): Promise<Parameters<typeof
 export const live: Scenario = async (rig) => {
   const [plane, client, fleet] = await startFleet(rig, 'live');
   const path = `/api/v1/namespaces/${fleet.namespace}/configmaps`;
-  const source = (index: number, edit = 'none', resource = 'pods'): object =>
+  const source = (index: number, edit = 'none', resource = 'configmaps'): object =>
     policyConfigMap(fleet, `source-${index}`, [
       ...denyLabel(`edited-${index}`, edit, [resource]),
       ...range(EACH - 1).flatMap((at) => denyLabel(`policy-${index}-${at}`, 'bad', ['pods'])),
@@ -43,7 +43,10 @@ export const live: Scenario = async (rig) => {
     await plane.must('PUT', `${path}/source-${round % SOURCES}`, next);
     const behind = async (): Promise<unknown> =>
       (await readLiveStatus(client, fleet))?.pending.some((line) => !line.includes('registration'));
-    while (await behind()) await sleep(20);
+    const probe = { metadata: { name: 'probe', labels: { [`${resource}-${round}`]: 'yes' } } };
+    const probePath = `/api/v1/namespaces/${fleet.namespace}/${resource}?dryRun=All`;
+    while ((await behind()) || verdictOf(await plane.request('POST', probePath, probe)) !== 'denied')
+      await sleep(20);
     const served = performance.now() - began;
     await inForce(client, fleet);
     const waited = performance.now() - began;
@@ -59,15 +62,15 @@ export const live: Scenario = async (rig) => {
     for (const [round, resource] of resources.entries()) rounds.push(await measure(round, resource));
     return rounds;
   };
-  const edits = await series(range(rig.pick(20, 2)).map(() => 'pods'));
+  const edits = await series(range(rig.pick(20, 2)).map(() => 'configmaps'));
   const widenings = await series(
-    ['secrets', 'services', 'limitranges', 'endpoints', 'serviceaccounts'].slice(0, rig.pick(5, 1)),
+    ['secrets', 'resourcequotas', 'limitranges', 'endpoints', 'serviceaccounts'].slice(0, rig.pick(5, 1)),
   );
   const both = [...edits, ...widenings];
   return {
     blocks: [
       table(
-        ['change', 'on all replicas, ms', '`status --wait`, ms'],
+        ['change', 'on all replicas and denying, ms', '`status --wait`, ms'],
         Object.entries({ 'an expression': edits, 'a new resource': widenings }).map(([what, rounds]) => [
           what,
           spread(rounds.map(({ served }) => served)),

@@ -34,6 +34,7 @@ enforcement:
 
 live:
   # Read policies from ConfigMaps in this namespace that are labelled scopegate.dev/policies=<instance>.
+  # The policies above become one: a change restarts nothing, and a typo fails the upgrade.
   policies: false
   # Look a paramRef up in the cluster. Its kind needs rbac.extraRules.
   params: false
