@@ -8,6 +8,7 @@ import { targetTable, type Target } from './harness/figures.js';
 import { hotSpots } from './harness/profile.js';
 import { Rig } from './harness/rig.js';
 import { apiServer } from './scenarios/api-server.js';
+import { audit } from './scenarios/audit.js';
 import { baseline } from './scenarios/baseline.js';
 import { consistency } from './scenarios/consistency.js';
 import { hoarding } from './scenarios/hoarding.js';
@@ -35,6 +36,7 @@ const USUAL = {
   consistency,
   'noisy-neighbour': noisyNeighbour,
   onboarding,
+  audit,
 };
 const SCENARIOS = {
   ...USUAL,

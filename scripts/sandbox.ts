@@ -5,15 +5,15 @@ import { Balancer } from '../test/support/balancer.js';
 import { ControlPlane } from '../test/support/control-plane.js';
 import { eventually } from '../test/support/eventually.js';
 import { Replica } from '../test/support/replica.js';
-import { CONTROL_PLANE, hasTool, requireTools, ROOT, tool } from '../test/support/tools.js';
+import { CONTROL_PLANE, requireTools, ROOT, tool } from '../test/support/tools.js';
 
 // Exiting kills every process started here and removes the control plane's folder.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(0));
 
-requireTools(CONTROL_PLANE);
+requireTools([...CONTROL_PLANE, 'kube-controller-manager']);
 console.log('Starting etcd and kube-apiserver...');
 const plane = await ControlPlane.start();
-if (hasTool('kube-controller-manager')) plane.startControllerManager();
+plane.startControllerManager({ workloads: true });
 await plane.createNamespace('scopegate-system');
 
 console.log('Starting three replicas of Scopegate...');
@@ -49,6 +49,20 @@ await show('apply -n shop -f examples/manifests/warned-pod.yaml');
 await show('create namespace playground');
 await show('apply -n playground -f examples/manifests/bad-pod.yaml');
 await show('wait namespace/shop --for=condition=scopegate.dev/Ready');
+
+console.log('\n# A privileged Deployment that is already running survives its label.');
+const legacyPods = async (): Promise<number> =>
+  (await plane.get('/api/v1/namespaces/legacy/pods')).items.length;
+await show('create namespace legacy');
+await show('apply -n legacy -f examples/manifests/bad-deployment.yaml');
+await eventually(async () => (await legacyPods()) === 1, 60_000);
+await show('label namespace legacy scopegate.dev/managed=true');
+await show('delete pods -n legacy --all');
+await show('scale -n legacy deployment/cache --replicas=2');
+await eventually(async () => (await legacyPods()) === 2, 60_000);
+await show('get pods -n legacy');
+await show('annotate -n legacy deployment/cache owner=retail');
+await show('apply -n shop -f examples/manifests/bad-deployment.yaml');
 
 console.log(`
 The sandbox is running. It has no kubelet, so Pods are stored but never start. In another terminal:

@@ -18,6 +18,8 @@ export interface Server extends Endpoint {
   readySeconds: number;
   /** How many namespaces it has read from the API server so far. */
   liveReads(): Promise<number>;
+  /** The sum of a metric's series. */
+  metric(name: string): Promise<number>;
   stop(): Promise<unknown>;
 }
 
@@ -87,6 +89,10 @@ export async function startScopegate(
 
   const ops = async (path: string): Promise<string> =>
     (await fetch(`http://${host}:${opsPort}${path}`)).text();
+  async function metric(series: string): Promise<number> {
+    const lines = (await ops('/metrics')).split('\n').filter((line) => line.split(/[{ ]/)[0] === series);
+    return lines.reduce((sum, line) => sum + Number(line.split(' ').pop()), 0);
+  }
   async function liveReads(): Promise<number> {
     const count = /^scopegate_live_reads_total (\S+)/m.exec(await ops('/metrics'))?.[1];
     if (count === undefined) throw new Error(`${name} has no metric scopegate_live_reads_total`);
@@ -94,7 +100,7 @@ export async function startScopegate(
   }
   const readySeconds = await secondsUntil(name, child, async () => (await ops('/readyz')) === 'ok\n');
   if (rig.options.profile) rig.profiles.push({ file: profile, readySeconds });
-  return { name, host, port, path: '/validate', process: child, readySeconds, liveReads, stop };
+  return { name, host, port, path: '/validate', process: child, readySeconds, liveReads, metric, stop };
 }
 
 /** Of the same kind as Scopegate's own. */
@@ -122,7 +128,15 @@ async function peer(rig: Rig, name: string, child: Process, address: Address): P
     connection.close();
     return true;
   });
-  return { ...endpoint, name, process: child, readySeconds, liveReads: async () => 0, stop: child.stop };
+  return {
+    ...endpoint,
+    name,
+    process: child,
+    readySeconds,
+    liveReads: async () => 0,
+    metric: async () => 0,
+    stop: child.stop,
+  };
 }
 
 export async function startFloor(rig: Rig, given?: Address): Promise<Server> {

@@ -98,13 +98,16 @@ export class Auditor {
         this.asked ||
         workload !== undefined ||
         findings.some(({ until }) => until) ||
-        results.some(mayChange),
+        results.some((result) => this.mayChange(result)),
     };
   }
-}
 
-const mayChange = (result: Result): boolean =>
-  result.rule.kind === 'code' || (isUndecided(result) && !(result.error instanceof RequesterUnknownError));
+  private mayChange(result: Result): boolean {
+    const { kind, paramQuery } = result.rule;
+    if (isUndecided(result)) return !(result.error instanceof RequesterUnknownError);
+    return kind === 'code' || (paramQuery !== undefined && !this.gate.params?.follows(paramQuery));
+  }
+}
 
 /** One for each message, under the first of its actions. */
 function abridged(findings: readonly Finding[], secret: boolean): Finding[] {

@@ -78,7 +78,7 @@ export class AuditController {
   }
 
   async run(): Promise<void> {
-    const { scope, snapshots } = this.options.gate;
+    const { scope, snapshots, params } = this.options.gate;
     // Before the first list, every tenant would seem to have left.
     await scope.cache.synced;
     scope.cache.subscribe((before, after) => {
@@ -87,6 +87,7 @@ export class AuditController {
       if (moved) this.gather('');
       if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace)) this.invalidate(name);
     }, this.signal);
+    params?.subscribe((name) => this.invalidate(name), this.signal);
     let audited: unknown;
     await reconcileOn([snapshots], this.options.api.clock, this.signal, async () => {
       const snapshot = snapshots.current;
@@ -94,7 +95,7 @@ export class AuditController {
         this.undiscovered = [{ what: 'the list of resources', problem: messageOf(error) }];
       });
       if (snapshot === audited) this.round();
-      else for (const name of scope.managedNames()) this.invalidate(name);
+      else this.invalidate();
       audited = snapshot;
       return this.undiscovered.length > 0 ? ROUND_MS / 4 : ROUND_MS;
     });
@@ -161,7 +162,10 @@ export class AuditController {
     this.gather('');
   }
 
-  private invalidate(name: string): void {
+  /** With no name, every tenant. */
+  private invalidate(name?: string): void {
+    if (name === undefined)
+      return this.options.gate.scope.managedNames().forEach((it) => this.invalidate(it));
     for (const ledger of this.tenants.get(name)?.ledgers.values() ?? []) ledger.invalidate();
     if (this.isTenant(name) || this.tenants.has(name)) this.gather(name);
   }

@@ -31,6 +31,7 @@ interface Watched {
 /** Finds params in the cluster: by a watch where that can tell, and otherwise by asking. */
 export class LiveParams {
   private readonly watched = new Map<string, Watched>();
+  private readonly listeners = new Set<(namespace: string | undefined) => void>();
   private readonly readers = new WeakMap<ParamQuery, (namespace: string) => Promise<KubeObject[]>>();
 
   constructor(
@@ -46,6 +47,17 @@ export class LiveParams {
         signal,
       ),
     );
+  }
+
+  /** Tells whose verdicts a changed param may bear on: one namespace's, or everybody's. */
+  subscribe(listener: (namespace: string | undefined) => void, signal: AbortSignal): void {
+    this.listeners.add(listener);
+    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+  }
+
+  /** Whether subscribers hear of changes to what the query finds. */
+  follows(query: ParamQuery): boolean {
+    return this.watched.get(kindOf(query))?.watch?.cache.stale === false;
   }
 
   diagnose(): Diagnosis {
@@ -138,6 +150,12 @@ export class LiveParams {
         // A watch through the scope files each Namespace under its own name, where a paramRef would not look.
         if (!isNamespace(resource) && !signal.aborted)
           watched.watch = new ParamWatch({ cluster, scope, resource }, queries, watched.stop.signal);
+        watched.watch?.cache.subscribe((before, after) => {
+          if (!before?.queries && !after?.queries) return;
+          const { namespace } = (after ?? before)?.metadata ?? {};
+          const shared = queries.some((query) => query.namespace === namespace);
+          for (const listener of this.listeners) listener(shared ? undefined : namespace);
+        }, watched.stop.signal);
       } catch (error) {
         watched.problem = messageOf(error);
       }

@@ -216,3 +216,34 @@ test('200 objects with no licence, and 30 namespaces that leave, cost a few list
   // Only the watch lists the whole cluster, once more each time that it breaks.
   expect(lists('configmaps')).toBeLessThan(5);
 });
+
+test('it follows a param in the cluster, and a rule that is loaded later', async (t) => {
+  const [policy, binding] = structuredClone(refuseBad);
+  const validations = [{ expression: 'object.metadata.name != params.data.banned' }];
+  Object.assign(policy.spec, {
+    paramKind: { apiVersion: 'v1', kind: 'ConfigMap' },
+    matchConstraints: matching('configmaps'),
+    validations,
+  });
+  Object.assign(binding.spec, {
+    paramRef: { name: 'banned', namespace: OWN, parameterNotFoundAction: 'Allow' },
+  });
+  await t.create('following');
+  await Promise.all([
+    put('following', 'first'),
+    put('following', 'second'),
+    put(OWN, 'banned', { banned: 'first' }),
+  ]);
+  await t.start({ config: { live: { policies: true, params: true } } });
+  await t.reaches('following', 'Active');
+  const reported = (name) => async () =>
+    (await t.events('following')).some((it) => it.includes(`PolicyViolation ConfigMap/${name}`));
+
+  const data = { 'ban.yaml': [policy, binding].map((it) => JSON.stringify(it)).join('\n---\n') };
+  const metadata = { name: 'late', labels: { 'scopegate.dev/policies': t.instance } };
+  await plane.must('POST', configMaps(OWN), { metadata, data });
+  await eventually(reported('first'), 60_000);
+  expect(await reported('second')()).toBe(false);
+  await plane.must('PATCH', configMaps(OWN, 'banned'), { data: { banned: 'second' } });
+  await eventually(reported('second'), 60_000);
+});
