@@ -102,7 +102,17 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     buildLeader({ name, installation, api, gate, checker, health, metrics, giveWay, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
-    { config, snapshots: rollout.registered, api, election, admission, clock, log },
+    {
+      config,
+      digest: installation.digest,
+      health,
+      snapshots: rollout.registered,
+      api,
+      election,
+      admission,
+      clock,
+      log,
+    },
     signal,
   );
   const parts = { ...registration, scope, checker, election, health, limiter: admission.limiter };

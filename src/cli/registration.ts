@@ -6,6 +6,7 @@ import { readCas } from '../registration/certificates.js';
 import { emptyConfiguration, entriesFor } from '../registration/entries.js';
 import { withPolicyCheck } from '../registration/policy-check.js';
 import { withProbe } from '../registration/probe.js';
+import { describeScreen } from '../screen/report.js';
 import { loadConfiguration } from './configuration/load.js';
 import { configOption, examples } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
@@ -45,5 +46,8 @@ async function run(options: OutputOptions & { config: string; caFile?: string })
       .join('---\n')
       .trimEnd(),
   );
+  if (registration.screen)
+    for (const phase of ['validate', 'mutate'] as const)
+      describeScreen(snapshot, phase).forEach((line) => note(line));
   if (!cas) note('the entries have no caBundle; pass --ca-file, or have one injected');
 }

@@ -14,6 +14,7 @@ import type { KubeObject } from '../runtime/object.js';
 import { casOf, fingerprint, Retirement, RETIRING, withCas } from './bundle.js';
 import { CONFIGURATIONS, emptyConfiguration, type Entry } from './entries.js';
 import { ProviderEdits } from './provider.js';
+import { conditionsIn, keeping, marksOf, type Marks, type ScreenKeeper } from './screen-keeper.js';
 
 /** A changed configuration takes a moment to reach the API server's admission chain. */
 const SETTLE_MS = 1500;
@@ -33,6 +34,7 @@ export interface RegistrarOptions {
   /** The entries that the current rules need. Asked again whenever `rules` changes. */
   entries(): Entry[];
   rules: Changes;
+  screen: ScreenKeeper;
   leadership: Leadership;
   clock: Clock;
   log: Logger;
@@ -88,7 +90,18 @@ export class Registrar {
   get inForce(): boolean {
     const { instance, clock } = this.options;
     if (!this.cache.hasSynced) return !this.needed && this.cache.problem !== undefined;
-    return sameRules(entriesIn(this.cache.get(instance)), this.wanted) && clock.monotonic() >= this.settledAt;
+    const stored = entriesIn(this.cache.get(instance));
+    // A condition that is left out only sends more.
+    const wanted = keeping(this.wanted, (name) => conditionsIn(stored).includes(name));
+    return sameRules(stored, wanted) && clock.monotonic() >= this.settledAt;
+  }
+
+  /** Why one of the screen's conditions is not stored, if it is not. */
+  lacks(condition: string): string | undefined {
+    const { instance, screen } = this.options;
+    return conditionsIn(entriesIn(this.cache.get(instance))).includes(condition)
+      ? undefined
+      : screen.excuse(condition);
   }
 
   get kind(): string {
@@ -114,12 +127,13 @@ export class Registrar {
   }
 
   async run(own: OwnCas, signal: AbortSignal): Promise<void> {
-    const { api, instance, rules, leadership, clock, log } = this.options;
+    const { api, instance, rules, screen, leadership, clock, log } = this.options;
     this.followRules();
     rules.subscribe(() => this.followRules(), signal);
     await this.createIfMissing(signal);
     this.cache.subscribe((before, after) => {
       if (!sameRules(entriesIn(before), entriesIn(after))) this.settledAt = clock.monotonic() + SETTLE_MS;
+      screen.observe(after, clock.monotonic(), SETTLE_MS);
       this.mayCreate = false;
       this.noteCas(entriesIn(after));
       if (!after)
@@ -142,6 +156,8 @@ export class Registrar {
     if (!this.cache.hasSynced) return wanted.length === 0 && this.cache.problem !== undefined;
     if (this.absent) return true;
     const now = clock.monotonic();
+    // Until then, the API server may keep from this replica a write that its rules would refuse.
+    if (now < this.options.screen.harmlessFrom) return false;
     const entries = entriesIn(this.cache.get(instance));
     if (entries.length === 0 && (wanted.length === 0 || (!leadership.signal && now >= this.graceEndsAt)))
       return true;
@@ -160,7 +176,10 @@ export class Registrar {
     const now = this.options.clock.monotonic();
     if (this.cache.hasSynced) this.graceEndsAt = Math.min(this.graceEndsAt, now + EMPTY_GRACE_MS);
     this.changes.notify();
-    return untilNext([this.graceEndsAt, this.settledAt, ...this.trustedFrom.values()], now);
+    return untilNext(
+      [this.graceEndsAt, this.settledAt, this.options.screen.harmlessFrom, ...this.trustedFrom.values()],
+      now,
+    );
   }
 
   private noteCas(entries: Entry[]): void {
@@ -190,7 +209,7 @@ export class Registrar {
 
   /** Resolves to how long it may rest, if nothing changes. */
   private async repair(own: OwnCas, signal: AbortSignal): Promise<number> {
-    const { instance, leadership, clock } = this.options;
+    const { instance, screen, leadership, clock } = this.options;
     await this.createIfMissing(signal);
     const current = this.cache.get(instance);
     const { cas } = own;
@@ -201,15 +220,20 @@ export class Registrar {
     const leading = leadership.signal;
     const entries = entriesIn(current);
     const announced = current.metadata.annotations?.[RETIRING]?.split(',') ?? [];
-    const next = leading
+    const plan = leading
       ? await this.asLeader(leading, entries, announced, cas)
       : asStandby(entries, announced, cas);
+    const next = {
+      ...plan,
+      ...(leading ? screen.asLeader(plan.entries, now) : screen.asStandby(plan.entries, now)),
+    };
     const ours = leading ? this.provider.without(entries, this.wanted) : entries;
-    if (isDeepStrictEqual(next, { entries: ours, announced })) {
+    if (isDeepStrictEqual(next, { entries: ours, announced, marks: marksOf(current) })) {
       this.refusal = undefined;
       // The writes that it took to settle with a provider were no contest.
       if (this.additions.length > 0) this.streak = 0;
-      return untilNext((leading && this.retirements.get(leading)?.deadlines) ?? [], now);
+      const retiring = (leading && this.retirements.get(leading)?.deadlines) ?? [];
+      return untilNext([...retiring, ...screen.deadlines], now);
     }
     if (leading) this.provider.repaired(entries, this.wanted, now);
 
@@ -220,10 +244,17 @@ export class Registrar {
     return this.notBefore - clock.monotonic();
   }
 
-  private async write(current: KubeObject, next: Plan, signal: AbortSignal): Promise<void> {
-    const { api, instance, log } = this.options;
+  private async write(
+    current: KubeObject,
+    next: Plan & { marks: Marks },
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { api, instance, screen, clock, log } = this.options;
     const { resourceVersion } = current.metadata;
-    const metadata = { resourceVersion, annotations: { [RETIRING]: next.announced.join(',') || null } };
+    const metadata = {
+      resourceVersion,
+      annotations: { [RETIRING]: next.announced.join(',') || null, ...next.marks },
+    };
     try {
       // Unlike an apply, a merge patch cannot bring back a configuration that was just deleted.
       const patch = { metadata, webhooks: next.entries };
@@ -233,6 +264,12 @@ export class Registrar {
       log.info({ kind: this.resource.kind, entries: next.entries.length }, 'webhook configuration written');
     } catch (error) {
       if (signal.aborted || hasStatus(error, 404, 409)) return;
+      if (screen.blame(error, next.entries, clock.monotonic())) {
+        return log.warn(
+          { kind: this.resource.kind },
+          'the API server refuses a condition of the screen, so it is left out',
+        );
+      }
       this.refusal = messageOf(error);
       log.error(
         { kind: this.resource.kind, problem: messageOf(error) },

@@ -6,15 +6,23 @@ import { NAMESPACES } from '../kube/resources.js';
 import type { SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
+import type { Health } from '../runtime/health.js';
+import { describeScreen } from '../screen/report.js';
 import { CertificateManager } from './certificate-manager.js';
 import { entriesFor } from './entries.js';
 import { withPolicyCheck } from './policy-check.js';
 import { withProbe } from './probe.js';
 import { Registrar } from './registrar.js';
+import { ScreenKeeper } from './screen-keeper.js';
 import { folderStore, secretStore } from './stores.js';
+
+const PHASES = ['mutate', 'validate'] as const;
 
 export interface RegistrationOptions {
   config: Config;
+  /** Equal on replicas that were started with the same configuration and files. */
+  digest: string;
+  health: Health;
   snapshots: SnapshotSource;
   /** Both are left out for a cluster folder. */
   api: ApiServer | undefined;
@@ -40,7 +48,7 @@ export async function buildRegistration(
   const { instance, registration } = config;
   // A folder has no other replica to defer to.
   const leadership = options.election ?? { signal, changes: new Notifier() };
-  const registrars = (['mutate', 'validate'] as const).flatMap((phase) => {
+  const registrars = PHASES.flatMap((phase) => {
     if (!api || !registration) return [];
     return new Registrar({
       api,
@@ -50,6 +58,7 @@ export async function buildRegistration(
       clock,
       log,
       rules: snapshots,
+      screen: new ScreenKeeper(options.digest, registration.screen),
       entries: () =>
         withProbe(
           withPolicyCheck(
@@ -63,6 +72,13 @@ export async function buildRegistration(
         ),
     });
   });
+  // Only the leader knows why a condition is not stored.
+  const screens = (): string[] =>
+    PHASES.flatMap((phase, index) =>
+      describeScreen(snapshots.current, phase, (name) => registrars[index]?.lacks(name)),
+    );
+  if (api && registration?.screen)
+    options.health.add('screen', () => ({ notes: leadership.signal && screens() }), signal);
   const shared = api && config.tls.mode === 'managed';
   const store = shared ? secretStore(api, config, signal) : folderStore(config.tls.dir, clock);
   const certificates = new CertificateManager({

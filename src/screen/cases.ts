@@ -1,7 +1,9 @@
+import { splitApiVersion } from '../kube/resources.js';
 import type { Operation } from '../rules/request.js';
 import { listed, mainResources, namesResource, type ResourceRule } from '../rules/resources.js';
 import type { Rule } from '../rules/rule.js';
 import { EVENT_GROUPS, isEvents } from '../rules/versions.js';
+import { PODS, WORKLOADS } from '../rules/workloads/kinds.js';
 import { and, atom, comparison, membership, not, or, type Formula } from './formula.js';
 import { literal } from './place.js';
 
@@ -36,8 +38,19 @@ export const mayCover = (entry: ResourceRule, target: Target): boolean =>
 
 const spelledOut = (values: string[]): string[] => [...new Set(values)].filter((name) => name !== OTHER);
 
+/** A rule for `[apps, batch]` and `[deployments, jobs]` also names two resources that do not exist. */
+const isPhantom = (group: string, resource: string): boolean =>
+  ['', 'apps', 'batch'].includes(group) &&
+  [PODS, ...WORKLOADS].some((it) => it.plural === resource && splitApiVersion(it.apiVersion).group !== group);
+
 export function casesOf(rules: readonly Rule[]): Case[] {
-  const all = rules.flatMap((rule) => rule.match.resources.map((entry) => ({ rule, entry })));
+  // What a binding or an exclusion names is a case of its own too, or it would hide among the others.
+  const all = rules.flatMap((rule) =>
+    [
+      rule.match.resources,
+      ...rule.match.constraints.flatMap((it) => [it.resourceRules, it.excludeResourceRules]),
+    ].flatMap((entries, index) => entries.map((entry) => ({ rule, entry, asked: index === 0 }))),
+  );
   const events = all.some(({ entry }) => listed(mainResources(entry), 'events')) ? EVENT_GROUPS : [];
   const groups = spelledOut([...all.flatMap(({ entry }) => entry.apiGroups), ...events]);
   return [...groups, OTHER].flatMap((group) => {
@@ -47,6 +60,7 @@ export function casesOf(rules: readonly Rule[]): Case[] {
       ...(events.includes(group) ? ['events'] : []),
     ]);
     return [...resources, OTHER].flatMap((resource) => {
+      if (isPhantom(group, resource)) return [];
       const near = (groupsOf({ group, resource }).length > 1 ? all : inGroup).filter(({ entry }) =>
         listed(mainResources(entry), resource),
       );
@@ -55,7 +69,9 @@ export function casesOf(rules: readonly Rule[]): Case[] {
       return [...named.subresource, OTHER].flatMap((subresource) =>
         OPERATIONS.flatMap((operation) => {
           const target = { group, resource, subresource, operation };
-          const covering = near.filter(({ entry }) => mayCover(entry, target)).map(({ rule }) => rule);
+          const covering = near
+            .filter(({ entry, asked }) => asked && mayCover(entry, target))
+            .map(({ rule }) => rule);
           return covering.length > 0 ? { ...target, named, rules: [...new Set(covering)] } : [];
         }),
       );
@@ -71,7 +87,7 @@ export const labelOf = ({ group, resource, subresource }: Target): string =>
 export const oneOf = (text: string, values: readonly string[]): Formula =>
   values.length > 1
     ? membership(text, literal(values), values.length)
-    : or(...values.map((value) => comparison(text, '==', literal(value))));
+    : or(...values.map((value) => comparison(text, '==', literal(value), value.length / 10)));
 
 /** Holds for the requests of these cases, and for no others. */
 export function testFor(cases: readonly Case[]): Formula {

@@ -49,7 +49,7 @@ export function clearanceOf(rule: Rule, facts: Facts, limits: Limits, mutations:
     const skipped = unselected((rule.onPods ?? rule).match, inputs, shape);
     const quiet = (): Formula =>
       and(...paramsOf(rule).map((param) => quietWith(rule, param, inputs, shape, orFalse)));
-    return tidy(or(skipped, skipped === true || orFalse(quiet)));
+    return or(skipped, skipped === true || orFalse(quiet));
   });
   const clearance = { formula, shape, obstacle };
   remembered.set(rule, [...earlier, { asked, limits, clearance }]);
@@ -95,7 +95,7 @@ function quietWith(
   };
   const steps = met.yes === false ? false : and(...rule.steps.map((step) => orFalse(() => passes(step))));
   if (translator.bill.total > EXPRESSION_BUDGET) cannot(TOO_COSTLY);
-  return branch(met, steps, true);
+  return branch(met, tidy(steps), true);
 }
 
 function natureOf({ kind }: Rule): string {

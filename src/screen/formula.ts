@@ -34,9 +34,9 @@ export const textOf = (formula: Formula): string =>
   typeof formula === 'boolean' ? `${formula}` : formula.text;
 export const costOf = (formula: Formula): number => (typeof formula === 'boolean' ? 0 : formula.cost);
 
-/** Each name, field and call costs 1, and a comparison a tenth of the constant's length. `more` covers the rest. */
+/** Each name, field and call costs 1. `more` is for what depends on the size of an operand. */
 export const priceOf = (text: string, more = 0): number =>
-  3 + (text.match(/[.[(]/g)?.length ?? 0) + Math.ceil(text.length / 10) + more;
+  4 + (text.match(/[.[(]/g)?.length ?? 0) + Math.ceil(more);
 
 export function atom(text: string, opposite = `!${text}`, more = 0): Formula {
   return { op: 'atom', text, opposite, cost: priceOf(text, more) };

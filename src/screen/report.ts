@@ -38,7 +38,9 @@ export function describeScreen(
 function outcomeOf({ condition, limits, reasons }: Coverage, missing: Missing): [state: string, why: string] {
   const absence = condition && missing(condition);
   if (absence) return ['not screened', `: ${absence}`];
-  const texts = [...new Set(reasons.map(textOf))];
+  const texts = [...new Set(reasons.map(({ why }) => why))].map((why) =>
+    textOf(reasons.filter((it) => it.why === why)),
+  );
   const why = texts.slice(0, 3).join('; ') + (texts.length > 3 ? `; and ${texts.length - 3} more` : '');
   if (!condition || !limits) return ['not screened', `: ${why || 'no write passes all the rules'}`];
   if (why) return ['partly screened', `: ${why}`];
@@ -49,4 +51,9 @@ function outcomeOf({ condition, limits, reasons }: Coverage, missing: Missing): 
   ];
 }
 
-const textOf = ({ rule, why }: Reason): string => `${rule ? `"${rule}"` : 'the rules together'} ${why}`;
+/** Of reasons that differ only in their rule. */
+function textOf(reasons: readonly Reason[]): string {
+  const [first, ...others] = new Set(reasons.flatMap(({ rule }) => rule ?? []));
+  const more = others.length > 0 ? ` (and ${others.length} more)` : '';
+  return `${first ? `"${first}"${more}` : 'the rules together'} ${reasons[0]?.why}`;
+}

@@ -6,7 +6,8 @@ import { isPods, workloadAt } from '../rules/workloads/kinds.js';
 import { POD_CREATION } from '../rules/workloads/template-rule.js';
 import { digestOf } from '../runtime/json.js';
 import { casesOf, labelOf, OTHER, testFor, type Case } from './cases.js';
-import { clearanceOf, TOO_COSTLY, type Clearance } from './clearance.js';
+import { clearanceOf, TOO_COSTLY } from './clearance.js';
+import { compact } from './compact.js';
 import { and, costOf, MAX_LENGTH, or, textOf, tidy, type Formula } from './formula.js';
 import { factsOf } from './inputs.js';
 import { leftOut } from './matching.js';
@@ -21,7 +22,7 @@ import { LIMITS, Shape, type Limits } from './shape.js';
 /** The API server's limit for one entry. */
 const MAX_CONDITIONS = 64;
 /** For all lanes of a phase. Each is stored, and compiled, once for every entry. */
-const MAX_TOTAL_LENGTH = 80_000;
+const MAX_TOTAL_LENGTH = 100_000;
 /** The rest is for telling the cases apart. */
 const MAX_COST = 0.9 * EXPRESSION_BUDGET;
 const TOO_LONG = 'would make the screen too long';
@@ -43,6 +44,8 @@ export interface Coverage {
   /** Left out if every write is sent. */
   condition?: string | undefined;
   limits?: Limits;
+  /** The most that the condition costs the API server, once it has told the case. */
+  readonly cost: number;
   reasons: Reason[];
 }
 
@@ -79,7 +82,7 @@ class Compiler {
     const isPod = (target: Case): number => Number(isPods({ ...target, version: '' }));
     for (const target of casesOf(rules).sort((a, b) => isPod(b) - isPod(a))) {
       const { formula, ...rest } = this.case(target);
-      const covered = { target, ...rest };
+      const covered = { target, cost: costOf(formula), ...rest };
       coverage.push(covered);
       if (formula !== false) alike.set(textOf(formula), [...(alike.get(textOf(formula)) ?? []), covered]);
     }
@@ -121,7 +124,7 @@ class Compiler {
       for (const rule of target.rules) {
         const absent = leftOut(rule.match, target);
         if (absent === true) continue;
-        const clearance: Clearance = clearanceOf(rule, facts, limits, this.podMutations);
+        const clearance = clearanceOf(rule, facts, limits, this.podMutations);
         const why = clearance.obstacle ?? (clearance.formula === false ? 'passes no such write' : undefined);
         if (why) reasons.push({ rule: rule.name, why });
         if (clearance.formula !== false) shape.include(clearance.shape);
@@ -129,8 +132,9 @@ class Compiler {
         if ((length += textOf(clearance.formula).length) > 4 * MAX_LENGTH) cannot(TOO_LONG);
       }
       const quiet = and(...formulas);
-      const simple = this.tidied.get(textOf(quiet)) ?? tidy(quiet);
-      this.tidied.set(textOf(quiet), simple);
+      const key = `${LIMITS.indexOf(limits)} ${textOf(quiet)}`;
+      const simple = this.tidied.get(key) ?? compact(tidy(quiet));
+      this.tidied.set(key, simple);
       // The shape comes first, since `&&` stops at the first operand that is false.
       const whole = and(shape.guard, simple);
       return costOf(whole) > MAX_COST ? cannot(TOO_COSTLY) : whole;

@@ -1,4 +1,6 @@
+import { alike, thoseOf } from './compact.js';
 import { and, atom, comparison, loop, not, or, priceOf, type Formula, type Range } from './formula.js';
+import { cannot } from './obstacle.js';
 import { field, has, ITEMS, literal, root, VALUES, type Path, type Place } from './place.js';
 
 /** How large the parts of a screened object may be, where a rule's cost depends on them. */
@@ -16,6 +18,8 @@ export const LIMITS: readonly Limits[] = [
   { containers: 8, items: 16, length: 256 },
 ];
 
+/** Each step doubles the time that it takes to write the guard. */
+const MAX_DEPTH = 16;
 /** Far below 2^53, above which JavaScript rounds. */
 export const MAX_INT = 2 ** 40;
 /** Others, such as 1e999999999, may take very long to parse. */
@@ -92,6 +96,7 @@ export class Shape {
   }
 
   private check(place: Place, node: Node, depth: number): Formula {
+    if (place.path.length > MAX_DEPTH) cannot('reads too deep');
     const { needs, children } = node;
     const types = typesOf(node);
     const isBounded = [...needs].some((need) => need !== 'map' && need !== 'present' && need !== 'null');
@@ -104,14 +109,26 @@ export class Shape {
       ),
     );
     const variable = `v${depth}`;
-    const inner = [...children].map(([step, child]) => {
-      if (typeof step === 'string') {
-        const fits = this.check(field(place, step), child, depth);
-        return child.needs.has('present') ? and(has(place, step), fits) : or(not(has(place, step)), fits);
-      }
-      const text = step === VALUES ? `${place.text}[${variable}]` : variable;
-      const fits = this.check({ text, path: [...place.path, step] }, child, depth + 1);
-      return loop('all', this.range(place, variable), fits);
+    const under = (step: Path[number], text: string): Formula =>
+      this.check({ text, path: [...place.path, step] }, childOf(node, step), depth + 1);
+    const steps = [...children.keys()];
+    const shared = (step: Path[number]): { field: string; test: Formula } | undefined =>
+      typeof step === 'string' && steps.length > 1 && !childOf(node, step).needs.has('present')
+        ? { field: field(place, step).text, test: under(step, variable) }
+        : undefined;
+    const inner = alike(steps, shared).map(([step = ITEMS, ...others]) => {
+      if (typeof step !== 'string')
+        return loop(
+          'all',
+          this.range(place, variable),
+          under(step, step === VALUES ? `${place.text}[${variable}]` : variable),
+        );
+      const fields = [step, ...others].map((name) => field(place, String(name)).text);
+      if (others.length > 0) return loop('all', thoseOf(fields, variable), under(step, variable));
+      const fits = this.check(field(place, step), childOf(node, step), depth);
+      return childOf(node, step).needs.has('present')
+        ? and(has(place, step), fits)
+        : or(not(has(place, step)), fits);
     });
     return and(own ? or(...own) : true, ...inner);
   }

@@ -4,6 +4,7 @@ import { expect, test, vi } from 'vitest';
 import { casOf, fingerprint, RETIRING, withCas } from '../../src/registration/bundle.js';
 import type { Entry } from '../../src/registration/entries.js';
 import { entriesIn, Registrar } from '../../src/registration/registrar.js';
+import { ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { FakeLeadership, OneObject } from '../support/fake-objects.js';
@@ -27,6 +28,7 @@ async function start({ leading = true, wanted = ['pods'], stored = undefined } =
     phase: 'validate',
     entries,
     rules,
+    screen: new ScreenKeeper('ours', false),
     leadership,
     clock,
     log,

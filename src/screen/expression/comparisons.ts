@@ -111,11 +111,10 @@ export function within(site: Site, item: Leaf, container: Leaf): Value {
   const isText = item.is === 'place' || typeOf(item) === 'string';
   if (items?.length && isText && items.every((each) => typeof each === 'string')) {
     const text = literal(items);
-    const search = items.length + scan(text.length);
-    site.charge(search);
+    site.charge(items.length + text.length / 500);
     const { text: key, cost } =
       item.is === 'place' ? { ...item.place, cost: 0 } : operand(shape, item, 'string');
-    return bool(exactly(membership(key, text, cost + search)));
+    return bool(exactly(membership(key, text, cost + items.length)));
   }
   // A map finds keys by rules of its own.
   if (container.is === 'constant' && isMap(container.value) && !isText)

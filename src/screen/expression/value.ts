@@ -90,7 +90,8 @@ export function branch(test: Truth, a: Formula, b: Formula): Formula {
     if (b === true) return or(test.no, a);
     if (a === true) return or(test.yes, b);
   }
-  return or(and(test.yes, a), and(test.no, b));
+  // What does not depend on `a` comes first, where rules with the same test can share it.
+  return or(and(test.no, b), and(test.yes, a));
 }
 
 /** Applies a strict operation to each case. */

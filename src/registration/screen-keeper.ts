@@ -1,0 +1,114 @@
+import { hasStatus } from '../kube/http.js';
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+import type { Entry } from './entries.js';
+
+/** The digest of the configuration that the leader makes the screen from. */
+const OWNER = 'scopegate.dev/screen';
+/** Kept changing by any replica that has another configuration, for as long as it runs. */
+const DISPUTE = 'scopegate.dev/screen-disputed';
+/** More than the calm after which the registrar's writes stop backing off. */
+const RENEW_MS = 12_000;
+const LAPSE_MS = 30_000;
+/** The API server may have been upgraded by then. */
+const RETRY_MS = 600_000;
+
+export type Marks = Record<typeof OWNER | typeof DISPUTE, string | null>;
+
+export const marksOf = (stored: KubeObject | undefined): Marks => ({
+  [OWNER]: stored?.metadata.annotations?.[OWNER] ?? null,
+  [DISPUTE]: stored?.metadata.annotations?.[DISPUTE] ?? null,
+});
+
+/** An entry with fewer conditions sends more, so taking one away is always safe. */
+export function keeping(entries: readonly Entry[], keep: (name: string) => boolean): Entry[] {
+  return entries.map(({ matchConditions = [], ...entry }) => {
+    const kept = matchConditions.filter(({ name }) => keep(name));
+    return kept.length > 0 ? { ...entry, matchConditions: kept } : entry;
+  });
+}
+
+export const conditionsIn = (entries: readonly Entry[]): string[] => [
+  ...new Set(entries.flatMap(({ matchConditions = [] }) => matchConditions.map(({ name }) => name))),
+];
+
+/**
+ * Keeps out of a webhook configuration the conditions that must not be there: those that the API server refuses, and
+ * all of them while replicas differ. In a rollout, the leader's screen could hide what a newer replica would refuse.
+ */
+export class ScreenKeeper {
+  private readonly refused = new Map<string, { why: string; until: number }>();
+  private marks = marksOf(undefined);
+  private renewedAt = -Infinity;
+  /** From when the API server can be counted on to have no screen but that of this replica's configuration. */
+  harmlessFrom = 0;
+
+  constructor(
+    private readonly digest: string,
+    private readonly enabled: boolean,
+  ) {}
+
+  observe(stored: KubeObject | undefined, now: number, settleMs: number): void {
+    const marks = marksOf(stored);
+    if (marks[DISPUTE] !== this.marks[DISPUTE]) this.renewedAt = now;
+    this.marks = marks;
+    const hides = this.isForeign && conditionsIn((stored?.webhooks ?? []) as Entry[]).length > 0;
+    if (hides) this.harmlessFrom = Infinity;
+    else if (this.harmlessFrom === Infinity) this.harmlessFrom = now + settleMs;
+  }
+
+  /** When a plan may next change of its own accord. */
+  get deadlines(): number[] {
+    const dispute = this.disputed ? [this.renewedAt + RENEW_MS, this.renewedAt + LAPSE_MS] : [];
+    return [...dispute, ...[...this.refused.values()].map(({ until }) => until)];
+  }
+
+  /** Why the leader does not store a condition that its rules make. */
+  excuse(condition: string): string {
+    const refusal = this.refused.get(condition)?.why;
+    if (refusal) return `the API server refuses the condition: ${refusal}`;
+    return this.disputed
+      ? 'the replicas differ in their configuration, or did a moment ago'
+      : 'it is not stored yet';
+  }
+
+  asLeader(wanted: readonly Entry[], now: number): { entries: Entry[]; marks: Marks } {
+    for (const [name, { until }] of this.refused) if (until <= now) this.refused.delete(name);
+    const dispute = this.enabled && now < this.renewedAt + LAPSE_MS ? this.marks[DISPUTE] : null;
+    return {
+      entries: keeping(wanted, (name) => dispute === null && !this.refused.has(name)),
+      marks: { [OWNER]: this.enabled ? this.digest : null, [DISPUTE]: dispute },
+    };
+  }
+
+  asStandby(stored: Entry[], now: number): { entries: Entry[]; marks: Marks } {
+    const { marks } = this;
+    const isDue = !this.disputed || now >= this.renewedAt + RENEW_MS || this.harmlessFrom === Infinity;
+    if (!this.isForeign || !isDue) return { entries: stored, marks };
+    const count = (Number(marks[DISPUTE]) || 0) + 1;
+    return { entries: keeping(stored, () => false), marks: { ...marks, [DISPUTE]: `${count}` } };
+  }
+
+  /** Whether the write failed for its conditions. If so, the next plan leaves them out. */
+  blame(error: unknown, written: readonly Entry[], now: number): boolean {
+    const message = messageOf(error);
+    const isTooLarge = hasStatus(error, 413) || /request is too large|larger than max/.test(message);
+    if (!isTooLarge && !(hasStatus(error, 400, 422) && message.includes('matchConditions'))) return false;
+    const named = [...message.matchAll(/webhooks\[(\d+)\]\.matchConditions\[(\d+)\]/g)].flatMap(
+      ([, entry, index]) => written[Number(entry)]?.matchConditions?.[Number(index)]?.name ?? [],
+    );
+    // The message quotes each expression whole.
+    const why = (/compilation failed: ([^\n]*)/.exec(message)?.[1] ?? message).slice(0, 200);
+    const blamed = named.length > 0 ? named : conditionsIn(written);
+    for (const name of blamed) this.refused.set(name, { why, until: now + RETRY_MS });
+    return blamed.length > 0;
+  }
+
+  private get disputed(): boolean {
+    return this.marks[DISPUTE] !== null;
+  }
+
+  private get isForeign(): boolean {
+    return this.marks[OWNER] !== null && this.marks[OWNER] !== this.digest;
+  }
+}

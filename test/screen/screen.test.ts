@@ -1,0 +1,272 @@
+import { describe, expect, test } from 'vitest';
+import { Random } from '../../bench/soak/random.js';
+import { Activation, compile } from '../../src/cel/index.js';
+import { guessResource } from '../../src/kube/resources.js';
+import { requestFor } from '../../src/rules/request.js';
+import { Snapshot } from '../../src/rules/snapshot.js';
+import { describeScreen } from '../../src/screen/report.js';
+import { screenOf } from '../../src/screen/screen.js';
+import { binding, load, on, own, policy } from '../rules/documents.js';
+import { SOUND } from '../rules/generated-pods.js';
+import { generatedThing } from './generated-objects.js';
+import { EXAMPLES, generatedInstallation, installed, PRESETS, whatScopegateSays } from './installations.js';
+
+const THINGS = on('lab.test/v1', 'things', 'CREATE UPDATE');
+const thing = (spec: unknown, labels = {}) => ({
+  apiVersion: 'lab.test/v1',
+  kind: 'Thing',
+  metadata: { name: 'a', namespace: 'lab', labels },
+  spec,
+});
+const write = (object, oldObject = undefined) => requestFor(guessResource(object), { object, oldObject }, {});
+const rule = (expression: string, spec = {}, bound = {}) => [
+  policy('a', { matchConstraints: { resourceRules: [THINGS] }, validations: [{ expression }], ...spec }),
+  binding('a', bound),
+];
+const snapshotOf = (documents: object[], options = {}) => new Snapshot(load(...documents).rules, options);
+
+/** Scopegate's CEL stands in for the API server's here. It throws if a condition fails, or costs more than it claims. */
+function isScreened(snapshot: Snapshot, request, phase: 'validate' | 'mutate' = 'validate'): boolean {
+  const lanes = screenOf(snapshot, phase).filter(({ coverage }) => coverage.length > 0);
+  return lanes.every(({ conditions, coverage }) =>
+    conditions.Namespaced.some(({ name, expression }) => {
+      const claimed = Math.max(
+        ...coverage.filter(({ condition }) => condition === name).map(({ cost }) => cost),
+      );
+      const program = compile(expression, { names: ['object', 'oldObject', 'request'] }, 'bool');
+      return !new Activation({ ...request, request }, claimed + 200).evaluate(program);
+    }),
+  );
+}
+
+test.each([
+  ['object.spec.n < 5', { n: 4 }, [{ n: 5 }, { n: '4' }, { n: null }, {}, null, []]],
+  ['object.spec.?flag.orValue(true) == true', {}, [{ flag: false }, []]],
+  [
+    'object.spec.items.all(i, i.name.startsWith("a"))',
+    { items: [{ name: 'ab' }] },
+    [{ items: [{}] }, { items: 1 }],
+  ],
+  [
+    'size(object.spec.tags.filter(t, t == "x")) == 0',
+    { tags: ['a'] },
+    [{ tags: ['x'] }, { tags: Array(129).fill('a') }],
+  ],
+  ['object.spec.name.matches("^a+$")', { name: 'a'.repeat(1024) }, [{ name: 'a'.repeat(1025) }]],
+  [
+    'quantity(object.spec.size).isLessThan(quantity("1Gi"))',
+    { size: '1Mi' },
+    [{ size: '1e-9999999' }, { size: 'a' }],
+  ],
+  [
+    'object.spec.a != object.spec.b',
+    { a: 1, b: 2 },
+    [
+      { a: 2 ** 60, b: 1 },
+      { a: [], b: {} },
+    ],
+  ],
+  ['has(object.spec.a) || authorizer.path("/").check("get").allowed()', { a: 1 }, [{}]],
+])('%s lets through only what is sure', (expression, sound, doubtful) => {
+  const snapshot = snapshotOf(rule(expression));
+  expect([sound, ...doubtful].map((spec) => isScreened(snapshot, write(thing(spec))))).toEqual([
+    true,
+    ...doubtful.map(() => false),
+  ]);
+});
+
+test('generated rules cost no more than the screen claims, and have nothing to say on what it lets through', async () => {
+  const random = new Random(7, 'screen');
+  let screened = 0;
+  for (let count = 0; count < 60; count++) {
+    const { snapshot, source } = generatedInstallation(random, 'things');
+    for (let index = 0; index < 8; index++) {
+      const [object, old] = [generatedThing(random, 'a'), generatedThing(random, 'a')];
+      const request = write(object, index % 2 ? old : undefined);
+      if (!isScreened(snapshot, request)) continue;
+      screened++;
+      expect(await whatScopegateSays(snapshot, 'validate', request), JSON.stringify(source)).toEqual([]);
+    }
+  }
+  expect(screened).toBeGreaterThan(50);
+});
+
+test('the largest Pod that the presets let through is within both budgets', async () => {
+  const { snapshot } = await installed({ presets: PRESETS });
+  const { containers, items, length } = screenOf(snapshot, 'validate')[0].coverage[0].limits;
+  const capabilities = {
+    drop: [...Array(items - 1).fill('KILL'), 'ALL'],
+    add: Array(items).fill('NET_BIND_SERVICE'),
+  };
+  const container = {
+    image: 'a',
+    ports: Array(items).fill({ hostPort: 0 }),
+    securityContext: { ...SOUND, capabilities },
+  };
+  const key = (at: number) => `container.apparmor.security.beta.kubernetes.io/${at}`;
+  const annotations = Object.fromEntries(
+    Array.from({ length: 64 }, (_, at) => [key(at), 'localhost/'.padEnd(16 * length, 'a')]),
+  );
+  const pod = (count: number) => {
+    const list = Array(count).fill(container);
+    const spec = { containers: list, initContainers: list, ephemeralContainers: list };
+    return write({
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'a', namespace: 'lab', annotations },
+      spec,
+    });
+  };
+  expect([isScreened(snapshot, pod(containers)), isScreened(snapshot, pod(containers + 1))]).toEqual([
+    true,
+    false,
+  ]);
+  expect(await whatScopegateSays(snapshot, 'validate', pod(containers))).toEqual([]);
+});
+
+test('a rule that would run out of its own budget is not passed by a cheap condition', async () => {
+  const snapshot = snapshotOf(
+    rule('object.spec.l.all(a, object.spec.l.all(b, object.spec.l.all(c, true)))', {
+      failurePolicy: 'Ignore',
+    }),
+  );
+  const request = (length: number) => write(thing({ l: Array(length).fill(1) }));
+  expect(await whatScopegateSays(snapshot, 'validate', request(100))).toHaveLength(1);
+  expect([isScreened(snapshot, request(10)), isScreened(snapshot, request(100))]).toEqual([true, false]);
+});
+
+test('what a binding names does not hide among the resources of a wildcard', () => {
+  const matchConstraints = { resourceRules: [on('lab.test/v1', '*')] };
+  const snapshot = snapshotOf(
+    rule('false', { matchConstraints }, { matchResources: { resourceRules: [THINGS] } }),
+  );
+  expect([thing({}), { ...thing({}), kind: 'Other' }].map((it) => isScreened(snapshot, write(it)))).toEqual([
+    false,
+    true,
+  ]);
+});
+
+test('an Event is judged by the rules of both its groups', () => {
+  const events = (name: string, apiVersion: string, expression: string) => [
+    policy(name, {
+      matchConstraints: { resourceRules: [on(apiVersion, 'events')] },
+      validations: [{ expression }],
+    }),
+    binding(name),
+  ];
+  const snapshot = snapshotOf(events('core', 'v1', 'has(object.message)'));
+  const event = (more: object) =>
+    write({ apiVersion: 'events.k8s.io/v1', kind: 'Event', metadata: { name: 'a' }, ...more });
+  expect([isScreened(snapshot, event({ message: 'a' })), isScreened(snapshot, event({}))]).toEqual([
+    true,
+    false,
+  ]);
+});
+
+describe('what is said of a rule that cannot be screened', () => {
+  const secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 's', namespace: 'a' },
+    stringData: { k: 'hunter2' },
+  };
+  const withSecret = { paramKind: { apiVersion: 'v1', kind: 'Secret' } };
+  const selector = { matchResources: { objectSelector: { matchLabels: { a: 'b' } } } };
+  test.each([
+    [
+      rule('namespaceObject.metadata.name == "a"'),
+      'not screened for things.lab.test: "a" reads namespaceObject',
+    ],
+    [
+      rule('namespaceObject != null', {}, selector),
+      'partly screened for things.lab.test: "a" reads namespaceObject',
+    ],
+    [rule('request.resource.version == "v1"'), 'reads request.resource.version'],
+    [rule('isURL(object.spec.url)'), 'uses isURL'],
+    [rule('true', { auditAnnotations: [{ key: 'k', valueExpression: '"v"' }] }), 'has audit annotations'],
+    [
+      [
+        ...rule('object.spec.k != params.data.k', withSecret, { paramRef: { name: 's', namespace: 'a' } }),
+        secret,
+      ],
+      'reads a Secret',
+    ],
+    [[...rule('true', withSecret, { paramRef: { name: 's' } }), secret], 'has params that are looked up'],
+    [[own('ReferenceRule', 'a', THINGS, { namespaces: '["a"]' })], 'reads other namespaces'],
+  ])('case %#', (documents, line) => {
+    expect(describeScreen(snapshotOf(documents), 'validate')).toEqual([expect.stringContaining(line)]);
+  });
+
+  test('past the size limit, Pods stay screened and others are not', () => {
+    const long = (name: string, resource: object) => {
+      const words = JSON.stringify(Array.from({ length: 3600 }, (_, at) => `${name}-${at}`));
+      const validations = [{ expression: `object.metadata.name in ${words}` }];
+      return [policy(name, { matchConstraints: { resourceRules: [resource] }, validations }), binding(name)];
+    };
+    const documents = [
+      ...long('a', on('v1', 'secrets')),
+      ...long('b', on('v1', 'services')),
+      ...long('c', on('v1', 'pods')),
+    ];
+    expect(describeScreen(snapshotOf(documents), 'validate')).toEqual([
+      expect.stringMatching(/^validation is screened for pods, secrets, up to/),
+      'validation is not screened for services: the rules together would make the screen too long',
+    ]);
+  });
+});
+
+describe('mutations', () => {
+  const mutation = (target: object, path: string, more = {}, spec = {}) =>
+    own('MutationRule', 'm', target, { mutations: [{ path, value: '"a"', ...more }], ...spec });
+
+  test('are screened where they would change nothing', () => {
+    const filled = snapshotOf([mutation(THINGS, '/spec/name')]);
+    const forced = snapshotOf([mutation(THINGS, '/spec/name', { overwrite: true })]);
+    const specs = [{ name: 'a' }, { name: 'b' }, { name: null }, {}];
+    expect(specs.map((spec) => isScreened(filled, write(thing(spec)), 'mutate'))).toEqual([
+      true,
+      true,
+      false,
+      false,
+    ]);
+    expect(specs.map((spec) => isScreened(forced, write(thing(spec)), 'mutate'))).toEqual([
+      true,
+      false,
+      false,
+      false,
+    ]);
+  });
+
+  test('with a * are sent, unless they are never called a second time', () => {
+    const request = write(thing({ items: [{ name: 'b' }] }));
+    const screened = (spec: object) =>
+      isScreened(snapshotOf([mutation(THINGS, '/spec/items/*/name', {}, spec)]), request, 'mutate');
+    expect([screened({}), screened({ reinvocationPolicy: 'Never' })]).toEqual([false, true]);
+  });
+
+  test('keep a template from the screen only where they may change what a rule reads', () => {
+    const PODS = on('v1', 'pods');
+    const noTeam = rule('!has(object.metadata.labels.team)', { matchConstraints: { resourceRules: [PODS] } });
+    const template = { metadata: { labels: { app: 'a' } }, spec: { containers: [] } };
+    const request = write({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: 'a' },
+      spec: { template },
+    });
+    const screened = (path: string) =>
+      isScreened(snapshotOf([...noTeam, mutation(PODS, path)], { workloads: true }), request);
+    expect([screened('/metadata/labels/tier'), screened('/metadata/labels/team')]).toEqual([true, false]);
+  });
+});
+
+test.each([
+  ['the examples', { policies: EXAMPLES }],
+  ['the presets', { presets: PRESETS }],
+  ['the examples and the presets', { policies: EXAMPLES, presets: PRESETS }],
+])('%s are screened on Pods and on every workload', async (_, config) => {
+  const { snapshot } = await installed({ ...config, enforcement: { workloads: true } });
+  expect(describeScreen(snapshot, 'validate')).toEqual([
+    expect.stringMatching(/^validation is screened for pods, .*deployments.apps, .*cronjobs.batch, up to/),
+  ]);
+});
