@@ -1,10 +1,10 @@
 import type { Read } from '../cel/index.js';
 import type { Rule } from '../rules/rule.js';
 import { access } from './expression/access.js';
-import { at, constant, NONE, present, type Value } from './expression/value.js';
+import { at, constant, ERROR, exactly, NONE, present, when, type Value } from './expression/value.js';
 import { fieldOf, known, record, unreadable, type Facts, type Inputs } from './inputs.js';
 import { cannot } from './obstacle.js';
-import { field, ITEMS, root, type Place } from './place.js';
+import { field, has, ITEMS, root, type Place } from './place.js';
 import type { Shape } from './shape.js';
 
 /** A step that takes any key or item is undefined. */
@@ -24,7 +24,7 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   shape.need(root('object'), 'map');
   const template = path.reduce((place, key) => required(shape, place, key), root('object'));
   const spec = required(shape, template, 'spec');
-  const readings = mutations.length > 0 ? readingsOf(rule) : [];
+  const readings = readingsOf(rule);
   for (const mutation of mutations) {
     const writes = writesOf(mutation);
     const after = `judges a template after the mutation "${mutation.name}"`;
@@ -44,7 +44,7 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     ['apiVersion', known('v1')],
     ['kind', known('Pod')],
     ['metadata', present(metadata)],
-    ['spec', present(at(spec))],
+    ['spec', readings.some(seesPorts) ? unlessHostNetwork(shape, spec) : present(at(spec))],
   ]);
   const request = record((key) => {
     if (key === 'operation') return known('CREATE');
@@ -55,6 +55,19 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     if (name === 'object') return record((key) => fields.get(key) ?? unreadable(`the Pod's ${key}`));
     return name === 'oldObject' ? constant(null) : name === 'request' ? request : unreadable(name);
   };
+}
+
+const seesPorts = ({ keys, use }: Reading): boolean =>
+  keys.includes('ports') ||
+  (use === 'value' &&
+    keys.length <= 3 &&
+    keys[0] === 'spec' &&
+    /^(?:initC|c)ontainers$/.test(keys[1] ?? 'containers'));
+
+/** On the host's network the Pod gets host ports that its template does not show, so nothing is sure. */
+function unlessHostNetwork(shape: Shape, spec: Place): Value {
+  shape.need(spec, 'map');
+  return when(exactly(has(spec, 'hostNetwork')), ERROR, present(at(spec)));
 }
 
 function required(shape: Shape, place: Place, key: string): Place {

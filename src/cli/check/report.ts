@@ -24,9 +24,12 @@ export function describe(verdict: Verdict): string[] {
 
 export const traceTable = (trace: readonly TraceEntry[]): string => table(trace.map(rowOf), 2);
 
-function rowOf({ outcome, rule, binding, param, step, reason }: TraceEntry): string[] {
-  const where = [binding && `binding ${binding}`, param && `param ${param}`, step].filter(Boolean).join(', ');
-  return ['', outcome, rule, [where, reason].filter(Boolean).join(': ')];
+function rowOf({ outcome, rule, binding, param, step, reason, standing, until }: TraceEntry): string[] {
+  const where = [binding && `binding ${binding}`, param && `param ${param}`, step, until && `until ${until}`]
+    .filter(Boolean)
+    .join(', ');
+  const lenient = standing === 'refused' ? undefined : standing;
+  return ['', lenient ?? outcome, rule, [where, reason].filter(Boolean).join(': ')];
 }
 
 export function summary(verdicts: readonly Verdict[]): string {

@@ -3,11 +3,10 @@ import { LICENSE_LABEL } from '../../license/checker.js';
 import type { Manifest } from '../../manifests/files.js';
 import { admit } from '../../rules/admit.js';
 import type { Decision } from '../../rules/decide.js';
-import { enforce } from '../../rules/enforce.js';
+import { enforce, type Finding } from '../../rules/enforce.js';
 import type { PatchOperation } from '../../rules/patch.js';
 import { isClusterScoped } from '../../rules/request.js';
 import { isUndecided, skipped as skip, type Result } from '../../rules/result.js';
-import type { Action } from '../../rules/rule.js';
 import { traceOf, type TraceEntry } from '../../rules/trace.js';
 import { TimeoutError } from '../../runtime/clock.js';
 import { nearMisses } from './near-misses.js';
@@ -23,7 +22,7 @@ export interface Verdict {
   /** Null when it depends on an answer that is `unknown`. */
   allowed: boolean | null;
   skipped: Decision['skipped'];
-  findings: { rule: string; action: Action; message: string }[];
+  findings: Omit<Finding, 'reason' | 'target'>[];
   unknown: { rule: string; message: string }[];
   mutations: PatchOperation[];
   trace: TraceEntry[] | undefined;
@@ -89,7 +88,7 @@ function settle(results: readonly Result[]): Pick<Verdict, 'allowed' | 'findings
   const unknown = reached.filter(isUnknown).map(({ rule, message = '' }) => ({ rule: rule.name, message }));
   return {
     allowed: allowed && unknown.length > 0 ? null : allowed,
-    findings: findings.map(({ rule, action, message }) => ({ rule, action, message })),
+    findings: findings.map(({ reason: _reason, target: _target, ...shown }) => shown),
     unknown,
   };
 }

@@ -2,7 +2,7 @@ import { messageOf } from '../../runtime/errors.js';
 import { pathText } from '../../runtime/field-errors.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { isNamespaceRequest, requestFor, type AdmissionRequest } from '../request.js';
-import { isViolation, type Result } from '../result.js';
+import { isUndecided, type Result } from '../result.js';
 import { bookkeepingOf, partOf, withoutAdditions } from '../workloads/additions.js';
 import type { Judge } from '../workloads/judge.js';
 import {
@@ -54,8 +54,8 @@ export class Precedents {
       : (difference(violation, stored, write.object) ?? (await this.worseTemplate(violation, workload)));
     if (changed) return `this write changes ${pathText(changed)}`;
 
-    const key = ({ outcome, alias, target, message }: Result): string =>
-      JSON.stringify([outcome, alias, target, rule.kind === 'code' && message]);
+    const key = ({ outcome, action, alias, target, message }: Result): string =>
+      JSON.stringify([outcome, action, alias, target, rule.kind === 'code' && message]);
     const known = new Set(earlier.map(key));
     return results.every((result) => known.has(key(result))) || 'the stored object fails it in another way';
   }
@@ -159,7 +159,14 @@ export class Precedents {
     const results = await this.judge.again(rule, write, (step) =>
       typeof at === 'object' ? step === at : judgesObject(rule, step),
     );
-    return results.filter((result) => isViolation(result) && !result.consulted && isAt(result, violation));
+    const undecided = results.find(isUndecided);
+    if (undecided) throw undecided.error;
+    // What would only have drawn a warning, or been ignored, could have been written at any time.
+    const counts = ({ outcome, action }: Result): boolean =>
+      outcome === 'fail'
+        ? violation.results.some((result) => result.action === action)
+        : outcome === 'error' && rule.failurePolicy === 'Fail';
+    return results.filter((result) => counts(result) && !result.consulted && isAt(result, violation));
   }
 }
 

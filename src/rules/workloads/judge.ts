@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { ReadOptions } from '../../kube/cluster.js';
 import type { Resource } from '../../kube/resources.js';
-import { within } from '../../runtime/clock.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { orElse } from '../context.js';
 import { evaluate } from '../evaluate.js';
@@ -23,6 +23,8 @@ import {
   workloadAt,
   type Workload,
 } from './kinds.js';
+
+const MAX_LIMIT_RANGES = 10;
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
 export class Judge {
@@ -52,11 +54,10 @@ export class Judge {
     return (await Promise.all(running)).flat();
   }
 
-  /** Live, and once for the request. It takes at most half the time that is left, so that a verdict can follow. */
+  /** Live, and once for the request. */
   read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
-    const timeoutMs = Math.max((this.deadline - performance.now()) / 2, 1);
     return this.resolver.later(`${resource.plural} ${name}`, async () => {
-      const object = await this.resolver.gate.cluster.get(resource, { namespace, name }, { timeoutMs });
+      const object = await this.resolver.gate.cluster.get(resource, { namespace, name }, this.patience);
       return object && { ...object, apiVersion: resource.apiVersion, kind: resource.kind };
     });
   }
@@ -67,6 +68,11 @@ export class Judge {
     const pod = made ? undefined : podOf(workload, object);
     if (pod) (this.pods ??= new Map()).set(object, (made = this.mutated(workload, pod)));
     return made;
+  }
+
+  /** A read takes at most half the time that is left, so that a verdict can follow. */
+  private get patience(): ReadOptions {
+    return { timeoutMs: Math.max((this.deadline - performance.now()) / 2, 1) };
   }
 
   private async onTemplate(rule: Rule, onPods: Rule, request: AdmissionRequest): Promise<Result[]> {
@@ -124,13 +130,13 @@ export class Judge {
   private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
     const pod = podOf(workload, object) as KubeObject;
     const ranges: KubeObject[] = [];
-    const read = async (): Promise<void> => {
-      const { namespace } = pod.metadata;
-      for await (const range of this.resolver.gate.cluster.list(LIMIT_RANGES, { namespace }))
-        ranges.push(range);
-    };
-    // Without them, the template is judged as it is written.
-    await within((this.deadline - performance.now()) / 2, read()).catch(() => {});
+    const { namespace } = pod.metadata;
+    try {
+      for await (const range of this.resolver.gate.cluster.list(LIMIT_RANGES, { namespace }, this.patience))
+        if (ranges.push(range) === MAX_LIMIT_RANGES) break;
+    } catch {
+      // Without them, the template is judged as it is written.
+    }
     return this.mutated(
       workload,
       orElse(pod, () => withDefaults(pod, ranges)),
