@@ -93,7 +93,8 @@ server:
 logLevel: info
 
 labelGuard:
-  # Setting, changing or removing a label of the selector takes "update" on scopes.scopegate.dev.
+  # Setting, changing or removing a label of the selector, or a key that tenant templates use,
+  # takes "update" on scopes.scopegate.dev.
   enabled: true
 
 rbac:

@@ -1,6 +1,7 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
 import { listed, namesResource, type ResourceRule } from '../rules/resources.js';
+import type { Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 
 /** Reporting on Events and reports would make more of them, and a revision only repeats its workload. */
@@ -33,8 +34,12 @@ export async function targetsOf(
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
   const written = resources.filter((it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(it.kind));
   const targets = new Map<string, Target>();
-  for (const { name: lane, resources: entries } of lanes) {
+  for (const { name: lane, resources: entries, rules } of lanes) {
     for (const resource of written) {
+      // A hold has Pods sent to the webhook, and judges none.
+      const judging = ({ kind, match }: Rule): boolean =>
+        kind !== 'hold' && judgesCreationOf(match.resources, resource);
+      if (resource.kind === 'Pod' && !rules.some(judging)) continue;
       const name = `${resourceName(resource)} ${lane}`;
       if (!targets.has(name) && judgesCreationOf(entries, resource))
         targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, lane });

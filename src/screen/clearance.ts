@@ -100,5 +100,6 @@ function quietWith(
 
 function natureOf({ kind }: Rule): string {
   if (kind === 'LicenseRule') return 'checks the licence';
+  if (kind === 'hold') return 'reads the namespace';
   return kind === 'ReferenceRule' ? 'reads other namespaces' : 'is code';
 }

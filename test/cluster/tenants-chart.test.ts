@@ -57,7 +57,7 @@ beforeAll(async () => {
   });
   const port = await freePort();
   const values = {
-    registration: { url: `https://127.0.0.1:${port}` },
+    registration: { url: `https://127.0.0.1:${port}`, screen: true },
     enforcement: { workloads: true },
     tenants: {
       holdPods: true,

@@ -347,3 +347,17 @@ test('a kind that is not served or cannot be listed holds up no other, and the l
   await t.reaches('kinds', 'Active');
   expect(await t.uid(configMaps('kinds', 'settings'))).toBeUndefined();
 });
+
+test('an object that is deleted before the watch ever saw it is restored', async (t) => {
+  const replica = await t.start({ templates: [configMap('settings')] });
+  await t.create('seen');
+  await t.reaches('seen', 'Active');
+  replica.faults.refuse = (request) => request.startsWith('GET /api/v1/configmaps?');
+  replica.link.cutWatches();
+  await t.create('unseen');
+  await t.reaches('unseen', 'Active');
+  await replica.idle();
+  await plane.must('DELETE', configMaps('unseen', 'settings'));
+  delete replica.faults.refuse;
+  await becomes(configMaps('unseen', 'settings'), {});
+});

@@ -5,6 +5,7 @@ import { ScopedCache } from '../../scope/scoped-cache.js';
 import type { ControllerContext } from '../controller-context.js';
 import { firstAnswer } from '../watches.js';
 import type { Marks } from './ownership.js';
+import { couldBe } from './placeholders.js';
 import type { Template } from './templates.js';
 
 /** All that is kept of an object with our label, since tenants can put that on anything. */
@@ -24,10 +25,10 @@ export class Sightings {
   private readonly opening = new Map<string, Promise<void>>();
 
   constructor(
-    templates: readonly Template[],
+    private readonly templates: readonly Template[],
     private readonly context: ControllerContext,
     private readonly marks: Marks,
-    private readonly changed: (namespace: string) => void,
+    private readonly changed: (namespace?: string) => void,
   ) {
     const kinds = templates.map(({ object: { apiVersion, kind } }) => ({ apiVersion, kind }));
     this.kinds = [...new Map(kinds.map((kind) => [keyOf(kind), kind])).values()];
@@ -63,7 +64,21 @@ export class Sightings {
       return { ...kind, metadata: { namespace, name, uid, resourceVersion }, marked };
     });
     this.caches.set(keyOf(kind), cache);
-    cache.subscribe((before, after) => this.changed((after ?? before)?.metadata.namespace ?? ''), signal);
+    const names = this.templates.flatMap(({ object }) =>
+      keyOf(object) === keyOf(kind) ? object.metadata.name : [],
+    );
+    cache.subscribe((before, after) => {
+      const { metadata, marked } = (after ?? before) as Sighting;
+      if (marked || names.some((name) => couldBe(name, metadata.name ?? '')))
+        this.changed(metadata.namespace ?? '');
+    }, signal);
+    // An object that came and went while the watch was down has left no event.
+    let down = true;
+    cache.health.subscribe(() => {
+      const wasDown = down;
+      down = !cache.hasSynced || cache.problem !== undefined;
+      if (wasDown && !down) this.changed();
+    }, signal);
     await firstAnswer(cache, signal);
   }
 }
