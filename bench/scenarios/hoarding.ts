@@ -79,8 +79,6 @@ export const hoarding =
     const rows: string[][] = [];
     let seen = 0;
     async function stage(name: string, work: () => Promise<unknown>): Promise<void> {
-      // The run takes minutes, so it says where it is.
-      console.error(`waiting for: ${name} (peak so far ${figure(peakRssMb(pid))} MB)`);
       const began = performance.now();
       await work();
       const seconds = (performance.now() - began) / 1000;
@@ -93,6 +91,8 @@ export const hoarding =
         );
       seen = calls.length;
       rows.push([name, ...[seconds, lists.length, rssMb(pid), peakRssMb(pid)].map(figure)]);
+      // The run takes minutes, so it says how far it has come.
+      console.error(rows.at(-1)?.join(' | '));
     }
     /** Reading the replica's memory fails at once if it has died. */
     async function until(condition: () => Promise<boolean>): Promise<void> {

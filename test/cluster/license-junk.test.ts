@@ -1,11 +1,10 @@
 import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
-import { ApiServer } from '../../src/kube/api-server.js';
-import { Http } from '../../src/kube/http.js';
 import { LicenseChecker } from '../../src/license/checker.js';
 import { summarize } from '../../src/license/summary.js';
 import { Scope } from '../../src/scope/scope.js';
+import { connect } from '../support/client.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { Fleet } from '../support/fleet.js';
@@ -34,32 +33,20 @@ beforeAll(async () => {
 afterAll(() => plane?.stop());
 
 /** A checker in this process. `calls` has its requests for Secrets, bar watches; those that `hold` picks go unanswered. */
-async function start(
-  { onTestFinished },
-  { product = 'acme-db', consistency = 'confirm', hold = (_url) => false } = {},
-) {
-  const link = await Link.start(plane);
+async function start(context, { product = 'acme-db', consistency = 'confirm', hold = (_url) => false } = {}) {
+  const { link, api, signal } = await connect(plane, context);
   const calls: string[] = [];
   link.intercept = ({ url }) =>
     url.includes('/secrets') && !url.includes('watch=') && calls.push(url) > 0 && hold(url);
   const log = pino({ level: 'silent' });
-  const options = { ca: plane.certificate, headers: { authorization: `Bearer ${plane.tokens.scopegate}` } };
-  const server = new URL(`https://127.0.0.1:${link.port}`);
-  const api = new ApiServer(new Http({ server, options: async () => options }), log);
-  const running = new AbortController();
-  onTestFinished(() => {
-    running.abort();
-    api.close();
-    link.stop();
-  });
   const config = configFrom({
     scope: { consistency, namespaceSelector: { matchLabels: MANAGED } },
     license: { product, publicKeys: ['unread.pem'] },
   });
   const scope = new Scope(config, api);
   const checker = new LicenseChecker(config.license, vendor.trusted, api, scope, log);
-  scope.start(running.signal);
-  checker.start(running.signal);
+  scope.start(signal);
+  checker.start(signal);
   const clusterWide = () => calls.filter((url) => url.startsWith('/api/v1/secrets')).length;
   return { checker, link, calls, clusterWide };
 }

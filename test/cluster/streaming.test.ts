@@ -1,33 +1,16 @@
-import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
-import { ApiServer } from '../../src/kube/api-server.js';
-import { Http } from '../../src/kube/http.js';
 import { sleep } from '../../src/runtime/clock.js';
 import { Scope } from '../../src/scope/scope.js';
 import { ScopedCache } from '../../src/scope/scoped-cache.js';
+import { connect } from '../support/client.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
-import { Link } from '../support/link.js';
 
 const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true };
 let plane: ControlPlane;
 beforeAll(async () => void (plane = await ControlPlane.start()));
 afterAll(() => plane?.stop());
-
-async function connect({ onTestFinished }) {
-  const link = await Link.start(plane);
-  const options = { ca: plane.certificate, headers: { authorization: `Bearer ${plane.tokens.scopegate}` } };
-  const http = new Http({ server: new URL(`https://127.0.0.1:${link.port}`), options: async () => options });
-  const api = new ApiServer(http, pino({ level: 'silent' }));
-  const running = new AbortController();
-  onTestFinished(() => {
-    running.abort();
-    api.close();
-    link.stop();
-  });
-  return { link, http, api, signal: running.signal };
-}
 
 const pathIn = (namespace) => `/api/v1/namespaces/${namespace}/configmaps`;
 const store = (namespace, name, text = '', labels = {}) =>
@@ -41,7 +24,7 @@ describe.concurrent('a list', () => {
   });
 
   test('is read no further than its reader has come, and waits for a slow one', async (context) => {
-    const { http, api } = await connect(context);
+    const { http, api } = await connect(plane, context);
     let [bytes, calls] = [0, 0];
     const stream = http.stream.bind(http);
     http.stream = async function* (path, call) {
@@ -57,7 +40,7 @@ describe.concurrent('a list', () => {
   });
 
   test('is taken up again when its connection is cut, and gives each object once', async (context) => {
-    const { link, api } = await connect(context);
+    const { link, api } = await connect(plane, context);
     const responses = [];
     link.intercept = (_, response) => responses.push(response) < 0;
     const names = [];
@@ -67,7 +50,7 @@ describe.concurrent('a list', () => {
   });
 
   test('starts over when its continue token has expired, and gives each object once', async (context) => {
-    const { link, api } = await connect(context);
+    const { link, api } = await connect(plane, context);
     let expired = false;
     link.intercept = (request, response) => {
       request.url = request.url.replace('limit=500', 'limit=10');
@@ -85,12 +68,12 @@ describe.concurrent('a list', () => {
 describe.concurrent('a watch through the scope', () => {
   /** Watches the ConfigMaps labelled `name`, with a namespace of that name that holds two and is not in scope. */
   async function watching(context, name) {
-    const { link, api, signal } = await connect(context);
+    const { link, api, signal } = await connect(plane, context);
     await plane.createNamespace(name);
     for (const it of ['a', 'b']) await store(name, it, 'first', { [name]: 'yes' });
     const config = configFrom({ scope: { namespaceSelector: { matchLabels: { [name]: 'yes' } } } });
     // The scope has a connection of its own, which the faults leave alone.
-    const scope = new Scope(config, (await connect(context)).api);
+    const scope = new Scope(config, (await connect(plane, context)).api);
     scope.start(signal);
     const query = { labels: [{ key: name, operator: 'Exists' as const }] };
     const cache = new ScopedCache({ cluster: api, scope, resource: CONFIG_MAPS, query }, signal);

@@ -2,17 +2,15 @@ import { Agent, request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
-import { ApiServer } from '../../src/kube/api-server.js';
 import { Cache } from '../../src/kube/cache.js';
-import { Http } from '../../src/kube/http.js';
 import { Election } from '../../src/kube/lease.js';
 import { casOf } from '../../src/registration/bundle.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { crd } from '../rules/documents.js';
+import { connect } from '../support/client.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { Fleet, servedBy, verdictOf } from '../support/fleet.js';
-import { Link } from '../support/link.js';
 
 // A custom resource's history starts when it is defined, so the API server has surely forgotten version 1.
 const WIDGET = { apiVersion: 'lab.test/v1', kind: 'Widget' };
@@ -31,21 +29,6 @@ beforeAll(async () => {
 });
 afterAll(() => plane?.stop());
 
-/** A client in this process, which reaches the API server through a Link. */
-async function connect({ onTestFinished }: TestContext) {
-  const link = await Link.start(plane);
-  const options = { ca: plane.certificate, headers: { authorization: `Bearer ${plane.tokens.scopegate}` } };
-  const server = new URL(`https://127.0.0.1:${link.port}`);
-  const api = new ApiServer(new Http({ server, options: async () => options }), log);
-  const running = new AbortController();
-  onTestFinished(() => {
-    running.abort();
-    api.close();
-    link.stop();
-  });
-  return { link, api, running };
-}
-
 /** Watches the Widgets of a new namespace that holds `names`. */
 async function watching(context: TestContext, names = ['first']) {
   const namespace = `watch-${serial++}`;
@@ -53,7 +36,7 @@ async function watching(context: TestContext, names = ['first']) {
   const create = (name: string) => plane.must('POST', path, { ...WIDGET, metadata: { name } });
   await plane.createNamespace(namespace);
   for (let at = 0; at < names.length; at += 10) await Promise.all(names.slice(at, at + 10).map(create));
-  const { link, api, running } = await connect(context);
+  const { link, api, running } = await connect(plane, context);
   const cache = new Cache();
   api.watch(WIDGETS, { namespace }, cache, running.signal);
   await cache.synced;
@@ -267,7 +250,7 @@ describe.concurrent('faults', () => {
       leaseSeconds: number,
       history: string[],
     ) {
-      const { link, api, running } = await connect(context);
+      const { link, api, running } = await connect(plane, context);
       const lead = (term: AbortSignal) => {
         history.push(`${identity} leads`);
         term.addEventListener('abort', () => history.push(`${identity} stops`));
