@@ -112,12 +112,16 @@ const patch = (path: string, body: object) => (namespace: string) =>
 
 test('the presets and Pod Security admission find the same controls broken in generated Pods', async () => {
   const found: (string[] | undefined)[] = [];
-  for (let index = 0; index < COUNT; index++) {
-    const { pod, ephemeral } = generatedPod(SEED, index);
-    found.push(await compare((name) => plane.request('POST', `${pods(name)}?dryRun=All`, pod), pod));
-    const debug = patch('sound/ephemeralcontainers', { spec: { ephemeralContainers: [ephemeral] } });
-    if (index % 4 === 0) found.push(await compare(debug, ephemeral));
-  }
+  let next = 0;
+  const client = async () => {
+    for (let index = next++; index < COUNT; index = next++) {
+      const { pod, ephemeral } = generatedPod(SEED, index);
+      found.push(await compare((name) => plane.request('POST', `${pods(name)}?dryRun=All`, pod), pod));
+      const debug = patch('sound/ephemeralcontainers', { spec: { ephemeralContainers: [ephemeral] } });
+      if (index % 4 === 0) found.push(await compare(debug, ephemeral));
+    }
+  };
+  await Promise.all(Array.from({ length: 6 }, client));
   const valid = found.filter((it) => it !== undefined);
   const sound = valid.filter((it) => it.length === 0);
   if (process.env.POD_COUNT)
@@ -126,7 +130,7 @@ test('the presets and Pod Security admission find the same controls broken in ge
   expect(sound.length).toBeGreaterThan(found.length * 0.1);
   const names = readPresets({ 'pod-security-restricted': 'Deny' }).map(({ object }) => object.metadata.name!);
   expect(sorted([...fired].map((it) => `pod-security-${it}`))).toEqual(sorted(names));
-}, 900_000);
+}, 300_000);
 
 test.each([
   ['a label', 'legacy', { metadata: { labels: { a: 'b' }, finalizers: ['lab.test/hold'] } }, false],
