@@ -38,6 +38,9 @@ export function toJson(result: unknown): unknown {
       if (!(value instanceof Message) || value.type === 'JSONPatch') return object(entries, () => type);
       if (type && type !== value.type)
         fail(`type mismatch: ${value.type}{…} stands where ${type}{…} belongs`);
+      const [empty] = entries.find(([, item]) => item === null) ?? [];
+      if (empty)
+        fail(`"${empty as string}" is null in ${value.type}{…}; only a JSONPatch can remove a field`);
       return object(entries, (field) => `${value.type}.${field}`);
     }
     if (kindOf(value) === 'map') return object(Object.entries(value as object));

@@ -46,7 +46,7 @@ export const samples: [kind: string, fields: object, edits: Record<string, unkno
         'spec.containers.0.imagePullPolicy': 'Always',
         'spec.containers.0.resources.requests.cpu': '2',
         'spec.tolerations.0.key': 'b',
-        'spec.tolerations.1': { ...toleration, key: 'b' },
+        'spec.tolerations.3': { ...toleration, key: 'b' },
         'spec.schedulingGates': [{ name: 'a' }],
         'metadata.labels.a': 'b',
       },

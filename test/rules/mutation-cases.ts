@@ -168,6 +168,16 @@ export const written: Record<string, Case> = {
   'map-for-object': one(pod(), spec("securityContext: {'runAsUser': 1}")),
   'optional-fields': one(pod(), spec("?hostname: object.spec.?absent, ?subdomain: optional.of('a')")),
   'null-field': one(pod({ hostname: 'a' }), spec('hostname: null')),
+  'null-in-value': one(
+    pod(),
+    ops("op: 'add', path: '/spec/securityContext', value: Object.x{runAsUser: null}"),
+  ),
+  'empty-list': one(full, spec('tags: [], ports: []')),
+  'empty-list-value': one(full, ops("op: 'add', path: '/spec', value: Object.spec{tags: []}")),
+  'joined-lists': one(
+    pod({ containers: [container('a')] }),
+    spec("containers: [Object.spec.containers{name: 'c', image: 'c'}] + object.spec.containers"),
+  ),
   'read-back': one(pod(), spec("hostname: Object.x{a: 'b'}.a")),
   'other-kind': one(pod(), apply("Object{kind: 'Other', spec: Object.spec{hostname: 'a'}}")),
   finalizer: one(pod(), apply("Object{metadata: Object.metadata{finalizers: ['lab.test/a']}}")),
@@ -188,10 +198,6 @@ export const written: Record<string, Case> = {
     ops(
       "op: 'add', path: '/spec/containers/-', value: Object.spec.containers{name: 'c', image: 'c', args: ['a']}",
     ),
-  ),
-  'object-list': one(
-    pod(),
-    ops("op: 'add', path: '/spec/tolerations', value: [Object.spec.tolerations{operator: 'Exists'}]"),
   ),
   'map-value': one(pod(), ops("op: 'add', path: '/spec/nodeSelector', value: {'a': 'b'}")),
   'missing-parent': one(pod(), ops("op: 'add', path: '/spec/nodeSelector/a', value: 'b'")),
@@ -251,6 +257,22 @@ export const written: Record<string, Case> = {
   },
   update: { ...one(full, label('was', 'string(oldObject.spec.size)')), update: { spec: { size: 2 } } },
   'update-immutable': { ...one(pod(), spec("hostname: 'a'")), update: { metadata: { labels: { a: 'b' } } } },
+};
+
+/** What the API server refuses, and Scopegate stores. The manual lists each kind. */
+export const lenient: Record<string, Case> = {
+  'repeated-key': one(
+    pod({ containers: [container('a', { env: [{ name: 'A' }, { name: 'A' }] })] }),
+    label('a'),
+  ),
+  'object-list': one(
+    pod(),
+    ops("op: 'add', path: '/spec/tolerations', value: [Object.spec.tolerations{operator: 'Exists'}]"),
+  ),
+  'map-in-list': one(pod(), spec("containers: [{'name': 'c', 'image': 'c:1'}]")),
+  'map-in-map': one(full, spec("free: {'map': {'b': 2}}")),
+  'list-in-map': one(full, spec("groups: {'a': ['y']}")),
+  'list-in-map-value': one(full, ops("op: 'add', path: '/spec', value: Object.spec{groups: {'a': ['y']}}")),
 };
 
 const some = <T>(...values: T[]) => fc.shuffledSubarray(values);
