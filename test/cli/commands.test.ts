@@ -199,7 +199,7 @@ test('registration prints both configurations', async () => {
   expect(
     documents.map(({ kind, webhooks }) => [kind, webhooks.map(({ name }) => name.split('.')[0])]),
   ).toEqual([
-    ['ValidatingWebhookConfiguration', ['outside', 'own', 'managed', 'cluster']],
-    ['MutatingWebhookConfiguration', ['outside', 'own', 'managed', 'cluster']],
+    ['ValidatingWebhookConfiguration', ['outside', 'own', 'managed', 'cluster', 'probe']],
+    ['MutatingWebhookConfiguration', ['outside', 'own', 'managed', 'cluster', 'probe']],
   ]);
 });
