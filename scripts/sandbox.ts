@@ -21,12 +21,16 @@ const balancer = await Balancer.start(plane);
 const example = loadConfig(join(ROOT, 'examples/scopegate.yaml'));
 const config = plane.write(
   'scopegate.yaml',
-  JSON.stringify({ ...example, live: { policies: true, params: true }, registration: balancer.registration }),
+  JSON.stringify({
+    ...example,
+    live: { policies: true, params: true },
+    registration: { ...balancer.registration, screen: true },
+  }),
 );
 const kubeconfig = plane.kubeconfigFor(plane.tokens.scopegate);
-const replicas = await Promise.all(
-  [1, 2, 3].map(async () => balancer.add(await Replica.spawn({ config, kubeconfig }))),
-);
+const startReplicas = (): Promise<Replica[]> =>
+  Promise.all([1, 2, 3].map(async () => balancer.add(await Replica.spawn({ config, kubeconfig }))));
+let replicas = await startReplicas();
 
 async function show(command: string): Promise<void> {
   const { stdout, stderr } = await plane.kubectl(command.split(' '));
@@ -63,6 +67,16 @@ await eventually(async () => (await legacyPods()) === 2, 60_000);
 await show('get pods -n legacy');
 await show('annotate -n legacy deployment/cache owner=retail');
 await show('apply -n shop -f examples/manifests/bad-deployment.yaml');
+
+console.log('\n# With every replica stopped, the screen admits a good Pod, and a bad one is refused.');
+await Promise.all(replicas.map((replica) => replica.stop()));
+// With its team label, the example's mutation has nothing to add.
+await show(
+  'run good -n shop --image=registry.example.com/web:1.4.2 --labels=app.kubernetes.io/name=web,team=retail',
+);
+await show('apply -n shop -f examples/manifests/bad-pod.yaml');
+console.log('\nStarting the replicas again...');
+replicas = await startReplicas();
 
 console.log(`
 The sandbox is running. It has no kubelet, so Pods are stored but never start. In another terminal:

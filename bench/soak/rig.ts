@@ -42,7 +42,7 @@ export class Rig {
       namespace: OWN,
       scope: { namespaceSelector: { matchLabels: { [LABEL]: 'true' } }, consistency },
       policies: ['policies.yaml'],
-      registration: balancer.registration,
+      registration: { ...balancer.registration, screen: true },
     };
     const all = {
       ...files,

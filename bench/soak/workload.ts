@@ -42,13 +42,17 @@ const rule = (kind: string, name: string, spec: object): object => ({
   spec: { matchConstraints: creating('configmaps'), ...spec },
 });
 
+/** The screen can express neither of the first two, so each leaves a plain write alone by a test that it can. */
 export const POLICIES = [
   ...policy(
     'distinct-keys',
     'configmaps',
-    '!has(object.data) || object.data.all(a, object.data.exists_one(b, a == b))',
+    '!has(object.data) || size(object.data) < 2 || object.data.all(a, object.data.exists_one(b, a == b))',
   ),
-  rule('LicenseRule', 'premium', { when: 'has(object.data.premium)', feature: FEATURE }),
+  rule('LicenseRule', 'premium', {
+    matchConditions: [{ name: 'premium', expression: 'has(object.data.premium)' }],
+    feature: FEATURE,
+  }),
   rule('MutationRule', 'stamp', { mutations: [{ path: `/metadata/labels/${STAMP}`, value: "'yes'" }] }),
 ];
 

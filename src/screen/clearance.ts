@@ -99,7 +99,7 @@ function quietWith(
 }
 
 function natureOf({ kind }: Rule): string {
+  if (kind === 'hold') return 'may have to hold any new Pod';
   if (kind === 'LicenseRule') return 'checks the licence';
-  if (kind === 'hold') return 'reads the namespace';
   return kind === 'ReferenceRule' ? 'reads other namespaces' : 'is code';
 }

@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Random } from '../../bench/soak/random.js';
 import { Activation, compile } from '../../src/cel/index.js';
@@ -8,6 +9,7 @@ import { describeScreen } from '../../src/screen/report.js';
 import { screenOf } from '../../src/screen/screen.js';
 import { binding, load, on, own, policy } from '../rules/documents.js';
 import { SOUND } from '../rules/generated-pods.js';
+import { ROOT } from '../support/tools.js';
 import { generatedThing } from './generated-objects.js';
 import { EXAMPLES, generatedInstallation, installed, PRESETS, whatScopegateSays } from './installations.js';
 
@@ -268,5 +270,14 @@ test.each([
   const { snapshot } = await installed({ ...config, enforcement: { workloads: true } });
   expect(describeScreen(snapshot, 'validate')).toEqual([
     expect.stringMatching(/^validation is screened for pods, .*deployments.apps, .*cronjobs.batch, up to/),
+  ]);
+});
+
+test('with holdPods, every new Pod is sent, and nothing else is', async () => {
+  const tenants = { holdPods: true, templates: [join(ROOT, 'examples/tenant')] };
+  const { snapshot } = await installed({ policies: EXAMPLES, tenants });
+  expect(describeScreen(snapshot, 'validate')).toEqual([
+    'validation is not screened for creating pods: "tenants.holdPods" may have to hold any new Pod',
+    expect.stringMatching(/^validation is screened for updating pods, .*deployments.apps/),
   ]);
 });
