@@ -1,10 +1,10 @@
 import type { Read } from '../cel/index.js';
 import type { Rule } from '../rules/rule.js';
 import { access } from './expression/access.js';
-import { at, constant, ERROR, exactly, NONE, present, when, type Value } from './expression/value.js';
+import { at, constant, NONE, present, type Value } from './expression/value.js';
 import { fieldOf, known, record, unreadable, type Facts, type Inputs } from './inputs.js';
 import { cannot } from './obstacle.js';
-import { field, has, ITEMS, root, type Place } from './place.js';
+import { field, ITEMS, root, type Place } from './place.js';
 import type { Shape } from './shape.js';
 
 /** A step that takes any key or item is undefined. */
@@ -12,6 +12,16 @@ interface Reading {
   keys: readonly (string | undefined)[];
   use: Read['use'];
 }
+
+/** On the host's network, the Pod gets these though its template does not show them. */
+const HOST_PORTS = ['containers', 'initContainers'].map((list) => [
+  'spec',
+  list,
+  '*',
+  'ports',
+  '*',
+  'hostPort',
+]);
 
 const isItem = (key: string | undefined): boolean => /^(?:\*|\d+)$/.test(key ?? '');
 
@@ -25,6 +35,8 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   const template = path.reduce((place, key) => required(shape, place, key), root('object'));
   const spec = required(shape, template, 'spec');
   const readings = readingsOf(rule);
+  if (readings.some((reading) => HOST_PORTS.some((keys) => sharedSteps(reading, keys) === undefined)))
+    shape.need(field(spec, 'hostNetwork'), 'false');
   for (const mutation of mutations) {
     const writes = writesOf(mutation);
     const after = `judges a template after the mutation "${mutation.name}"`;
@@ -44,7 +56,7 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     ['apiVersion', known('v1')],
     ['kind', known('Pod')],
     ['metadata', present(metadata)],
-    ['spec', readings.some(seesPorts) ? unlessHostNetwork(shape, spec) : present(at(spec))],
+    ['spec', present(at(spec))],
   ]);
   const request = record((key) => {
     if (key === 'operation') return known('CREATE');
@@ -55,19 +67,6 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     if (name === 'object') return record((key) => fields.get(key) ?? unreadable(`the Pod's ${key}`));
     return name === 'oldObject' ? constant(null) : name === 'request' ? request : unreadable(name);
   };
-}
-
-const seesPorts = ({ keys, use }: Reading): boolean =>
-  keys.includes('ports') ||
-  (use === 'value' &&
-    keys.length <= 3 &&
-    keys[0] === 'spec' &&
-    /^(?:initC|c)ontainers$/.test(keys[1] ?? 'containers'));
-
-/** On the host's network the Pod gets host ports that its template does not show, so nothing is sure. */
-function unlessHostNetwork(shape: Shape, spec: Place): Value {
-  shape.need(spec, 'map');
-  return when(exactly(has(spec, 'hostNetwork')), ERROR, present(at(spec)));
 }
 
 function required(shape: Shape, place: Place, key: string): Place {
@@ -96,20 +95,21 @@ function writesOf({ steps }: Rule): (readonly string[])[] | undefined {
   return paths.every((keys) => keys !== undefined) ? paths : undefined;
 }
 
-/** Whether a write leaves a reading as it was. It makes the maps on its way, so the shape asks that they are there. */
-function keepsApart(
-  shape: Shape,
-  template: Place,
-  { keys, use }: Reading,
-  write: readonly string[],
-): boolean {
+/** How far a reading and a write go the same way. Undefined if the write may change what is read. */
+function sharedSteps({ keys, use }: Reading, write: readonly string[]): number | undefined {
   let shared = 0;
   const meets = (read: string | undefined, written: string | undefined): boolean =>
     read === undefined || read === written || isItem(written);
   while (shared < keys.length && shared < write.length && meets(keys[shared], write[shared])) shared++;
-  if (shared === write.length) return false;
+  if (shared === write.length) return undefined;
   const keepsKeys = use === 'presence' || (use === 'shape' && isItem(write[shared]));
-  if (shared === keys.length && !keepsKeys) return false;
+  return shared < keys.length || keepsKeys ? shared : undefined;
+}
+
+/** Whether a write leaves a reading as it was. It makes the maps on its way, so the shape asks that they are there. */
+function keepsApart(shape: Shape, template: Place, reading: Reading, write: readonly string[]): boolean {
+  const shared = sharedSteps(reading, write);
+  if (shared === undefined) return false;
   // The Pod has a `metadata` even if its template has none.
   if (shared < 2) return true;
 

@@ -82,6 +82,7 @@ export function generatedPodOf(random: Random, name: string) {
       ...pod.spec,
       containers: [...pod.spec.containers, ...extra].map(vary),
       initContainers: pod.spec.initContainers?.map(vary),
+      ...(random.chance(0.1) && { hostNetwork: true }),
       ...(random.chance(0.5) && { nodeSelector: labelsOf(random) }),
     },
   };

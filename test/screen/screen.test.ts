@@ -281,3 +281,16 @@ test('with holdPods, every new Pod is sent, and nothing else is', async () => {
     expect.stringMatching(/^validation is screened for updating pods, .*deployments.apps/),
   ]);
 });
+
+test("a template on the host's network is sent to a rule that reads host ports, which its Pod will get", async () => {
+  const expression = 'object.spec.containers.all(c, c.ports.all(p, !has(p.hostPort)))';
+  const snapshot = snapshotOf(rule(expression, { matchConstraints: { resourceRules: [on('v1', 'pods')] } }), {
+    workloads: true,
+  });
+  const request = (hostNetwork: boolean) => {
+    const template = { spec: { hostNetwork, containers: [{ ports: [{ containerPort: 80 }] }] } };
+    return write({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'a' }, spec: { template } });
+  };
+  expect(await whatScopegateSays(snapshot, 'validate', request(true))).toHaveLength(1);
+  expect([isScreened(snapshot, request(false)), isScreened(snapshot, request(true))]).toEqual([true, false]);
+});
