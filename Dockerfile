@@ -1,4 +1,5 @@
-ARG NODE_IMAGE=node:24-slim
+# The Node release that `npm run test:node` runs. Some others refuse an IPv6 address in a certificate.
+ARG NODE_IMAGE=node:24.16.0-slim
 
 FROM ${NODE_IMAGE} AS build
 WORKDIR /app

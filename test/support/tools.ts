@@ -10,6 +10,9 @@ const PACKAGES = {
   etcd: 'etcd=3.4.16',
   'kube-apiserver': 'kubernetes-server=1.34.3',
   'kube-controller-manager': 'kubernetes-server=1.34.3',
+  'kube-scheduler': 'kubernetes-server=1.34.3',
+  'kube-proxy': 'kubernetes-server=1.34.3',
+  kubelet: 'kubernetes-node=1.34.3',
   kubectl: 'kubernetes-client=1.34.3',
   helm: 'kubernetes-helm=3.19',
   opa: 'opa=1.17',
@@ -36,18 +39,20 @@ export function tool(name: Tool): string {
   return path;
 }
 
+/** False if there is no installer, or it failed. */
+export function installPackages(prefix: string, packages: Iterable<string>): boolean {
+  const installer = ['micromamba', 'mamba', 'conda'].map(find).find(Boolean);
+  if (!installer) return false;
+  console.error(`Installing ${[...packages].join(', ')} from conda-forge into ${prefix}`);
+  const verb = existsSync(join(prefix, 'conda-meta')) ? 'install' : 'create';
+  const args = [verb, '-y', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...packages];
+  return spawnSync(installer, args, { stdio: ['ignore', 2, 2] }).status === 0;
+}
+
 /** Installs what is missing from conda-forge, and returns what is still missing. */
 export function installTools(names: Tool[]): Tool[] {
-  const missing = names.filter((name) => !hasTool(name));
-  const installer = ['micromamba', 'mamba', 'conda'].map(find).find(Boolean);
-  if (missing.length === 0 || !installer) return missing;
-  console.error(`Installing ${names.join(', ')} from conda-forge into ${PREFIX}`);
-  const verb = existsSync(join(PREFIX, 'conda-meta')) ? 'install' : 'create';
   // All of them, so that the client's version matches the server's.
-  const packages = new Set(names.map((name) => PACKAGES[name]));
-  spawnSync(installer, [verb, '-y', '-p', PREFIX, '--override-channels', '-c', 'conda-forge', ...packages], {
-    stdio: ['ignore', 2, 2],
-  });
+  if (!names.every(hasTool)) installPackages(PREFIX, new Set(names.map((name) => PACKAGES[name])));
   return names.filter((name) => !hasTool(name));
 }
 
