@@ -12,9 +12,11 @@ import {
 } from './installation.js';
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
-import { loadCredentials } from './kube/credentials.js';
+import { podCredentials } from './kube/credentials.js';
 import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
+import { kubeconfigCredentials } from './kube/kubeconfig/credentials.js';
+import { readKubeconfig } from './kube/kubeconfig/files.js';
 import { buildLeader } from './leader.js';
 import { listen, type Addresses } from './listen.js';
 import { Rollout } from './live/rollout.js';
@@ -174,7 +176,10 @@ async function openCluster(
 ): Promise<Cluster> {
   if (kubeconfig && clusterDir) throw new InputError('a kubeconfig and a cluster folder exclude each other');
   if (clusterDir) return folderCluster(clusterDir, log, signal);
-  const api = new ApiServer(new Http(await loadCredentials(kubeconfig ? [kubeconfig] : [])), log);
+  const credentials = kubeconfig
+    ? await kubeconfigCredentials([readKubeconfig(kubeconfig)])
+    : podCredentials();
+  const api = new ApiServer(new Http(credentials), log);
   signal.addEventListener('abort', () => api.close(), { once: true });
   return api;
 }

@@ -166,13 +166,11 @@ export function buildGate(
   installation: Installation,
   cluster: Cluster,
   log: Logger,
-  clock: Gate['clock'] = cluster.clock,
 ): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const { config, snapshot, keys } = installation;
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
-  const checker =
-    config.license && new LicenseChecker(config.license, keys, cluster, scope, log, () => clock.now());
+  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
   const license = checker
     ? licenseFrom((feature, namespace) => checker.check(feature, namespace))
     : NO_LICENSE;
@@ -183,7 +181,7 @@ export function buildGate(
       snapshots,
       scope,
       cluster,
-      clock,
+      clock: cluster.clock,
       reader: scopedReader(cluster, scope),
       license,
       params,

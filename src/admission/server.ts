@@ -8,6 +8,7 @@ import type { Gate } from '../rules/gate.js';
 import { PROBE_LANE } from '../rules/lanes.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
+import { NO_SCHEMAS } from '../runtime/fastify.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import { Body } from './body.js';
 import { InFlightLimiter } from './in-flight.js';
@@ -48,6 +49,7 @@ export class AdmissionServer {
     this.limiter = new InFlightLimiter(options.maxInFlightBytes);
     this.reviewer = new Reviewer(options.gate, this.limiter, this.scheduler, options.log, options.first);
     const app = (this.app = Fastify({
+      ...NO_SCHEMAS,
       https: {
         requestCert: options.clientCA !== undefined,
         handshakeTimeout: SEND_TIMEOUT_MS,

@@ -3,15 +3,19 @@ import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../runtime/errors.js';
 import { oneLine } from '../runtime/text.js';
-import { addAudit } from './audit.js';
-import { addCheck } from './check.js';
-import { addExplain } from './explain.js';
-import { addLicense } from './license.js';
 import { paint } from './output.js';
-import { addRegistration } from './registration.js';
-import { addServe } from './serve.js';
-import { addStatus } from './status.js';
-import { addTest } from './test.js';
+
+/** Only the command that is run is loaded, so that a replica does not carry the others. */
+const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
+  ['serve', async () => (await import('./serve.js')).addServe],
+  ['check', async () => (await import('./check.js')).addCheck],
+  ['test', async () => (await import('./test.js')).addTest],
+  ['explain', async () => (await import('./explain.js')).addExplain],
+  ['status', async () => (await import('./status.js')).addStatus],
+  ['audit', async () => (await import('./audit.js')).addAudit],
+  ['registration', async () => (await import('./registration.js')).addRegistration],
+  ['license', async () => (await import('./license.js')).addLicense],
+]);
 
 const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
   version: string;
@@ -32,8 +36,8 @@ Examples:
 
 Exit status: 0 all is well, 1 the answer is no, 2 the command could not be carried out.`,
   );
-for (const add of [addServe, addCheck, addTest, addExplain, addStatus, addAudit, addRegistration, addLicense])
-  add(program);
+const named = COMMANDS.get(process.argv[2] ?? '');
+for (const load of named ? [named] : COMMANDS.values()) (await load())(program);
 
 // A reader that stops early, as `head` does, is no error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

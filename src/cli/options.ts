@@ -5,8 +5,10 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { pino } from 'pino';
 import { ApiServer } from '../kube/api-server.js';
 import type { Cluster } from '../kube/cluster.js';
-import { inPod, loadCredentials } from '../kube/credentials.js';
+import { inPod, podCredentials, type Credentials } from '../kube/credentials.js';
 import { Http } from '../kube/http.js';
+import { kubeconfigCredentials } from '../kube/kubeconfig/credentials.js';
+import { isEmpty, readKubeconfig } from '../kube/kubeconfig/files.js';
 import { isDnsLabel } from '../kube/names.js';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { readManifests } from '../manifests/files.js';
@@ -32,7 +34,7 @@ export const clusterDirOption = (): Option =>
 
 export const withKubeconfig = (command: Command): Command =>
   command
-    .option('--kubeconfig <file>', "default: $KUBECONFIG, the pod's credentials, or ~/.kube/config")
+    .option('--kubeconfig <file>', "default: $KUBECONFIG, ~/.kube/config, or the pod's credentials")
     .option('--context <name>', 'the kubeconfig context to use');
 
 export const examples = (...lines: string[]): string =>
@@ -57,11 +59,16 @@ export const folderOrNothing = (folder: string | undefined): Cluster =>
   new StaticCluster(readManifests(folder ? [folder] : []).map(({ object }) => object));
 
 /** Commands that only read find their cluster as kubectl does. `serve` never does. */
-export async function connect({ kubeconfig, context }: ClusterOptions): Promise<Cluster> {
-  const ambient =
-    process.env.KUBECONFIG?.split(delimiter) ?? (inPod() ? [] : [join(homedir(), '.kube', 'config')]);
-  const files = kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file));
-  if (files.length === 0 && !inPod())
-    throw new InputError(`found no kubeconfig at ${ambient.join(', ')}; pass --kubeconfig or set KUBECONFIG`);
-  return new ApiServer(new Http(await loadCredentials(files, context)), quiet);
+export async function connect(options: ClusterOptions): Promise<Cluster> {
+  return new ApiServer(new Http(await ambientCredentials(options)), quiet);
+}
+
+async function ambientCredentials({ kubeconfig, context }: ClusterOptions): Promise<Credentials> {
+  const ambient = (process.env.KUBECONFIG || join(homedir(), '.kube', 'config')).split(delimiter);
+  const configs = (kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file))).map(
+    readKubeconfig,
+  );
+  if (kubeconfig || !configs.every(isEmpty)) return kubeconfigCredentials(configs, context, process.env);
+  if (inPod() && !context) return podCredentials();
+  throw new InputError(`found no kubeconfig at ${ambient.join(', ')}; pass --kubeconfig or set KUBECONFIG`);
 }

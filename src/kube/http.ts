@@ -76,6 +76,7 @@ export class Http {
     this.clock.observe(response.headers.date, sentAt);
     const status = response.statusCode ?? 0;
     if (status < 300) return response;
+    if (status === 401) this.credentials.rejected?.();
     const body = await text(response);
     const { message } = (body.startsWith('{') ? parse(body) : {}) as { message?: string };
     const retryAfterMs = Math.min(Number(response.headers['retry-after']) || 0, 60) * 1000;

@@ -41,10 +41,9 @@ export class LicenseChecker {
   constructor(
     readonly config: NonNullable<Config['license']>,
     keys: readonly Key[],
-    cluster: Cluster,
+    private readonly cluster: Cluster,
     private readonly scope: Scope,
     private readonly log: Logger,
-    private readonly now: () => number = Date.now,
   ) {
     const labels: Query['labels'] = [{ key: LICENSE_LABEL, operator: 'In', values: [config.product] }];
     const query = {
@@ -85,8 +84,9 @@ export class LicenseChecker {
     this.watched.start(signal);
   }
 
+  /** By the API server's date, so that replicas agree on the moment of expiry. */
   get clock(): Clock {
-    return { now: this.now(), graceDays: this.config.graceDays };
+    return { now: this.cluster.clock.now(), graceDays: this.config.graceDays };
   }
 
   /** By the watches alone, which may lag. Of many Secrets in a namespace that are alike, it has only a few. */
@@ -99,7 +99,7 @@ export class LicenseChecker {
     return this.watched.complete;
   }
 
-  /** Every licence in scope, as the API server has them at some moment after this call. */
+  /** The licences in scope, as the API server has them at some moment after this call. */
   async readLive(): Promise<Installed[]> {
     const { installed, errors } = merged(await Promise.all(await this.list(EVERYWHERE)));
     if (errors.length > 0) throw errors[0];

@@ -69,7 +69,8 @@ export class Fetcher {
     for (const key of this.verified.keys()) if (!keys.has(key)) this.forget(key);
   }
 
-  private known(secret: KubeObject): Installed | undefined {
+  /** This very version of the Secret, if it has been verified. */
+  known(secret: KubeObject): Installed | undefined {
     const known = this.verified.get(keyOf(secret.metadata));
     return sameVersion(known?.secret, secret) ? known : undefined;
   }

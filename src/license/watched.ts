@@ -10,7 +10,7 @@ import { ScopedCache } from '../scope/scoped-cache.js';
 import { identity, type Fetcher, type Installed } from './fetcher.js';
 
 /** Of a namespace's Secrets that have the same defect or the same claims, so many stand for all. */
-const MOST_ALIKE = 5;
+export const MOST_ALIKE = 5;
 const RETRY_MS = 2000;
 
 /** One Secret that cannot be read must not hide the others, so its error comes beside them. */
@@ -19,7 +19,7 @@ export interface Reading {
   errors: unknown[];
 }
 
-const groupOf = (license: Installed): string =>
+export const groupOf = (license: Installed): string =>
   `${license.secret.metadata.namespace} ${'defect' in license ? license.detail : JSON.stringify(license.claims)}`;
 
 /** The licences in scope, as the watches have them. Junk costs nothing once it has been verified. */

@@ -6,6 +6,7 @@ import { parseAllDocuments, stringify } from 'yaml';
 import { byLabels } from '../../src/cli/explain.js';
 import { meetsAll } from '../../src/kube/selector.js';
 import { on, own } from '../rules/documents.js';
+import { freePort } from '../support/processes.js';
 import { scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
@@ -128,10 +129,17 @@ describe('check', () => {
     const dir = writeFiles({
       'hook.mjs': hook,
       'on.mjs': "(await import('node:module')).register('./hook.mjs', import.meta.url);",
+      kubeconfig: {
+        'current-context': 'local',
+        contexts: [{ name: 'local', context: { cluster: 'local' } }],
+        clusters: [{ name: 'local', cluster: { server: `https://127.0.0.1:${await freePort()}` } }],
+      },
     });
     const env = { NODE_OPTIONS: `--import ${join(dir, 'on.mjs')}` };
     expect((await cli(`check ${EXAMPLE} -n shop manifests/good-pod.yaml`, { env })).code).toBe(0);
-    expect((await cli('status --kubeconfig scopegate.yaml', { env })).stderr).toContain('client loaded');
+    expect((await cli('status --kubeconfig kubeconfig', { env, cwd: dir })).stderr).toContain(
+      'client loaded',
+    );
   });
 });
 

@@ -2,8 +2,9 @@ import { pino } from 'pino';
 import { stringify } from 'yaml';
 import { ApiServer } from '../../src/kube/api-server.js';
 import type { Cluster } from '../../src/kube/cluster.js';
-import { loadCredentials } from '../../src/kube/credentials.js';
 import { Http } from '../../src/kube/http.js';
+import { kubeconfigCredentials } from '../../src/kube/kubeconfig/credentials.js';
+import { readKubeconfig } from '../../src/kube/kubeconfig/files.js';
 import type { Home } from '../../src/live/accepted.js';
 import { untilInForce } from '../../src/live/wait.js';
 
@@ -57,4 +58,7 @@ export async function inForce(cluster: Cluster, home: Home, timeoutMs = 60_000):
 }
 
 export const clientFor = async (kubeconfig: string): Promise<ApiServer> =>
-  new ApiServer(new Http(await loadCredentials([kubeconfig])), pino({ level: 'silent' }));
+  new ApiServer(
+    new Http(await kubeconfigCredentials([readKubeconfig(kubeconfig)])),
+    pino({ level: 'silent' }),
+  );

@@ -1,0 +1,121 @@
+import { dirname, resolve } from 'node:path';
+import { parse, YAMLParseError } from 'yaml';
+import { z } from 'zod';
+import { InputError } from '../../runtime/errors.js';
+import { pathText, suggest } from '../../runtime/field-errors.js';
+import { readText } from '../../runtime/text.js';
+
+const text = z.string().nullish();
+/** YAML reads a name such as 2024 as a number. */
+const name = z.union([z.string(), z.number().transform(String)]);
+const list = <T extends z.ZodType>(item: T): z.ZodType<z.output<T>[]> =>
+  z
+    .array(item)
+    .nullish()
+    .transform((items) => items ?? []);
+
+const execSchema = z.object({
+  apiVersion: text,
+  command: z.string().min(1),
+  args: list(name),
+  env: list(z.object({ name: z.string(), value: z.coerce.string() })),
+  installHint: text,
+  interactiveMode: z.enum(['Never', 'IfAvailable', 'Always']).nullish(),
+  provideClusterInfo: z.boolean().nullish(),
+});
+
+// Loose, since the Kubernetes client reads the other keys.
+const clusterSchema = z.looseObject({
+  server: text,
+  'certificate-authority': text,
+  'proxy-url': text,
+  extensions: list(z.object({ name: text, extension: z.unknown().optional() })),
+});
+const userSchema = z.looseObject({
+  tokenFile: text,
+  'client-certificate': text,
+  'client-key': text,
+  'as-groups': list(z.string()),
+  exec: execSchema.nullish(),
+});
+const fileSchema = z.object({
+  'current-context': name.nullish(),
+  clusters: list(z.object({ name, cluster: clusterSchema.nullish() })),
+  users: list(z.object({ name, user: userSchema.nullish() })),
+  contexts: list(
+    z.object({ name, context: z.object({ cluster: name.nullish(), user: name.nullish() }).nullish() }),
+  ),
+});
+
+export type Exec = z.output<typeof execSchema>;
+export type ClusterEntry = z.output<typeof clusterSchema>;
+export type UserEntry = z.output<typeof userSchema>;
+export type Kubeconfig = z.output<typeof fileSchema> & { file: string };
+
+/** Paths in it come back absolute. An empty file is a kubeconfig with nothing in it. */
+export function readKubeconfig(file: string): Kubeconfig {
+  const { data, error } = fileSchema.safeParse(parseQuietly(file) ?? {});
+  if (!data) {
+    const { path = [], message } = error.issues[0] ?? {};
+    throw new InputError(`${file}: not a kubeconfig: ${path.length ? `${pathText(path)}: ` : ''}${message}`);
+  }
+  const absolute = (path: string | null | undefined): string | undefined =>
+    path ? resolve(dirname(file), path) : undefined;
+  for (const { cluster } of data.clusters)
+    if (cluster) cluster['certificate-authority'] = absolute(cluster['certificate-authority']);
+  for (const { user } of data.users) {
+    if (!user) continue;
+    for (const key of ['tokenFile', 'client-certificate', 'client-key'] as const)
+      user[key] = absolute(user[key]);
+    // A bare name is looked up in PATH.
+    if (user.exec && /[/\\]/.test(user.exec.command))
+      user.exec.command = resolve(dirname(file), user.exec.command);
+  }
+  return { ...data, file };
+}
+
+/** The parser's errors and warnings quote the file, tokens and all. */
+function parseQuietly(file: string): unknown {
+  const content = readText(file);
+  try {
+    return parse(content, { logLevel: 'error', merge: true, uniqueKeys: false });
+  } catch (error) {
+    const at = error instanceof YAMLParseError && error.linePos?.[0];
+    throw new InputError(`${file}${at ? `:${at.line}:${at.col}` : ''}: not a kubeconfig: not valid YAML`);
+  }
+}
+
+export const isEmpty = ({ clusters, contexts, users }: Kubeconfig): boolean =>
+  clusters.length + contexts.length + users.length === 0;
+
+export interface Context {
+  server: URL;
+  cluster: ClusterEntry;
+  user: UserEntry;
+  /** Names the user in errors. */
+  place: string;
+}
+
+/** As in kubectl, the first file to define a name wins. */
+export function contextOf(configs: readonly Kubeconfig[], wanted?: string): Context {
+  const files = configs.map(({ file }) => file).join(', ');
+  const contexts = configs.flatMap((config) => config.contexts);
+  const current = wanted || configs.map((config) => config['current-context']).find(Boolean);
+  if (!current) throw new InputError(`${files}: no current-context is set`);
+  const context = contexts.find((it) => it.name === current)?.context;
+  if (!context) {
+    const known = contexts.map((it) => it.name);
+    throw new InputError(`${files}: there is no context "${current}"; ${suggest(current, known)}`);
+  }
+  const cluster = configs.flatMap((it) => it.clusters).find((it) => it.name === context.cluster)?.cluster;
+  if (!cluster?.server) throw new InputError(`${files}: the context "${current}" names no cluster`);
+  if (!/^https?:\/\//i.test(cluster.server) || !URL.canParse(cluster.server))
+    throw new InputError(`${files}: the server of the cluster "${context.cluster}" is not an https:// URL`);
+  const user = configs.flatMap((it) => it.users).find((it) => it.name === context.user)?.user;
+  return {
+    server: new URL(cluster.server),
+    cluster,
+    user: user ?? userSchema.parse({}),
+    place: `${files}: the user "${context.user ?? ''}"`,
+  };
+}
