@@ -3,7 +3,7 @@ import { sleep } from '../../src/runtime/clock.js';
 import { Fleet, verdictOf } from '../../test/support/fleet.js';
 import { clientFor, denyLabel, inForce, policyConfigMap } from '../../test/support/live.js';
 import { changePolicies } from '../../test/support/policy-changes.js';
-import { spread, table } from '../harness/figures.js';
+import { spread, table, type Target } from '../harness/figures.js';
 import type { Rig } from '../harness/rig.js';
 import type { Scenario } from '../harness/scenario.js';
 import { range } from '../harness/workload.js';
@@ -66,12 +66,12 @@ export const live: Scenario = async (rig) => {
   const widenings = await series(
     ['secrets', 'resourcequotas', 'limitranges', 'endpoints', 'serviceaccounts'].slice(0, rig.pick(5, 1)),
   );
-  const both = [...edits, ...widenings];
+  const kinds = { 'an expression': edits, 'a new resource': widenings };
   return {
     blocks: [
       table(
         ['change', 'on all replicas and denying, ms', '`status --wait`, ms'],
-        Object.entries({ 'an expression': edits, 'a new resource': widenings }).map(([what, rounds]) => [
+        Object.entries(kinds).map(([what, rounds]) => [
           what,
           spread(rounds.map(({ served }) => served)),
           spread(rounds.map(({ waited }) => waited)),
@@ -81,16 +81,16 @@ export const live: Scenario = async (rig) => {
         'After a change of the registration, `status --wait` allows the API server 1.5 s to take it up.',
     ],
     targets: [
-      {
-        what: 'a change is in force on all replicas, among 500 policies',
-        values: both.map(({ served }) => served),
+      ...Object.entries(kinds).map(([what, rounds]): Target => ({
+        what: `in force on all replicas, among 500 policies: ${what}`,
+        values: rounds.map(({ served }) => served),
         unit: ' ms',
         bound: 'at most',
         target: 1000,
-      },
+      })),
       {
         what: 'sources that a replica compiles for one change',
-        values: both.map(({ compiled }) => compiled),
+        values: [...edits, ...widenings].map(({ compiled }) => compiled),
         unit: '',
         bound: 'at most',
         target: 1,

@@ -116,7 +116,10 @@ test('status --wait and the narrowing of the registration both wait for a replic
   await inForce(client, fleet);
   const leader = await fleet.leader();
   const lagging = fleet.replicas.find((it) => it !== leader)!;
-  fleet.link(lagging).stallWatches();
+  const link = fleet.link(lagging);
+  link.stallWatches();
+  // Or it would catch up by a list, once it had noticed.
+  link.intercept = ({ url }, response) => url!.includes('/configmaps') && Boolean(response.destroy());
   await plane.must('DELETE', at('secrets'));
   await apply('accounts', denyLabel('accounts', 'accounts', ['serviceaccounts']));
   await eventually(async () => (await registered()).includes('serviceaccounts'));
@@ -127,7 +130,8 @@ test('status --wait and the narrowing of the registration both wait for a replic
   expect(code).toBe(1);
   expect(await registered()).toContain('secrets');
 
-  fleet.link(lagging).resumeWatches();
+  link.intercept = undefined;
+  link.resumeWatches();
   await inForce(client, fleet);
   expect(await verdict('accounts', 'serviceaccounts')).toBe('denied');
   expect(await registered()).not.toContain('secrets');

@@ -19,11 +19,17 @@ import { bypassesOf } from './subresources.js';
  * Fields that rules name and their kinds do not have, and fields that a subresource writes behind a rule's back.
  * Each warning starts with its file and line. Rejects if the schemas cannot be read.
  */
-export async function spellingWarnings(rules: readonly Rule[], schemas: Schemas): Promise<string[]> {
+export async function spellingWarnings(
+  rules: readonly Rule[],
+  schemas: Schemas,
+  known = new WeakMap<Rule, string[]>(),
+): Promise<string[]> {
   const subjects = new Subjects(schemas);
   const warnings: string[] = [];
-  for (const rule of rules)
-    if (rule.policy) warnings.push(...(await warningsFor(rule, rule.policy, subjects)));
+  for (const rule of rules) {
+    if (rule.policy && !known.has(rule)) known.set(rule, await warningsFor(rule, rule.policy, subjects));
+    warnings.push(...(known.get(rule) ?? []));
+  }
   return [...new Set(warnings)];
 }
 

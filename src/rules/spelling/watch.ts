@@ -4,6 +4,7 @@ import type { Clock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Health } from '../../runtime/health.js';
 import type { Schemas } from '../../schema/schema.js';
+import type { Rule } from '../rule.js';
 import type { SnapshotSource } from '../snapshot.js';
 import { spellingWarnings } from './check.js';
 
@@ -22,11 +23,15 @@ interface Parts {
 /** Logs each warning about the rules in force once, and keeps them all for `status`. */
 export function watchSpelling({ snapshots, schemas, health, clock, log }: Parts, signal: AbortSignal): void {
   let notes: string[] = [];
+  // A change of one policy must not cost a check of them all, but the schemas change too.
+  let checked = { rules: new WeakMap<Rule, string[]>(), at: clock.monotonic() };
   health.add('spelling', () => ({ notes }), signal);
   void reconcileOn([snapshots], clock, signal, async () => {
     try {
       const logged = new Set(notes);
-      notes = await spellingWarnings(snapshots.current.rules, schemas);
+      if (clock.monotonic() - checked.at >= RECHECK_MS / 2)
+        checked = { rules: new WeakMap(), at: clock.monotonic() };
+      notes = await spellingWarnings(snapshots.current.rules, schemas, checked.rules);
       for (const note of notes) if (!logged.has(note)) log.warn(note);
       return RECHECK_MS;
     } catch (error) {
