@@ -31,7 +31,10 @@ spec:
       message: hostNetwork, hostPID and hostIPC are not allowed
     - expression: variables.pod.?volumes.orValue([]).all(v, !has(v.hostPath))
       message: hostPath volumes are not allowed
-    - expression: variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+    # On the host's network every port is a host port, though only a Pod is made to say so.
+    - expression: >-
+        variables.containers.all(c, c.?ports.orValue([]).all(p,
+          p.?hostPort.orValue(0) == 0 && !variables.pod.?hostNetwork.orValue(false)))
       message: host ports are not allowed
 ---
 apiVersion: admissionregistration.k8s.io/v1
