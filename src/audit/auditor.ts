@@ -5,6 +5,8 @@ import { admit, type AdmitOptions } from '../rules/admit.js';
 import { enforce, type Finding } from '../rules/enforce.js';
 import type { Gate } from '../rules/gate.js';
 import { isUndecided, type Result } from '../rules/result.js';
+import { limitRangesIn } from '../rules/workloads/defaults.js';
+import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { isRetired, Owners } from './owners.js';
 import type { Target } from './targets.js';
@@ -39,7 +41,7 @@ export class Auditor {
     private readonly options: Pick<AdmitOptions, 'snapshot' | 'pause'> = {},
   ) {
     const { reader, cluster } = gate;
-    const [answer, object] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS)];
+    const [answer, object, ranges] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS), remembering(1)];
     const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => (
       (this.asked = true),
       answer(key, fetch)
@@ -58,7 +60,11 @@ export class Auditor {
       cluster: {
         get: (resource, name, options) =>
           object([resource, name], () => cluster.get(resource, name, options)),
-        list: (resource, query, options) => cluster.list(resource, query, options),
+        // Rules list nothing but the LimitRanges that complete a template, and no watch follows those.
+        list: (_, { namespace } = {}, options) => {
+          this.asked = true;
+          return each(ranges([namespace], () => limitRangesIn(cluster, namespace, options)));
+        },
       },
     };
   }
@@ -88,9 +94,9 @@ export class Auditor {
         object: about,
         workload,
       })),
-      undecided: results.filter(isUndecided).map(({ rule, message: problem = '', error }) => ({
+      undecided: results.filter(isUndecided).map(({ rule, message = '', error }) => ({
         what: `what rule ${rule.name} needs`,
-        problem,
+        problem: cut(message),
         lasting: error instanceof RequesterUnknownError,
       })),
       // An owner can be mended or deleted, and an exception can lapse.
@@ -130,10 +136,15 @@ function abridged(findings: readonly Finding[], secret: boolean): Finding[] {
 const cut = (text: string): string =>
   text.length <= MAX_MESSAGE_LENGTH ? text : `${Buffer.from(text.slice(0, MAX_MESSAGE_LENGTH)).toString()}…`;
 
+async function* each<T>(items: Promise<T[]>): AsyncIterable<T> {
+  yield* await items;
+}
+
 function remembering(limit: number): <T>(key: unknown[], fetch: () => Promise<T>) => Promise<T> {
   const known = new Map<string, Promise<unknown>>();
   return <T>(parts: unknown[], fetch: () => Promise<T>) => {
-    const key = JSON.stringify(parts);
+    // An object's author chooses how long a question is.
+    const key = digestOf(parts);
     const answer = known.get(key) ?? fetch();
     if (!known.has(key) && known.size >= limit) known.clear();
     known.set(key, answer);

@@ -9,13 +9,11 @@ import { reconcileOn } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
 import { WorkQueue } from '../tenants/queue.js';
-import { Auditor, type Judgement } from './auditor.js';
-import { Announcer, incomplete } from './events.js';
+import { incomplete } from './events.js';
 import { Feed } from './feed.js';
-import { Ledger } from './ledger.js';
 import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';
 import { targetsOf, type Target } from './targets.js';
-import { rollUp, standingOf, type Standing } from './violations.js';
+import { TenantAudit, type OpenViolations } from './tenant-audit.js';
 
 /** How often it looks again at what no watch reports: permissions, licences, dates, new CRDs. */
 const ROUND_MS = 20_000;
@@ -34,23 +32,9 @@ export interface AuditOptions {
   log: Logger;
 }
 
-interface Tenant {
-  ledgers: Map<string, Ledger>;
-  announcer: Announcer;
-  open: Map<string, OpenViolations>;
-  undecided: Judgement['undecided'];
-  reportProblem?: string | undefined;
-}
-
-export interface OpenViolations {
-  rule: string;
-  standing: Standing;
-  count: number;
-}
-
-/** Keeps each tenant's violations current, for as long as this replica leads. */
+/** Decides when each tenant is audited, for as long as this replica leads. */
 export class AuditController {
-  private readonly tenants = new Map<string, Tenant>();
+  private readonly tenants = new Map<string, TenantAudit>();
   private targets = new Map<string, Target & { feed: Feed }>();
   private undiscovered: Unread[] = [];
   /** Null where no kind of report is served. */
@@ -104,15 +88,15 @@ export class AuditController {
   }
 
   openViolations(): OpenViolations[] {
-    return [...this.tenants.values()].flatMap(({ open }) => [...open.values()]);
+    return [...this.tenants.values()].flatMap(({ open }) => open);
   }
 
   diagnose(): Diagnosis {
     const problems = new Map(this.undiscovered.map((it) => [it.what, `the audit ${incomplete([it])}`]));
     const notes = new Set<string>();
     for (const [name, tenant] of this.tenants) {
-      for (const it of unreadIn(tenant)) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
-      for (const it of tenant.undecided) if (it.lasting) notes.add(`the audit ${incomplete([it])}`);
+      for (const it of tenant.unread) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
+      for (const it of tenant.unknowable) notes.add(`the audit ${incomplete([it])}`);
       if (tenant.reportProblem)
         problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
     }
@@ -166,7 +150,7 @@ export class AuditController {
   private invalidate(name?: string): void {
     if (name === undefined)
       return this.options.gate.scope.managedNames().forEach((it) => this.invalidate(it));
-    for (const ledger of this.tenants.get(name)?.ledgers.values() ?? []) ledger.invalidate();
+    this.tenants.get(name)?.invalidate();
     if (this.isTenant(name) || this.tenants.has(name)) this.gather(name);
   }
 
@@ -179,9 +163,9 @@ export class AuditController {
   private enqueue(): void {
     if (this.gathering.delete('')) {
       this.license = remembering(this.options.gate.license);
-      for (const [name, { ledgers, reportProblem }] of this.tenants) {
-        for (const ledger of ledgers.values()) ledger.invalidateVolatile();
-        if (reportProblem || [...ledgers.values()].some(({ isStale }) => isStale)) this.gathering.add(name);
+      for (const [name, tenant] of this.tenants) {
+        for (const ledger of tenant.ledgers.values()) ledger.invalidateVolatile();
+        if (tenant.isDue) this.gathering.add(name);
       }
     }
     for (const name of this.gathering) this.queue.add(name);
@@ -205,52 +189,11 @@ export class AuditController {
     const targets = [...this.targets.values()];
     if (targets.some(({ feed }) => !feed.settled)) return;
 
-    const tenant = this.tenants.get(name) ?? {
-      ledgers: new Map(),
-      announcer: new Announcer(this.record),
-      open: new Map(),
-      undecided: [],
-    };
-    tenant.ledgers = new Map(targets.map(({ key }) => [key, tenant.ledgers.get(key) ?? new Ledger()]));
+    const tenant = this.tenants.get(name) ?? new TenantAudit(name, this.record, giveWay);
     this.tenants.set(name, tenant);
-    const auditor = new Auditor(
-      { ...gate, license: this.license },
-      { snapshot: gate.snapshots.current, pause: giveWay },
-    );
-    let namespace;
-    for (const target of targets) {
-      const ledger = tenant.ledgers.get(target.key) as Ledger;
-      if (target.feed.isEmpty(name)) ledger.clear();
-      if (!ledger.isStale) continue;
-      namespace ??= await gate.scope.content(name);
-      if (namespace) await ledger.refresh({ cluster: api, auditor, signal }, target, namespace);
-    }
-    await this.publish(name, tenant);
-  }
-
-  private async publish(name: string, tenant: Tenant): Promise<void> {
-    const namespace = this.options.gate.scope.cache.get(name);
-    if (!namespace || !this.isTenant(name) || this.signal.aborted) return;
-    const ledgers = [...tenant.ledgers.values()];
-    const violations = rollUp(ledgers.flatMap((ledger) => ledger.violations));
-    tenant.undecided = [
-      ...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values(),
-    ];
-    tenant.open = new Map();
-    for (const violation of violations) {
-      const [rule, standing] = [violation.rule, standingOf(violation)];
-      const count = (tenant.open.get(`${rule} ${standing}`)?.count ?? 0) + 1;
-      tenant.open.set(`${rule} ${standing}`, { rule, standing, count });
-    }
-    tenant.reportProblem = await this.reports
-      ?.write(name, violations, this.signal)
-      .then(() => undefined, messageOf);
-    const lasting = tenant.undecided.filter((it) => it.lasting);
-    await tenant.announcer.announce(namespace, violations, [...unreadIn(tenant), ...lasting]);
+    await tenant.refresh({ gate: { ...gate, license: this.license }, cluster: api, targets, signal });
+    const namespace = gate.scope.cache.get(name);
+    if (namespace && this.isTenant(name) && !signal.aborted)
+      await tenant.publish(namespace, this.reports ?? undefined, signal);
   }
 }
-
-const unreadIn = ({ ledgers, undecided }: Tenant): Unread[] => [
-  ...[...ledgers.values()].flatMap(({ failure }) => failure ?? []),
-  ...undecided.filter(({ lasting }) => !lasting),
-];

@@ -12,7 +12,10 @@ export function incomplete(unread: readonly Unread[]): string {
 export class Announcer {
   private told: Set<string> | undefined;
 
-  constructor(private readonly record: Recorder) {}
+  constructor(
+    private readonly record: Recorder,
+    private readonly giveWay: () => Promise<void> | undefined,
+  ) {}
 
   async announce(
     namespace: KubeObject,
@@ -29,6 +32,7 @@ export class Announcer {
 
     const events = new Map<string, { reason: string; found: Violation[] }>();
     for (const violation of violations) {
+      for (let turn; (turn = this.giveWay());) await turn;
       if (violation.standing === 'excepted' || !isNew(identityOf(violation))) continue;
       // A reference that was sound at the last look has had its target leave.
       const reason = before && violation.target ? 'ReferenceOutOfScope' : 'PolicyViolation';

@@ -51,9 +51,9 @@ export class Feed {
     let listed = false;
     cache.health.subscribe(() => {
       // A watch that is not allowed would list the whole cluster again every few seconds.
-      if (cache.problem !== undefined) this.fail(cache.problem);
-      else if (!listed) [listed, this.problem] = [true, undefined];
-      else return;
+      if (cache.problem !== undefined) return this.fail(cache.problem);
+      if (listed) return;
+      [listed, this.problem] = [true, undefined];
       this.changed();
     }, stop.signal);
     this.cluster.watch(this.resource, { metadataOnly: true }, cache, stop.signal);
@@ -65,8 +65,11 @@ export class Feed {
   }
 
   private fail(problem: string): void {
+    const isNews = this.problem === undefined;
     this.problem = problem;
     if (/cannot watch resource/.test(problem)) this.failedAt = this.cluster.clock.monotonic();
     this.stop();
+    // Or else each refusal would have every tenant read again.
+    if (isNews) this.changed();
   }
 }

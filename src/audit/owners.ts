@@ -1,16 +1,22 @@
 import type { Cluster } from '../kube/cluster.js';
-import { objectAt, workloadOf } from '../rules/workloads/kinds.js';
+import { isPathSegment, splitApiVersion } from '../kube/resources.js';
+import { isMadeBy, objectAt, PODS, workloadOf } from '../rules/workloads/kinds.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Reference } from './violations.js';
 
-/** A Pod, its ReplicaSet or Job, and their Deployment or CronJob. */
-const MAX_DEPTH = 2;
+/** The longest name and a uid. The API server takes a reference of any length, and this one is kept. */
+const MAX_REFERENCE_LENGTH = 253 + 36;
 
-function controllerOf({ metadata }: KubeObject): Reference | undefined {
-  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (!owner || !workloadOf(owner)) return undefined;
+/** The built-in workload that the object names as its controller, if that could have made it. */
+function controllerOf(object: KubeObject): Reference | undefined {
+  const owner = object.metadata.ownerReferences?.find(({ controller }) => controller);
+  const maker = owner && workloadOf(owner);
+  const made = object.apiVersion === PODS.apiVersion && object.kind === PODS.kind ? PODS : workloadOf(object);
+  if (!maker || !made || !isMadeBy(maker, { ...splitApiVersion(made.apiVersion), resource: made.plural }))
+    return undefined;
   const { apiVersion, kind, name, uid } = owner;
-  return { apiVersion, kind, namespace: metadata.namespace ?? '', name, uid };
+  if (`${name}${uid}`.length > MAX_REFERENCE_LENGTH || !isPathSegment(name)) return undefined;
+  return { apiVersion, kind, namespace: object.metadata.namespace ?? '', name, uid };
 }
 
 /** What a workload has left behind, and runs nothing: a finished Pod or Job, or a ReplicaSet of an old revision. */
@@ -34,22 +40,20 @@ export class Owners {
 
   constructor(private readonly cluster: Pick<Cluster, 'get'>) {}
 
-  topOf(object: KubeObject, depth = 1): Promise<Reference | undefined> | undefined {
-    const owner = depth > MAX_DEPTH ? undefined : controllerOf(object);
+  topOf(object: KubeObject): Promise<Reference | undefined> | undefined {
+    const owner = controllerOf(object);
     if (!owner) return undefined;
-    const key = `${depth} ${owner.namespace} ${owner.kind} ${owner.name} ${owner.uid}`;
-    const top = this.tops.get(key) ?? this.from(owner, depth);
+    const key = `${owner.namespace} ${owner.kind} ${owner.name} ${owner.uid}`;
+    const top = this.tops.get(key) ?? this.from(owner);
     this.tops.set(key, top);
     return top;
   }
 
-  private async from(owner: Reference, depth: number): Promise<Reference | undefined> {
+  private async from(owner: Reference): Promise<Reference | undefined> {
     const workload = workloadOf(owner);
     // An owner that may not be read is taken at its word.
     const found = workload && (await this.cluster.get(workload, owner).catch(() => null));
     if (found === null) return owner;
-    return found && found.metadata.uid === owner.uid
-      ? ((await this.topOf(found, depth + 1)) ?? owner)
-      : undefined;
+    return found && found.metadata.uid === owner.uid ? ((await this.topOf(found)) ?? owner) : undefined;
   }
 }

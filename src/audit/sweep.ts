@@ -24,7 +24,7 @@ export interface SweepOptions {
 export async function sweep(
   gate: Gate,
   cluster: Cluster,
-  names: ReadonlySet<string>,
+  namespaces: readonly KubeObject[],
   { oneByOne, progress }: SweepOptions = {},
 ): Promise<Sweep> {
   const { targets, unread: undiscovered } = await targetsOf(gate.snapshots.current, cluster);
@@ -32,18 +32,15 @@ export async function sweep(
   const unread = new Map(undiscovered.map(({ what, problem }) => [what, problem]));
   const violations: Violation[] = [];
   let judged = 0;
-  let namespace: KubeObject | undefined;
+  const byName = new Map(namespaces.map((it) => [it.metadata.name, it]));
 
   for (const target of targets) {
     const what = resourceName(target.resource);
     progress?.(what, judged);
-    for (const only of oneByOne ? names : [undefined]) {
+    for (const only of oneByOne ? byName.keys() : [undefined]) {
       try {
         for await (const object of cluster.list(target.resource, { namespace: only })) {
-          const home = object.metadata.namespace ?? '';
-          if (!names.has(home)) continue;
-          // Lists come in order of namespace.
-          if (namespace?.metadata.name !== home) namespace = await gate.scope.content(home);
+          const namespace = byName.get(object.metadata.namespace);
           const judgement = namespace && (await auditor.judge(target, object, namespace));
           if (!judgement) continue;
           if (++judged % 500 === 0) progress?.(what, judged);

@@ -5,7 +5,13 @@ import type { Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 
 /** Reporting on Events and reports would make more of them, and a revision only repeats its workload. */
-const NEVER_AUDITED = ['Event', 'Report', 'PolicyReport', 'ControllerRevision'];
+const NEVER_AUDITED = [
+  'events',
+  'events.events.k8s.io',
+  'reports.openreports.io',
+  'policyreports.wgpolicyk8s.io',
+  'controllerrevisions.apps',
+];
 
 /** A resource to audit, in the version that one lane's rules name. */
 export interface Target {
@@ -32,7 +38,9 @@ export async function targetsOf(
   const groups = lanes.flatMap((lane) => lane.resources.flatMap((entry) => entry.apiGroups));
   if (groups.length === 0) return { targets: [], unread: [] };
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
-  const written = resources.filter((it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(it.kind));
+  const written = resources.filter(
+    (it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(resourceName(it)),
+  );
   const targets = new Map<string, Target>();
   for (const { name: lane, resources: entries, rules } of lanes) {
     for (const resource of written) {

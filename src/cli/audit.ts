@@ -8,6 +8,7 @@ import { NAMESPACES } from '../kube/resources.js';
 import { unservedResources } from '../rules/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Matcher } from '../scope/matcher.js';
+import { contentOf, type Namespace } from '../scope/namespace.js';
 import { asYaml, exceptionsFor } from './audit/exceptions.js';
 import { rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
@@ -63,14 +64,15 @@ async function run(names: string[], options: Options): Promise<void> {
   const { installation, cluster, warnings } = await loadConfiguration(options);
   const { gate } = buildGate(installation, cluster, quiet);
   const snapshot = gate.snapshots.current;
-  const managed = await choose(names, options, cluster, gate.scope.matcher);
-  const unmanaged = [...managed].flatMap(([name, is]) => (is ? [] : name));
+  const chosen = await choose(names, options, cluster, gate.scope.matcher);
+  const namespaces = chosen.map(({ metadata }) => metadata.name);
+  const unmanaged = chosen.flatMap((it) => (gate.scope.includes(it) ? [] : it.metadata.name));
   if (unmanaged.length > 0) {
     const subject =
       unmanaged.length === 1 ? `namespace "${unmanaged[0]}" is` : `${unmanaged.length} of the namespaces are`;
     note(`${subject} not managed; this is a preview of what labelling would find`);
   }
-  if (names.length === 0 && [...managed.keys()].every((name) => name === gate.scope.matcher.own))
+  if (names.length === 0 && namespaces.every((name) => name === gate.scope.matcher.own))
     note(
       `no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`,
     );
@@ -82,10 +84,7 @@ async function run(names: string[], options: Options): Promise<void> {
       process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
   };
   const oneByOne = names.length > 0;
-  const { judged, violations, unread } = await sweep(gate, cluster, new Set(managed.keys()), {
-    oneByOne,
-    progress,
-  });
+  const { judged, violations, unread } = await sweep(gate, cluster, chosen, { oneByOne, progress });
   if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
 
   if (options.exceptions) {
@@ -99,7 +98,6 @@ async function run(names: string[], options: Options): Promise<void> {
       const { namespace, kind, name } = object;
       return { namespace, kind, name, rule, action, message, standing: standingOf(it), exception, until };
     });
-    const namespaces = [...managed.keys()];
     print(
       options,
       { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread, warnings },
@@ -114,27 +112,27 @@ async function run(names: string[], options: Options): Promise<void> {
   process.exitCode = refused ? 1 : unread.length > 0 ? 2 : 0;
 }
 
-/** The namespaces to audit, each with whether it is managed. */
+/** The namespaces to audit. */
 async function choose(
   names: string[],
   options: Options,
   cluster: Cluster,
   matcher: Matcher,
-): Promise<Map<string, boolean>> {
-  const chosen = new Map<string, boolean>();
-  for (const name of names) {
+): Promise<Namespace[]> {
+  const chosen: Namespace[] = [];
+  for (const name of new Set(names)) {
     const namespace = await cluster.get(NAMESPACES, { name });
     if (!namespace) throw new InputError(`namespace "${name}" does not exist`);
-    chosen.set(name, matcher.matches(name, namespace.metadata.labels));
+    chosen.push(contentOf(namespace));
   }
   if (names.length > 0) return chosen;
   const preview = options.allNamespaces || options.selector !== undefined;
-  for await (const { metadata } of cluster.list(NAMESPACES, {
+  for await (const namespace of cluster.list(NAMESPACES, {
     labels: options.selector ? parseSelector(options.selector) : [],
   })) {
-    const { name = '', labels } = metadata;
+    const { name = '', labels } = namespace.metadata;
     const managed = matcher.matches(name, labels);
-    if (managed || (preview && matcher.reason(name) !== 'excluded')) chosen.set(name, managed);
+    if (managed || (preview && matcher.reason(name) !== 'excluded')) chosen.push(contentOf(namespace));
   }
   return chosen;
 }

@@ -36,7 +36,7 @@ export function recorder(
       .update(JSON.stringify([involvedObject, reason, message]))
       .digest('hex');
     const name = { namespace: namespace ?? 'default', name: `${instance}.${digest.slice(0, 24)}` };
-    const now = new Date().toISOString();
+    const now = new Date(api.clock.now()).toISOString();
     const event = {
       metadata: { ...name, labels: { [INSTANCE_LABEL]: instance } },
       involvedObject,
@@ -58,7 +58,7 @@ export function recorder(
           (error: unknown) =>
             hasStatus(error, 409) ? api.get(EVENTS, name, { signal }) : Promise.reject(error),
         ));
-      if (!last || Date.now() - Date.parse(String(last.lastTimestamp)) < quietMs) return;
+      if (!last || api.clock.now() - Date.parse(String(last.lastTimestamp)) < quietMs) return;
       await api.merge(EVENTS, name, { count: Number(last.count) + 1, lastTimestamp: now }, { signal });
     } catch (error) {
       if (!signal.aborted) log.warn({ reason, namespace, problem: messageOf(error) }, 'Event not recorded');

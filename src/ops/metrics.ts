@@ -1,5 +1,5 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { OpenViolations } from '../audit/controller.js';
+import type { OpenViolations } from '../audit/tenant-audit.js';
 import { summarize } from '../license/summary.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';

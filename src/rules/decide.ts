@@ -89,7 +89,9 @@ export async function decide(
   resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
   const judge = new Judge(snapshot, resolver, deadline);
   let results: Result[] = [];
-  for (const running of rules.map((rule) => judge.run(rule, request))) results.push(...(await running));
+  // Never spread into a call: an object's author can make a rule in code find more than the stack holds.
+  for (const running of rules.map((rule) => judge.run(rule, request)))
+    for (const result of await running) results.push(result);
   if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
     results = await withStandings(results, request, judge, options.asStored);
   const { allowed, findings, annotations } = enforce(results);

@@ -65,7 +65,7 @@ export async function mutate(
       } catch (error) {
         results = [{ rule, at: last?.at ?? 'match', ...errored(error) }];
       }
-      all.push(...results);
+      for (const result of results) all.push(result);
     }
     return all;
   }
@@ -74,7 +74,7 @@ export async function mutate(
   if (once.length > 0) mutation.results = await round(once, rest.length);
   const before = mutation.object;
   const first = await round(rest, 0);
-  mutation.results.push(...first);
+  mutation.results = mutation.results.concat(first);
 
   // After any change, upstream runs its IfNeeded policies a second time, even the one that made the change.
   const ran = (rule: Rule): boolean => first.some((it) => it.rule === rule && typeof it.at === 'object');

@@ -43,7 +43,7 @@ export interface RuleTestResult {
 }
 
 /** Runs one rule as the server would, with no cluster. Throws if the rule does not match the request. */
-export function testRule(rule: CodeRule, test: RuleTest): Promise<RuleTestResult> {
+export async function testRule(rule: CodeRule, test: RuleTest): Promise<RuleTestResult> {
   return testCompiled(fromCode(rule), test);
 }
 

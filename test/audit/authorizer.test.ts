@@ -31,7 +31,7 @@ test("the audit does not guess at an author's permissions, but asks about a name
     authorize: async () => ({ allowed: false }),
   } as unknown as Gate;
 
-  const { violations, unread } = await sweep(gate, cluster, new Set(['shop']));
+  const { violations, unread } = await sweep(gate, cluster, [shop]);
   expect(violations.map(({ message }) => message)).toEqual([expect.stringContaining('serviceAccount')]);
   expect(unread).toEqual([{ what: 'what rule author needs', problem: expect.stringContaining('who wrote') }]);
 });

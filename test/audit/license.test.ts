@@ -34,7 +34,7 @@ test('an audit looks for a licence once, however many objects need it', async ()
   const list = vi.spyOn(cluster, 'list');
   const installation = await loadInstallation(loadConfig(`${dir}/scopegate.yaml`));
   const { gate } = buildGate(installation, cluster, pino({ level: 'silent' }));
-  expect((await sweep(gate, cluster, new Set(['shop']))).violations).toHaveLength(200);
+  expect((await sweep(gate, cluster, [shop])).violations).toHaveLength(200);
   expect(list.mock.calls.filter(([{ kind }, query]) => kind === 'Secret' && !query.namespace)).toHaveLength(
     1,
   );

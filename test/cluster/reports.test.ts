@@ -197,7 +197,7 @@ test('it follows objects, whether or not it may watch them, and no owner referen
     ...template('stowaway'),
     metadata: { name: 'stowaway', ownerReferences },
   });
-  await shows([expect.stringMatching(/^Deployment\/web no-privileged fail/), AGENT]);
+  await shows([expect.stringMatching(/^Pod\/stowaway no-privileged fail/), AGENT]);
 });
 
 test('whoever may view a namespace may read its report', () => {

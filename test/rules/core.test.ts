@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
-import { defineValidation, testRule } from '../../src/index.js';
+import { defineMutation, defineValidation, testRule } from '../../src/index.js';
 import { guessResource } from '../../src/kube/resources.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { NO_LICENSE } from '../../src/license/license.js';
@@ -214,4 +214,19 @@ describe('a rule in code', () => {
     expect(await denials({ access })).toEqual(['may not']);
     expect(await denials({})).toEqual([expect.stringContaining('cannot be known')]);
   });
+});
+
+test.each([defineValidation, defineMutation])(
+  '%o may find more than a call has arguments',
+  async (define) => {
+    const body = ({ object, deny }) => object.spec.items.forEach(() => deny('bad item'));
+    const rule = define({ name: 'each', for: THING, validate: body, mutate: body });
+    const { denials } = await testRule(rule, { object: thing({ items: Array(200_000).fill(0) }) });
+    expect(denials.length).toBe(200_000);
+  },
+);
+
+test('a hand-made rule may give null for its findings', async () => {
+  const rule = { ...code(() => {}), evaluate: () => ({ findings: null }) };
+  expect(await testRule(rule, { object: thing() })).toMatchObject({ allowed: true });
 });

@@ -162,8 +162,8 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
     return run(code, context);
   }
 
-  const { findings = [], annotations, object } = outcome ?? {};
-  const verdicts = findings.map(({ rule, ...rest }): Verdict => ({
+  const { findings, annotations, object } = outcome ?? {};
+  const verdicts = (findings ?? []).map(({ rule, ...rest }): Verdict => ({
     ...rest,
     outcome: 'fail',
     alias: rule,

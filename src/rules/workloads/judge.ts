@@ -11,7 +11,7 @@ import { Resolver } from '../resolve.js';
 import { errored, isViolation, skipped, type Result } from '../result.js';
 import type { Rule, Step } from '../rule.js';
 import type { Snapshot } from '../snapshot.js';
-import { LIMIT_RANGES, withDefaults } from './defaults.js';
+import { limitRangesIn, withDefaults } from './defaults.js';
 import {
   isHousekeeper,
   objectAt,
@@ -23,8 +23,6 @@ import {
   workloadAt,
   type Workload,
 } from './kinds.js';
-
-const MAX_LIMIT_RANGES = 10;
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
 export class Judge {
@@ -129,14 +127,7 @@ export class Judge {
 
   private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
     const pod = podOf(workload, object) as KubeObject;
-    const ranges: KubeObject[] = [];
-    const { namespace } = pod.metadata;
-    try {
-      for await (const range of this.resolver.gate.cluster.list(LIMIT_RANGES, { namespace }, this.patience))
-        if (ranges.push(range) === MAX_LIMIT_RANGES) break;
-    } catch {
-      // Without them, the template is judged as it is written.
-    }
+    const ranges = await limitRangesIn(this.resolver.gate.cluster, pod.metadata.namespace, this.patience);
     return this.mutated(
       workload,
       orElse(pod, () => withDefaults(pod, ranges)),

@@ -1,0 +1,126 @@
+import { pino } from 'pino';
+import { expect, test, vi } from 'vitest';
+import { Feed } from '../../src/audit/feed.js';
+import { sweep } from '../../src/audit/sweep.js';
+import { targetsOf } from '../../src/audit/targets.js';
+import { TenantAudit } from '../../src/audit/tenant-audit.js';
+import { configFrom } from '../../src/config/load.js';
+import { buildGate, loadInstallation } from '../../src/installation.js';
+import { StaticCluster } from '../../src/kube/static-cluster.js';
+import { Snapshot } from '../../src/rules/snapshot.js';
+import { PODS } from '../../src/rules/workloads/kinds.js';
+import { binding, load, on, policy } from '../rules/documents.js';
+
+const SHOP = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
+const object = (kind: string, name: string, { metadata = {}, ...more } = {}) => ({
+  apiVersion: 'v1',
+  kind,
+  metadata: { namespace: 'shop', name, uid: name, ...metadata },
+  ...more,
+});
+const POD_SPEC = { containers: [{ name: 'app', image: 'app' }] };
+const deployment = (name: string) =>
+  object('Deployment', name, { apiVersion: 'apps/v1', spec: { template: { spec: POD_SPEC } } });
+const ownedBy = (kind: string, name: string) => ({
+  metadata: { ownerReferences: [{ apiVersion: 'apps/v1', kind, name, uid: name, controller: true }] },
+});
+
+function requiring(expression: string, resources: object, options = {}) {
+  const spec = { matchConstraints: { resourceRules: [resources] }, validations: [{ expression }] };
+  return new Snapshot(load(policy('rule', spec), binding('rule')).rules, options);
+}
+
+async function audited(snapshot: Snapshot, objects) {
+  const cluster = new StaticCluster([SHOP, ...objects]);
+  const installation = await loadInstallation(configFrom({}));
+  const { gate } = buildGate({ ...installation, snapshot }, cluster, pino({ level: 'silent' }));
+  const feed = { isEmpty: () => false };
+  const targets = (await targetsOf(snapshot, cluster)).targets.map((it) => ({ ...it, feed }));
+  const tenant = new TenantAudit('shop', vi.fn(), () => undefined);
+  const { signal } = new AbortController();
+  /** How many violations are open after one more pass. */
+  async function pass() {
+    await tenant.refresh({ gate, cluster, targets, signal });
+    await tenant.publish(SHOP, undefined, signal);
+    return tenant.open[0]?.count ?? 0;
+  }
+  const violators = async () =>
+    (await sweep(gate, cluster, [SHOP])).violations.map(({ object: it }) => `${it.kind}/${it.name}`);
+  return { cluster, gate, tenant, pass, violators };
+}
+
+test('rules that change during a pass reach the kinds which that pass had still to read', async () => {
+  const both = on('v1', 'configmaps services');
+  const { cluster, gate, tenant, pass } = await audited(requiring('true', both), [
+    object('ConfigMap', 'a'),
+    object('Service', 'b'),
+  ]);
+  vi.spyOn(cluster, 'list').mockImplementationOnce((resource, query) => {
+    gate.snapshots.publish(requiring('false', both));
+    tenant.invalidate();
+    return cluster.list(resource, query);
+  });
+  expect(await pass()).toBe(0);
+  expect(await pass()).toBe(2);
+});
+
+test('a LimitRange that comes later mends the workloads that lacked it, for one list a pass', async () => {
+  const limited = 'object.spec.containers.all(c, c.?resources.?limits.?cpu.hasValue())';
+  const workloads = [deployment('a'), deployment('b')];
+  const { cluster, tenant, pass } = await audited(
+    requiring(limited, on('v1', 'pods'), { workloads: true }),
+    workloads,
+  );
+  const list = vi.spyOn(cluster, 'list');
+  expect(await pass()).toBe(2);
+  expect(list.mock.calls.filter(([{ kind }]) => kind === 'LimitRange')).toHaveLength(1);
+
+  const spec = { limits: [{ type: 'Container', default: { cpu: '1' } }] };
+  cluster.load([SHOP, ...workloads, object('LimitRange', 'defaults', { spec })]);
+  for (const ledger of tenant.ledgers.values()) ledger.invalidateVolatile();
+  expect(await pass()).toBe(0);
+});
+
+test('a kind that stays refused has the tenants read again once, and then when it is granted', () => {
+  const cluster = new StaticCluster();
+  const watch = vi
+    .spyOn(cluster, 'watch')
+    .mockImplementation((_, __, cache) => cache.setProblem('forbidden'));
+  const changed = vi.fn();
+  const feed = new Feed(cluster, PODS, changed);
+  for (let round = 0; round < 3; round++) feed.start();
+  expect(watch).toHaveBeenCalledTimes(3);
+  expect(changed).toHaveBeenCalledTimes(1);
+  watch.mockRestore();
+  feed.start();
+  expect(changed).toHaveBeenCalledTimes(2);
+});
+
+test('an object is reported under a workload only if that could have made it', async () => {
+  const { violators } = await audited(requiring('false', on('v1', 'configmaps pods')), [
+    deployment('web'),
+    object('ReplicaSet', 'web-1', { apiVersion: 'apps/v1', ...ownedBy('Deployment', 'web') }),
+    object('Pod', 'web-1-a', ownedBy('ReplicaSet', 'web-1')),
+    object('ConfigMap', 'a', ownedBy('Deployment', 'web')),
+    object('ConfigMap', 'b', ownedBy('Deployment', 'web')),
+  ]);
+  expect(await violators()).toEqual(['ConfigMap/a', 'ConfigMap/b', 'Deployment/web']);
+});
+
+test('an owner that cannot be read is taken at its word, unless no object can have its name', async () => {
+  const { cluster, violators } = await audited(requiring('false', on('v1', 'pods')), [
+    object('Pod', 'plain', ownedBy('ReplicaSet', 'web')),
+    object('Pod', 'long', ownedBy('ReplicaSet', 'x'.repeat(1000))),
+    object('Pod', 'path', ownedBy('ReplicaSet', 'a/b')),
+  ]);
+  vi.spyOn(cluster, 'get').mockRejectedValue(new Error('forbidden'));
+  expect(await violators()).toEqual(['Pod/long', 'Pod/path', 'ReplicaSet/web']);
+});
+
+test("another group's kind is audited though it is called Report", async () => {
+  const { violators } = await audited(requiring('false', on('*/*', '*')), [
+    object('Report', 'sales', { apiVersion: 'lab.test/v1' }),
+    object('Report', 'scopegate', { apiVersion: 'openreports.io/v1alpha1' }),
+  ]);
+  expect(await violators()).toEqual(['Report/sales']);
+});
