@@ -13,6 +13,7 @@ import { baseline } from './scenarios/baseline.js';
 import { consistency } from './scenarios/consistency.js';
 import { hoarding } from './scenarios/hoarding.js';
 import { large } from './scenarios/large.js';
+import { light } from './scenarios/light.js';
 import { live, policyChanges } from './scenarios/live.js';
 import { memory } from './scenarios/memory.js';
 import { namespaces100k } from './scenarios/namespaces-100k.js';
@@ -29,6 +30,7 @@ const USUAL = {
   policies,
   live,
   namespaces,
+  light,
   memory,
   hoarding: hoarding(1),
   'api-server': apiServer,
@@ -68,7 +70,7 @@ if (process.platform !== 'linux')
 // Exiting kills every process started here and removes their folders.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1));
 setMaxListeners(50, process);
-requireTools(['opa', 'etcd', 'kube-apiserver']);
+requireTools(['opa', 'etcd', 'kube-apiserver', 'helm']);
 
 const print = async (markdown: string): Promise<void> => console.log(await tidy(markdown));
 await print(`${machine()}.${options.quick ? ' A quick run: its figures and results mean nothing.' : ''}`);

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConfigInput } from '../../src/config/schema.js';
 import { renew } from '../../src/registration/certificates.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
-import { freePort, run, start, type Process } from '../../test/support/processes.js';
+import { freePort, run, start, startNode, type Pod, type Process } from '../../test/support/processes.js';
 import { CLI } from '../../test/support/replica.js';
 import { ROOT, tool } from '../../test/support/tools.js';
 import { Connection, type Endpoint } from './connection.js';
@@ -50,6 +50,8 @@ export interface ScopegateOptions {
   address?: Address;
   /** Another build's dist/cli/main.js. */
   cli?: string;
+  /** In place of a kubeconfig. */
+  pod?: Pod;
 }
 
 let replicas = 0;
@@ -58,7 +60,15 @@ let replicas = 0;
 export async function startScopegate(
   rig: Rig,
   plane: ControlPlane,
-  { name = 'Scopegate', config, extraPolicies = [], documents, address, cli = CLI }: ScopegateOptions = {},
+  {
+    name = 'Scopegate',
+    config,
+    extraPolicies = [],
+    documents,
+    address,
+    cli = CLI,
+    pod,
+  }: ScopegateOptions = {},
 ): Promise<Server> {
   const id = `${rig.name}-${++replicas}`;
   const manifests =
@@ -73,12 +83,12 @@ export async function startScopegate(
     `--cpu-prof-dir=${join(profile, '..')}`,
     `--cpu-prof-name=${id}.cpuprofile`,
   ];
-  const child = start(process.execPath, [
+  const child = startNode(pod, [
     ...(rig.options.profile ? profiling : []),
     cli,
     'serve',
     `--config=${rig.write(`${id}.yaml`, JSON.stringify({ ...config, policies: [file], scope }))}`,
-    `--kubeconfig=${plane.kubeconfigFor(plane.tokens.scopegate)}`,
+    ...(pod ? [] : [`--kubeconfig=${plane.kubeconfigFor(plane.tokens.scopegate)}`]),
     `--host=${host}`,
     `--port=${port}`,
     `--ops-port=${opsPort}`,

@@ -6,6 +6,7 @@ import { eventually } from '../../test/support/eventually.js';
 import { denyBad } from '../../test/support/fleet.js';
 import * as hoards from '../../test/support/hoards.js';
 import { licenseSecret, newVendor } from '../../test/support/licenses.js';
+import { describePod, podOn } from '../../test/support/pod.js';
 import { Replica, writeFiles } from '../../test/support/replica.js';
 import { figure, table } from '../harness/figures.js';
 import { peakRssMb, rssMb } from '../harness/proc.js';
@@ -71,7 +72,8 @@ export const hoarding =
 
     const vendor = newVendor();
     const config = join(writeFiles({ ...FILES, 'vendor.pem': vendor.publicKey }, rig.dir), 'scopegate.yaml');
-    const replica = await Replica.spawn({ config, kubeconfig: plane.kubeconfigFor(plane.tokens.scopegate) });
+    const pod = await podOn(plane);
+    const replica = await Replica.spawn({ config, pod });
     rig.defer(() => replica.stop());
     const { pid } = replica.process;
     replica.process.stallOutput();
@@ -136,6 +138,7 @@ export const hoarding =
     const dropped = await replica.metric('scopegate_log_lines_dropped_total');
     return {
       blocks: [
+        `The replica runs as in a pod: with ${describePod(pod)}.`,
         `Stored meanwhile: ${figure(count('serviceAccounts'))} ServiceAccounts and ${figure(count('namespaces'))} ` +
           `Namespaces of 250 KB, and ${figure(count('licenses'))} junk licences. Log lines dropped: ${figure(dropped)}.`,
         table(

@@ -114,6 +114,7 @@ image:
 imagePullSecrets: []
 
 replicas: 3
+# Node's heap is sized from the memory limit, unless extraEnv has NODE_OPTIONS.
 resources:
   requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 512Mi }

@@ -262,3 +262,14 @@ test('works as a subchart, twice over, under other names', async () => {
       expect(names).toContain(`${kind} ${instance}`);
   }
 });
+
+test.for([
+  [{}, ['--max-old-space-size=307 --max-semi-space-size=8']],
+  [{ resources: { limits: { memory: '1.5Gi' } } }, ['--max-old-space-size=921 --max-semi-space-size=16']],
+  [{ resources: { limits: { memory: 500_000_000 } } }, ['--max-old-space-size=286 --max-semi-space-size=7']],
+  [{ resources: { limits: null } }, []],
+  [{ extraEnv: [{ name: 'NODE_OPTIONS', value: '--trace-gc' }] }, ['--trace-gc']],
+])("the heap follows the memory limit, unless NODE_OPTIONS is the user's: %j", async ([values, expected]) => {
+  const { env } = podOf(await render(values)).spec.containers[0];
+  expect(env.filter(({ name }) => name === 'NODE_OPTIONS').map(({ value }) => value)).toEqual(expected);
+});

@@ -45,6 +45,18 @@ export function start(program: string, args: string[], env: NodeJS.ProcessEnv = 
   };
 }
 
+/** How to start a program so that it finds what the chart's container would. No memory limit is enforced. */
+export interface Pod {
+  /** Put before the program. The process keeps its id. */
+  command: [string, ...string[]];
+  env: NodeJS.ProcessEnv;
+}
+
+export function startNode(pod: Pod | undefined, args: string[], env: NodeJS.ProcessEnv = {}): Process {
+  const [program, ...before] = [...(pod?.command ?? []), process.execPath];
+  return start(program, [...before, ...args], { ...pod?.env, ...env });
+}
+
 export interface Result {
   code: number;
   stdout: string;

@@ -6,7 +6,15 @@ import { text } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import type { ScopeReport } from '../../src/ops/replica.js';
 import { eventually } from './eventually.js';
-import { freePort, run, start, type Process, type Result, type RunOptions } from './processes.js';
+import {
+  freePort,
+  run,
+  startNode,
+  type Pod,
+  type Process,
+  type Result,
+  type RunOptions,
+} from './processes.js';
 import { ROOT } from './tools.js';
 
 export const CLI = join(ROOT, 'dist/cli/main.js');
@@ -37,6 +45,7 @@ export interface ReplicaOptions {
   config: string;
   kubeconfig?: string;
   clusterDir?: string;
+  pod?: Pod;
   port?: number;
   env?: NodeJS.ProcessEnv;
   flags?: string[];
@@ -55,14 +64,16 @@ export class Replica {
     config,
     kubeconfig,
     clusterDir,
+    pod,
     port,
     env,
     flags = [],
   }: ReplicaOptions): Promise<Replica> {
     const [https, ops] = [port ?? (await freePort()), await freePort()];
-    const source = kubeconfig ? ['--kubeconfig', kubeconfig] : ['--cluster-dir', String(clusterDir)];
+    const named = kubeconfig ? ['--kubeconfig', kubeconfig] : ['--cluster-dir', String(clusterDir)];
+    const source = pod ? ['--host', '127.0.0.1'] : named;
     const args = [CLI, 'serve', '--config', config, ...source, '--port', `${https}`, '--ops-port', `${ops}`];
-    return new Replica(start(process.execPath, [...args, ...flags], env), https, `http://127.0.0.1:${ops}`);
+    return new Replica(startNode(pod, [...args, ...flags], env), https, `http://127.0.0.1:${ops}`);
   }
 
   static async start(options: ReplicaOptions): Promise<Replica> {

@@ -77,6 +77,12 @@ spec:
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
             - name: POD_UID
               valueFrom: { fieldRef: { fieldPath: metadata.uid } }
+            {{- $flags := include "scopegate.heapFlags" . }}
+            {{- range .Values.extraEnv }}{{ if eq .name "NODE_OPTIONS" }}{{ $flags = "" }}{{ end }}{{ end }}
+            {{- with $flags }}
+            - name: NODE_OPTIONS
+              value: {{ quote . }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
