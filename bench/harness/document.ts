@@ -1,23 +1,30 @@
 import { readFileSync, writeFileSync } from 'node:fs';
-import { availableParallelism, cpus, totalmem } from 'node:os';
+import { availableParallelism, cpus } from 'node:os';
 import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { ROOT } from '../../test/support/tools.js';
 import { svg } from './chart.js';
-import { targetTable } from './figures.js';
+import { figure, judge, spread, table, targetTable, type Target } from './figures.js';
 import type { Findings } from './scenario.js';
 
 const PAGE = join(ROOT, 'docs/performance.md');
 
+/** The page has the main table of these. For the others it has the targets, and the run prints the rest. */
+const DETAILED = ['reviews', 'screen', 'noisy-neighbour'];
+
 export const machine = (): string =>
-  `${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GiB, ` +
-  `Linux ${process.arch}, Node ${process.versions.node}`;
+  `${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, Node ${process.versions.node}`;
 
 export const tidy = async (markdown: string): Promise<string> =>
   format(markdown, { ...(await resolveConfig(PAGE)), parser: 'markdown' });
 
 export const markdownOf = ({ blocks, targets }: Findings): string =>
   [...blocks, targetTable(targets)].join('\n\n');
+
+function row(it: Target): string[] {
+  const target = `${it.bound} ${figure(it.target)}${it.unit}${judge(it) === 'missed' ? ': **missed**' : ''}`;
+  return [it.what, spread(it.values, it.unit), target];
+}
 
 /** Replaces what stands between the scenario's markers, and its chart. */
 export async function writeSection(name: string, findings: Findings): Promise<void> {
@@ -31,8 +38,9 @@ export async function writeSection(name: string, findings: Findings): Promise<vo
   const section = [
     open,
     ...(chart ? [`![${chart.title}](${image})`] : []),
-    markdownOf(findings),
-    `Measured by \`npm run bench -- ${name}\` on ${machine()}.`,
+    ...(DETAILED.includes(name) ? findings.blocks.slice(0, 1) : []),
+    table(['measure', 'measured', 'target'], findings.targets.map(row)),
+    `Scenario \`${name}\`; ${machine()}.`,
   ];
   writeFileSync(PAGE, await tidy(`${page.slice(0, from)}${section.join('\n\n')}\n\n${page.slice(to)}`));
 }
