@@ -1,15 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
+import { buildGate, schemasFor } from './build-gate.js';
 import { configFrom, loadConfig } from './config/load.js';
 import type { ConfigInput } from './config/schema.js';
-import {
-  buildGate,
-  loadInstallation,
-  schemasFor,
-  type Extensions,
-  type Installation,
-} from './installation.js';
+import { loadInstallation, type Extensions, type Installation } from './installation.js';
 import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
 import { podCredentials } from './kube/credentials.js';

@@ -1,28 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { Logger } from 'pino';
 import type { Config } from './config/schema.js';
-import type { Cluster } from './kube/cluster.js';
-import { LicenseChecker } from './license/checker.js';
 import { readPublicKeys, type Key } from './license/keys.js';
-import { licenseFrom, NO_LICENSE } from './license/license.js';
 import { readManifests } from './manifests/files.js';
 import { idleExceptions } from './rules/existing/exception.js';
-import type { Gate } from './rules/gate.js';
 import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/kinds/library-files.js';
 import type { Linked, PolicySource } from './rules/kinds/link.js';
 import { compileSource, linkAll, type CompileOptions } from './rules/kinds/policy-files.js';
 import { readPresets } from './rules/kinds/presets.js';
-import { LiveParams } from './rules/live-params.js';
-import { Snapshot, SnapshotSource } from './rules/snapshot.js';
+import { Snapshot } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
-import { definedSchemas, definitionsIn } from './schema/offline.js';
-import { Schemas } from './schema/schema.js';
-import { scopedReader } from './scope/reader.js';
-import { Scope } from './scope/scope.js';
 import type { Controller, Subscriber } from './tenants/api.js';
 import { HOLD_RULE } from './tenants/provisioning/hold.js';
 import { compileTemplates, type Template } from './tenants/provisioning/templates.js';
@@ -153,49 +143,4 @@ async function loadModule(file: string): Promise<Extensions> {
   if (Object.values(found).flat().length === 0)
     throw new InputError(`${file}: exports no rule, subscriber or controller`);
   return found;
-}
-
-/** The cluster's schemas, and then those of the CRDs in the policy files. */
-export function schemasFor({ sources }: Installation, cluster: Cluster): Schemas {
-  const others = sources.flatMap((source) => source.others).map(({ object }) => object);
-  return new Schemas(cluster.schemas, definedSchemas(definitionsIn(others)));
-}
-
-/** The parts that judge requests against `cluster`. Nothing is read until `start`. */
-export function buildGate(
-  installation: Installation,
-  cluster: Cluster,
-  log: Logger,
-): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
-  const { config, snapshot, keys } = installation;
-  const scope = new Scope(config, cluster);
-  const snapshots = new SnapshotSource(snapshot);
-  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
-  const license = checker
-    ? licenseFrom((feature, namespace) => checker.check(feature, namespace))
-    : NO_LICENSE;
-  const params = config.live.params ? new LiveParams(cluster, scope) : undefined;
-  return {
-    gate: {
-      instance: config.instance,
-      snapshots,
-      scope,
-      cluster,
-      clock: cluster.clock,
-      reader: scopedReader(cluster, scope),
-      license,
-      params,
-      schemas: schemasFor(installation, cluster),
-      authorize: (review, options) => cluster.authorize(review, options),
-    },
-    checker,
-    start(signal) {
-      const follow = (): void => scope.keep(snapshots.current.namespaceView, signal);
-      snapshots.subscribe(follow, signal);
-      follow();
-      scope.start(signal);
-      checker?.start(signal);
-      params?.start(snapshots, signal);
-    },
-  };
 }

@@ -8,7 +8,7 @@ import type { Gate } from '../rules/gate.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
-import { WorkQueue } from '../tenants/queue.js';
+import { WorkQueue } from '../runtime/queue.js';
 import { incomplete } from './events.js';
 import { Feed } from './feed.js';
 import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';

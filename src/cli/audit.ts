@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { sweep } from '../audit/sweep.js';
 import { standingOf } from '../audit/violations.js';
-import { buildGate } from '../installation.js';
+import { buildGate } from '../build-gate.js';
 import type { Cluster } from '../kube/cluster.js';
 import { parseSelector } from '../kube/parse-selector.js';
 import { NAMESPACES } from '../kube/resources.js';

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { buildGate } from '../build-gate.js';
 import { configFrom } from '../config/load.js';
-import { buildGate, type Installation } from '../installation.js';
+import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';

@@ -1,4 +1,5 @@
-import { schemasFor, type Installation } from '../installation.js';
+import { schemasFor } from '../build-gate.js';
+import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import type { Decision } from '../rules/decide.js';
 import { idleExceptions } from '../rules/existing/exception.js';

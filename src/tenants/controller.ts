@@ -2,10 +2,10 @@ import { isNamespace, keyOf, type ObjectName } from '../kube/resources.js';
 import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import { WorkQueue } from '../runtime/queue.js';
 import type { ScopedCache } from '../scope/scoped-cache.js';
 import type { Controller } from './api.js';
 import { DEFAULT_CONCURRENCY, type ControllerContext } from './controller-context.js';
-import { WorkQueue } from './queue.js';
 
 /** Runs one controller for as long as this replica leads. */
 export class ControllerRunner {

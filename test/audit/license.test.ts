@@ -1,8 +1,9 @@
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { sweep } from '../../src/audit/sweep.js';
+import { buildGate } from '../../src/build-gate.js';
 import { loadConfig } from '../../src/config/load.js';
-import { buildGate, loadInstallation } from '../../src/installation.js';
+import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { newVendor } from '../support/licenses.js';
 import { writeFiles } from '../support/replica.js';

@@ -3,7 +3,7 @@ import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { newVendor } from '../support/licenses.js';
 import { scopegate } from '../support/replica.js';
-import { configMap, configMaps, OWN, scenarios } from '../support/tenancy.js';
+import { configMap, configMaps, matching, OWN, refuseBad, scenarios } from '../support/tenancy.js';
 
 let plane: ControlPlane;
 beforeAll(async () => {
@@ -16,32 +16,6 @@ const test = scenarios(() => plane);
 const put = (namespace: string, name: string, data: Record<string, string> = {}) =>
   plane.must('POST', configMaps(namespace), configMap(name, data));
 
-const matching = (...resources: string[]) => ({
-  resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources }],
-});
-const refuseBad = [
-  {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: 'ValidatingAdmissionPolicy',
-    metadata: { name: 'no-bad' },
-    spec: {
-      matchConstraints: matching('configmaps', 'secrets'),
-      validations: [
-        {
-          expression: '!has(object.data) || !has(object.data.bad)',
-          messageExpression:
-            "request.operation + ' by ' + request.userInfo.username + ' of ' + object.data.bad",
-        },
-      ],
-    },
-  },
-  {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: 'ValidatingAdmissionPolicyBinding',
-    metadata: { name: 'no-bad' },
-    spec: { policyName: 'no-bad', validationActions: ['Deny'] },
-  },
-];
 const ownRule = (kind: string, spec: object) => ({
   apiVersion: 'scopegate.dev/v1',
   kind,

@@ -5,7 +5,15 @@ import { signToken } from '../../src/license/token.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/processes.js';
-import { configMap, configMaps, OWN, scenarios, type Tenancy } from '../support/tenancy.js';
+import {
+  configMap,
+  configMaps,
+  matching,
+  OWN,
+  refuseBad,
+  scenarios,
+  type Tenancy,
+} from '../support/tenancy.js';
 
 let plane: ControlPlane;
 beforeAll(async () => {
@@ -19,33 +27,6 @@ const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap' };
 const keyOf = ({ namespace, name }: KubeObject['metadata']) => [namespace, name].filter(Boolean).join('/');
 const put = (namespace: string, name: string, data: Record<string, string> = {}) =>
   plane.must('POST', configMaps(namespace), configMap(name, data));
-
-const matching = (...resources: string[]) => ({
-  resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources }],
-});
-const refuseBad = [
-  {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: 'ValidatingAdmissionPolicy',
-    metadata: { name: 'no-bad' },
-    spec: {
-      matchConstraints: matching('configmaps', 'secrets'),
-      validations: [
-        {
-          expression: '!has(object.data) || !has(object.data.bad)',
-          messageExpression:
-            "request.operation + ' by ' + request.userInfo.username + ' of ' + object.data.bad",
-        },
-      ],
-    },
-  },
-  {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: 'ValidatingAdmissionPolicyBinding',
-    metadata: { name: 'no-bad' },
-    spec: { policyName: 'no-bad', validationActions: ['Deny'] },
-  },
-];
 
 function licensing(t: Tenancy) {
   const { publicKey, privateKey } = generateKeys('EdDSA');

@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import { pino } from 'pino';
 import type { Random } from '../../bench/soak/random.js';
+import { buildGate } from '../../src/build-gate.js';
 import { configFrom } from '../../src/config/load.js';
-import { buildGate, loadInstallation } from '../../src/installation.js';
+import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { decide } from '../../src/rules/decide.js';
 import type { AdmissionRequest } from '../../src/rules/request.js';

@@ -19,6 +19,35 @@ export const configMap = (name: string, data: Record<string, string> = {}) => ({
 export const configMaps = (namespace: string, name = '') =>
   `/api/v1/namespaces/${namespace}/configmaps${name && `/${name}`}`;
 
+export const matching = (...resources: string[]) => ({
+  resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources }],
+});
+
+/** Refuses a ConfigMap or Secret that has the key `bad`. */
+export const refuseBad = [
+  {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingAdmissionPolicy',
+    metadata: { name: 'no-bad' },
+    spec: {
+      matchConstraints: matching('configmaps', 'secrets'),
+      validations: [
+        {
+          expression: '!has(object.data) || !has(object.data.bad)',
+          messageExpression:
+            "request.operation + ' by ' + request.userInfo.username + ' of ' + object.data.bad",
+        },
+      ],
+    },
+  },
+  {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingAdmissionPolicyBinding',
+    metadata: { name: 'no-bad' },
+    spec: { policyName: 'no-bad', validationActions: ['Deny'] },
+  },
+];
+
 export interface Setup extends Pick<ServeOptions, 'subscribers' | 'controllers' | 'port'> {
   config?: ConfigInput;
   templates?: object[];

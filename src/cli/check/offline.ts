@@ -1,4 +1,5 @@
-import { buildGate, type Installation } from '../../installation.js';
+import { buildGate } from '../../build-gate.js';
+import type { Installation } from '../../installation.js';
 import type { UserInfo } from '../../kube/access.js';
 import { afterApply, AppliedCluster } from '../../kube/applied-cluster.js';
 import type { Cluster } from '../../kube/cluster.js';

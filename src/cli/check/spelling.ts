@@ -1,4 +1,4 @@
-import { schemasFor } from '../../installation.js';
+import { schemasFor } from '../../build-gate.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { spellingWarnings } from '../../rules/spelling/check.js';
 import type { Loaded } from '../configuration/local.js';

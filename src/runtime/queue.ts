@@ -1,4 +1,4 @@
-import { backoff } from '../runtime/clock.js';
+import { backoff } from './clock.js';
 
 /** A timer set for longer fires at once. */
 const MAX_DELAY_MS = 2 ** 31 - 1;

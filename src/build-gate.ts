@@ -1,0 +1,57 @@
+import type { Logger } from 'pino';
+import type { Installation } from './installation.js';
+import type { Cluster } from './kube/cluster.js';
+import { LicenseChecker } from './license/checker.js';
+import { licenseFrom, NO_LICENSE } from './license/license.js';
+import type { Gate } from './rules/gate.js';
+import { LiveParams } from './rules/live-params.js';
+import { SnapshotSource } from './rules/snapshot.js';
+import { definedSchemas, definitionsIn } from './schema/offline.js';
+import { Schemas } from './schema/schema.js';
+import { scopedReader } from './scope/reader.js';
+import { Scope } from './scope/scope.js';
+
+/** The cluster's schemas, and then those of the CRDs in the policy files. */
+export function schemasFor({ sources }: Installation, cluster: Cluster): Schemas {
+  const others = sources.flatMap((source) => source.others).map(({ object }) => object);
+  return new Schemas(cluster.schemas, definedSchemas(definitionsIn(others)));
+}
+
+/** The parts that judge requests against `cluster`. Nothing is read until `start`. */
+export function buildGate(
+  installation: Installation,
+  cluster: Cluster,
+  log: Logger,
+): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
+  const { config, snapshot, keys } = installation;
+  const scope = new Scope(config, cluster);
+  const snapshots = new SnapshotSource(snapshot);
+  const checker = config.license && new LicenseChecker(config.license, keys, cluster, scope, log);
+  const license = checker
+    ? licenseFrom((feature, namespace) => checker.check(feature, namespace))
+    : NO_LICENSE;
+  const params = config.live.params ? new LiveParams(cluster, scope) : undefined;
+  return {
+    gate: {
+      instance: config.instance,
+      snapshots,
+      scope,
+      cluster,
+      clock: cluster.clock,
+      reader: scopedReader(cluster, scope),
+      license,
+      params,
+      schemas: schemasFor(installation, cluster),
+      authorize: (review, options) => cluster.authorize(review, options),
+    },
+    checker,
+    start(signal) {
+      const follow = (): void => scope.keep(snapshots.current.namespaceView, signal);
+      snapshots.subscribe(follow, signal);
+      follow();
+      scope.start(signal);
+      checker?.start(signal);
+      params?.start(snapshots, signal);
+    },
+  };
+}
