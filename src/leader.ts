@@ -3,13 +3,19 @@ import { AuditController } from './audit/controller.js';
 import type { Installation } from './installation.js';
 import type { ApiServer } from './kube/api-server.js';
 import { recorder } from './kube/events.js';
-import { Election } from './kube/lease.js';
+import { Election, LEASES } from './kube/lease.js';
+import { tlsSecretName } from './kube/names.js';
+import { adopt, ownersOfNew } from './kube/owners.js';
+import { SECRETS, type Resource } from './kube/resources.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
+import { rollName } from './live/roll.js';
 import type { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Gate } from './rules/gate.js';
+import { reconcileOn } from './runtime/changes.js';
 import type { Clock } from './runtime/clock.js';
+import { messageOf } from './runtime/errors.js';
 import type { Health } from './runtime/health.js';
 import type { KubeObject } from './runtime/object.js';
 import { ControllerContext } from './tenants/controller-context.js';
@@ -39,7 +45,7 @@ type Runnable = (leading: AbortSignal) => void;
 type Setup = (parts: LeaderParts, signal: AbortSignal) => Runnable | undefined;
 
 /** All that only the leader does. */
-const LEADER_WORK: Setup[] = [tenantLifecycle, audit, licenseNotices];
+const LEADER_WORK: Setup[] = [tenantLifecycle, audit, licenseNotices, adoption];
 
 export interface Leader {
   election: Election;
@@ -58,6 +64,7 @@ export function buildLeader(parts: LeaderParts, signal: AbortSignal): Leader {
     namespace,
     identity,
     leaseSeconds: server.leaseSeconds,
+    owners: () => ownersOfNew(api, { instance: name, namespace }),
     clock,
     log,
   });
@@ -120,6 +127,23 @@ function licenseNotices({ installation, api, checker, log }: LeaderParts): Runna
     const record = recorder(api, instance, log, leading, NOTICE_INTERVAL_MS);
     reportLicenseProblems(checker, ownPod(namespace), record, leading);
   };
+}
+
+function adoption({ installation: { config }, api, clock, log }: LeaderParts): Runnable {
+  const objects: [Resource, string][] = [[LEASES, config.instance]];
+  if (config.tls.mode === 'managed') objects.push([SECRETS, tlsSecretName(config.instance)]);
+  if (config.live.policies) objects.push([LEASES, rollName(config).name]);
+  return (leading) =>
+    void reconcileOn([], clock, leading, () =>
+      adopt(api, config, objects, leading).then(
+        () => Infinity,
+        (error: unknown) => {
+          if (!leading.aborted)
+            log.warn({ problem: messageOf(error) }, 'an uninstall may leave the Lease or the key behind');
+          return 60_000;
+        },
+      ),
+    );
 }
 
 /** What Events about Scopegate itself are attached to. */

@@ -7,6 +7,7 @@ import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
 import { hasStatus } from './http.js';
 import { INSTANCE_LABEL } from './names.js';
+import type { Owners } from './owners.js';
 import type { Resource } from './resources.js';
 
 export const LEASES: Resource = {
@@ -37,6 +38,8 @@ export interface ElectionOptions {
   namespace: string;
   identity: string;
   leaseSeconds: number;
+  /** Asked when the Lease has to be created. */
+  owners?(): Promise<Owners>;
   clock: Clock;
   log: Logger;
 }
@@ -116,6 +119,7 @@ export class Election implements Leadership {
         resourceVersion: lease?.metadata.resourceVersion,
         labels: { [INSTANCE_LABEL]: name },
         annotations: callbacks.annotations(),
+        ...(!lease && { ownerReferences: await this.options.owners?.() }),
       },
       spec: {
         holderIdentity: identity,

@@ -4,6 +4,7 @@ import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
+import { ownersOfNew } from '../kube/owners.js';
 import type { ObjectName } from '../kube/resources.js';
 import { reconcileOn, type Changes } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
@@ -133,7 +134,8 @@ export class Roll {
     const merge = (): Promise<KubeObject> => api.merge(LEASES, name, { metadata: { annotations } }, call);
     return merge().catch(async (error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
-      const empty = { metadata: { ...name, labels: { [INSTANCE_LABEL]: home.instance } } };
+      const ownerReferences = await ownersOfNew(api, home);
+      const empty = { metadata: { ...name, labels: { [INSTANCE_LABEL]: home.instance }, ownerReferences } };
       await api.create(LEASES, empty, call).catch((refusal: unknown) => {
         if (!hasStatus(refusal, 409)) throw refusal;
       });

@@ -5,6 +5,7 @@ import type { ApiServer } from '../kube/api-server.js';
 import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
+import { ownersOfNew } from '../kube/owners.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import type { Changes } from '../runtime/changes.js';
 import { every, type Clock } from '../runtime/clock.js';
@@ -92,7 +93,8 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
       FILES.map((file) => [file, Buffer.from(material[file] ?? '').toString('base64')]),
     );
     const labels = { [INSTANCE_LABEL]: instance };
-    const metadata = { ...name, labels, resourceVersion: known?.metadata.resourceVersion };
+    const ownerReferences = known ? undefined : await ownersOfNew(api, { instance, namespace });
+    const metadata = { ...name, labels, ownerReferences, resourceVersion: known?.metadata.resourceVersion };
     try {
       if (known) await api.merge(SECRETS, name, { metadata, data }, { signal: leading });
       else await api.create(SECRETS, { metadata, type: 'kubernetes.io/tls', data }, { signal: leading });

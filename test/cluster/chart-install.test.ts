@@ -128,7 +128,10 @@ async function grantTenant(name, rules, namespace?) {
 }
 
 beforeAll(async () => {
-  plane = await ControlPlane.start({ auditLog: true });
+  plane = await ControlPlane.start({
+    auditLog: true,
+    flags: ['--enable-admission-plugins=OwnerReferencesPermissionEnforcement'],
+  });
   const restricted = { enforce: 'restricted', warn: 'restricted' };
   const labels = Object.entries(restricted).map(([mode, it]) => [`pod-security.kubernetes.io/${mode}`, it]);
   await plane.createNamespace(OWN, Object.fromEntries(labels));
@@ -331,13 +334,31 @@ test('with Scopegate down, a tenant cannot change the scope label, and an admini
   await eventually(async () => (await create({ [LABEL]: 'true' })).status === 201);
 });
 
-test('it upgrades and starts with no replica running, and uninstalls leaving no webhook behind', async () => {
+test('it upgrades and starts with no replica running, and uninstalls leaving no webhook, Lease or key', async () => {
+  const own = [
+    `/apis/coordination.k8s.io/v1/namespaces/${OWN}/leases/scopegate`,
+    `/api/v1/namespaces/${OWN}/secrets/scopegate-tls`,
+  ];
+  const owned = async () => {
+    for (const path of own)
+      expect((await plane.get(path)).metadata.ownerReferences, path).toMatchObject([
+        { kind: 'ServiceAccount' },
+      ]);
+  };
+  await owned();
+  // As the first release left them.
+  for (const path of own)
+    await eventually(() => plane.must('PATCH', path, { metadata: { ownerReferences: null } }));
   await eventually(async () => (await violate('shop')).status === 500);
   await release('upgrade', { scope: { alwaysManaged: ['playground'] } });
   await startReplica();
   await enforced('playground');
+  await eventually(owned);
 
+  plane.startControllerManager({ workloads: true });
   await release('uninstall');
+  for (const path of own)
+    await eventually(async () => (await plane.request('GET', path)).status === 404, 60_000);
   const native = ['policies', 'policybindings'].map((it) => `${ADMISSION}/validatingadmission${it}`);
   for (const path of [...WEBHOOKS, ...native, `${RBAC}/clusterroles`, `${RBAC}/clusterrolebindings`])
     expect((await plane.get(`${path}?labelSelector=scopegate.dev/instance`)).items, path).toEqual([]);

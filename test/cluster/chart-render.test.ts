@@ -185,7 +185,7 @@ describe('RBAC', () => {
     'subjectaccessreviews create',
     'validatingwebhookconfigurations,mutatingwebhookconfigurations scopegate get,list,watch,patch',
   ];
-  const LEASE = ['leases create', 'leases scopegate get,patch'];
+  const LEASE = ['leases create', 'leases scopegate get,patch,delete'];
   const [EVENTS, SECRETS] = ['events get,create,patch', 'secrets get,list,watch'];
   const least = { tenants: { enabled: false }, tls: { mode: 'files', secretName: 'mine' } };
   const extraRules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
@@ -202,7 +202,7 @@ describe('RBAC', () => {
         'deployments,replicasets,statefulsets,daemonsets,controllerrevisions get,list,watch',
         'jobs,cronjobs get,list,watch',
       ],
-      ['secrets create', 'secrets scopegate-tls get,list,watch,patch'],
+      ['secrets create', 'secrets scopegate-tls get,list,watch,patch,delete'],
     ],
     ['own licences', { ...least, license: { ...license, from: 'own' } }, [], [SECRETS, EVENTS]],
     ['managed licences', { ...least, license }, [EVENTS, SECRETS], []],

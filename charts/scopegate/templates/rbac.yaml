@@ -88,15 +88,16 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- /* Some clusters let an object be given an owner only by those who may delete it. */}}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $instance }}]
-    verbs: [get, patch]
+    verbs: [get, patch, delete]
   {{- if (.Values.live).policies }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ printf "%s.replicas" $instance | quote }}]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   {{- /* It writes only the accepted copies, whose names cannot be known here. */}}
   - apiGroups: ['']
     resources: [configmaps]
@@ -109,7 +110,7 @@ rules:
   - apiGroups: ['']
     resources: [secrets]
     resourceNames: [{{ printf "%s-tls" $instance | quote }}]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   {{- end }}
   {{- if eq $licensesFrom "own" }}
   - apiGroups: ['']
