@@ -41,6 +41,8 @@ export class AuditController {
   private reports: Reports | null | undefined;
   private readonly gathering = new Set<string>();
   private readonly queue: WorkQueue;
+  /** Events take a call or two each, so no pass waits for them. */
+  private readonly telling: WorkQueue;
   private readonly record: Recorder;
   /** A "no" costs a list of Secrets, so all tenants share one answer for a round. */
   private license: License;
@@ -53,12 +55,10 @@ export class AuditController {
     const { api, config, log } = options;
     this.license = remembering(options.gate.license);
     this.record = recorder(api, config.instance, log, signal, EVENT_QUIET_MS);
-    this.queue = new WorkQueue((name) => this.reconcile(name), {
-      concurrency: 4,
-      signal,
-      onError: (namespace, error) =>
-        log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying'),
-    });
+    const onError = (namespace: string, error: unknown): void =>
+      log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying');
+    this.queue = new WorkQueue((name) => this.reconcile(name), { concurrency: 4, signal, onError });
+    this.telling = new WorkQueue((name) => this.tell(name), { concurrency: 4, signal, onError });
   }
 
   async run(): Promise<void> {
@@ -193,7 +193,12 @@ export class AuditController {
     this.tenants.set(name, tenant);
     await tenant.refresh({ gate: { ...gate, license: this.license }, cluster: api, targets, signal });
     const namespace = gate.scope.cache.get(name);
-    if (namespace && this.isTenant(name) && !signal.aborted)
-      await tenant.publish(namespace, this.reports ?? undefined, signal);
+    if (!namespace || !this.isTenant(name) || signal.aborted) return;
+    await tenant.publish(namespace, this.reports ?? undefined, signal);
+    this.telling.add(name);
+  }
+
+  private async tell(name: string): Promise<void> {
+    if (await this.tenants.get(name)?.announcer.tell()) this.telling.add(name);
   }
 }

@@ -8,46 +8,77 @@ export function incomplete(unread: readonly Unread[]): string {
   return `could not read ${[...new Set(unread.map(({ what }) => what))].join(', ')}: ${unread[0]?.problem}`;
 }
 
+/** A tenant with more to be told waits for its next turn. */
+const EVENTS_PER_TURN = 50;
+
+interface Notice {
+  about: KubeObject;
+  reason: string;
+  lines: string[];
+}
+
 /** Tells one tenant, by Events, of what the audit has newly found. */
 export class Announcer {
-  private told: Set<string> | undefined;
+  /** By digest: the Event that will tell of it, or did. */
+  private known: Map<string, Notice> | undefined;
+  private untold = new Set<Notice>();
 
   constructor(
     private readonly record: Recorder,
     private readonly giveWay: () => Promise<void> | undefined,
   ) {}
 
-  async announce(
+  /** Takes all that is wrong now. What is mended before its turn is never told. */
+  async update(
     namespace: KubeObject,
     violations: readonly Violation[],
     unread: readonly Unread[],
   ): Promise<void> {
-    const before = this.told;
-    const told = (this.told = new Set<string>());
-    const isNew = (text: string): boolean => {
-      const digest = digestOf(text);
-      told.add(digest);
-      return !before?.has(digest);
+    const before = this.known;
+    const known = new Map<string, Notice>();
+    const fresh = new Map<string, Notice>();
+    const note = (identity: string, about: KubeObject, reason: string, line: string): void => {
+      const digest = digestOf(identity);
+      let notice = before?.get(digest);
+      if (!notice) {
+        const key = `${reason} ${about.kind} ${about.metadata.name}`;
+        fresh.set(key, (notice = fresh.get(key) ?? { about, reason, lines: [] }));
+        notice.lines.push(line);
+      }
+      known.set(digest, notice);
     };
 
-    const events = new Map<string, { reason: string; found: Violation[] }>();
+    if (unread.length > 0) {
+      const about = { apiVersion: 'v1', kind: 'Namespace', metadata: namespace.metadata };
+      note(
+        unread.map(({ what }) => what).join(),
+        about,
+        'AuditIncomplete',
+        `The audit ${incomplete(unread)}`,
+      );
+    }
     for (const violation of violations) {
       for (let turn; (turn = this.giveWay());) await turn;
-      if (violation.standing === 'excepted' || !isNew(identityOf(violation))) continue;
+      const { object, rule, message, standing, target } = violation;
+      if (standing === 'excepted') continue;
+      const { apiVersion, kind, ...metadata } = object;
       // A reference that was sound at the last look has had its target leave.
-      const reason = before && violation.target ? 'ReferenceOutOfScope' : 'PolicyViolation';
-      const key = `${reason} ${violation.object.kind} ${violation.object.name}`;
-      events.set(key, { reason, found: [...(events.get(key)?.found ?? []), violation] });
+      const reason = before && target ? 'ReferenceOutOfScope' : 'PolicyViolation';
+      note(identityOf(violation), { apiVersion, kind, metadata }, reason, `[${rule}] ${message}`);
     }
-    for (const { reason, found } of events.values()) {
-      const { apiVersion, kind, ...metadata } = (found[0] as Violation).object;
-      const message = found.map(({ rule, message }) => `[${rule}] ${message}`).join('; ');
-      await this.record({ apiVersion, kind, metadata }, { type: 'Warning', reason, message });
+    const waiting = [...known.values()].filter((notice) => this.untold.has(notice));
+    [this.known, this.untold] = [known, new Set([...fresh.values(), ...waiting])];
+  }
+
+  /** Records some of the Events, and says whether there are more. */
+  async tell(): Promise<boolean> {
+    for (let told = 0; told < EVENTS_PER_TURN; told++) {
+      const [notice] = this.untold;
+      if (!notice) break;
+      this.untold.delete(notice);
+      const { about, reason, lines } = notice;
+      await this.record(about, { type: 'Warning', reason, message: lines.splice(0).join('; ') });
     }
-    if (unread.length === 0 || !isNew(unread.map(({ what }) => what).join())) return;
-    await this.record(
-      { apiVersion: 'v1', kind: 'Namespace', metadata: namespace.metadata },
-      { type: 'Warning', reason: 'AuditIncomplete', message: `The audit ${incomplete(unread)}` },
-    );
+    return this.untold.size > 0;
   }
 }

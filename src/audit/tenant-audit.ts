@@ -28,11 +28,11 @@ export interface Pass {
 export class TenantAudit {
   /** By the key of their target. */
   ledgers = new Map<string, Ledger>();
+  readonly announcer: Announcer;
   open: OpenViolations[] = [];
   reportProblem: string | undefined;
   private undecided: Judgement['undecided'] = [];
   private outdated = false;
-  private readonly announcer: Announcer;
 
   constructor(
     private readonly name: string,
@@ -89,6 +89,6 @@ export class TenantAudit {
     }
     this.open = [...open.values()];
     this.reportProblem = await reports?.write(this.name, violations, signal).then(() => undefined, messageOf);
-    await this.announcer.announce(namespace, violations, [...this.unread, ...this.unknowable]);
+    await this.announcer.update(namespace, violations, [...this.unread, ...this.unknowable]);
   }
 }

@@ -219,7 +219,7 @@ test('a new leader in a settled cluster writes nothing, and removes the report o
   await eventually(
     async () =>
       JSON.stringify(await plane.get('/api/v1/namespaces/shop/events')).match(
-        /"name":"web".*PolicyViolation/,
+        /"name":"stowaway".*PolicyViolation/,
       ) !== null,
   );
   await replica.stop('SIGTERM');

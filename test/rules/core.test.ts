@@ -230,3 +230,13 @@ test('a hand-made rule may give null for its findings', async () => {
   const rule = { ...code(() => {}), evaluate: () => ({ findings: null }) };
   expect(await testRule(rule, { object: thing() })).toMatchObject({ allowed: true });
 });
+
+test('a rule, or one that wraps it, may assign to what it is given', async () => {
+  const inner = code((context) => {
+    context.oldObject ??= context.object;
+    context.warn(`${context.oldObject.kind} in ${context.namespaceObject.metadata.name}`);
+  });
+  const namespaceObject = { metadata: { name: 'other' } };
+  const rule = { ...inner, evaluate: (input) => inner.evaluate(Object.assign(input, { namespaceObject })) };
+  expect(await testRule(rule, { object: thing() })).toMatchObject({ warnings: ['Thing in other'] });
+});

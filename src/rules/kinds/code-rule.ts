@@ -9,7 +9,7 @@ import type { Kind } from '../../kube/resources.js';
 import type { Requirement } from '../../kube/selector.js';
 import type { License } from '../../license/license.js';
 import { within } from '../../runtime/clock.js';
-import { copyJson, digestOf } from '../../runtime/json.js';
+import { copyJson, digestOf, setOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { callUserCode } from '../../runtime/user-code.js';
 import type { ScopedReader } from '../../scope/reader.js';
@@ -140,6 +140,9 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
       const namespace = resolver.namespaceOf(context.request);
       wantsNamespace = false;
       return copyJson(namespace);
+    },
+    set namespaceObject(value) {
+      setOwn(this, 'namespaceObject', value);
     },
     get timeLeftMs() {
       return context.timeLeftMs;

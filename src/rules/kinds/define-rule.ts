@@ -4,7 +4,7 @@ import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.
 import { requirementsOf, selectorSchema, type LabelSelector, type Requirement } from '../../kube/selector.js';
 import type { License } from '../../license/license.js';
 import { pathText } from '../../runtime/field-errors.js';
-import { copyJson } from '../../runtime/json.js';
+import { copyJson, setOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { ScopedReader } from '../../scope/reader.js';
 import type { Finding } from '../enforce.js';
@@ -36,8 +36,9 @@ export interface RuleContext<T> {
   oldObject: (KubeObject & T) | undefined;
   request: AdmissionRequest;
   /** Undefined for a cluster-scoped object. It is read on first use, and the rule then starts again. */
-  readonly namespaceObject: KubeObject | undefined;
-  authorizer: Authorizer;
+  readonly namespaceObject?: KubeObject | undefined;
+  /** Scopegate always gives it. A context that a test makes by hand may leave it out. */
+  authorizer?: Authorizer;
   reader: ScopedReader;
   license: License;
   /** Aborts when the rule's time is up. */
@@ -47,7 +48,7 @@ export interface RuleContext<T> {
   warn(message: string): void;
 }
 
-type Body<T> = (context: RuleContext<T>) => void | Promise<void>;
+type Body<T> = (context: RuleContext<T> & { authorizer: Authorizer }) => void | Promise<void>;
 
 const NO_AUTHORIZER: Authorizer = {
   check: () => Promise.reject(new AccessUnknownError('the rule was given no authorizer')),
@@ -98,6 +99,9 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Code
       object,
       get oldObject() {
         return (request.oldObject ?? undefined) as (KubeObject & T) | undefined;
+      },
+      set oldObject(value) {
+        setOwn(this, 'oldObject', value);
       },
       request,
       reader,
