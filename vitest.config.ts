@@ -2,12 +2,25 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
-import { CONTROL_PLANE, howToGet, installTools } from './test/support/tools.js';
+import { CONTROL_PLANE, hasTool, howToGet, installTools } from './test/support/tools.js';
 
-const missing = installTools([...CONTROL_PLANE, 'kube-controller-manager', 'helm']);
-if (missing.length > 0) {
-  if (process.env.CI === 'true') throw new Error(howToGet(missing));
-  const banner = `\n${'!'.repeat(80)}\nTHE CLUSTER TESTS ARE SKIPPED.\n${howToGet(missing)}\n${'!'.repeat(80)}\n`;
+/** Installs what the cluster tests need, and says whether they can run. */
+function prepareCluster(): boolean {
+  const missing = installTools([...CONTROL_PLANE, 'kube-controller-manager', 'helm']);
+  if (missing.length > 0) {
+    if (process.env.CI === 'true') throw new Error(howToGet(missing));
+    warn(`THE CLUSTER TESTS ARE SKIPPED.\n${howToGet(missing)}`);
+    return false;
+  }
+  if (installTools(['prometheus']).length > 0)
+    warn(`The dashboard is not tested. ${howToGet(['prometheus'])}`);
+  if (!hasTool('promtool'))
+    warn("The alerts are not tested. Put promtool on PATH; Debian's prometheus package has it.");
+  return true;
+}
+
+function warn(text: string): void {
+  const banner = `\n${'!'.repeat(80)}\n${text}\n${'!'.repeat(80)}\n`;
   console.error(banner);
   process.on('exit', () => console.error(banner));
 }
@@ -15,14 +28,14 @@ if (missing.length > 0) {
 const scratch = mkdtempSync(join(tmpdir(), 'scopegate-test-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
     env: { TMPDIR: scratch },
     include: ['test/**/*.test.ts'],
-    exclude: missing.length > 0 ? ['test/cluster/**'] : [],
+    exclude: mode !== 'unit' && prepareCluster() ? [] : ['test/cluster/**'],
     // Cluster tests spend most of their time waiting on other processes.
     maxWorkers: 3,
     testTimeout: 90_000,
     hookTimeout: 120_000,
   },
-});
+}));

@@ -1,9 +1,13 @@
-// `npm run proof:screen -- [pairs] [seed]`: the screen's differential test at length, against a real API server.
+import { Command } from 'commander';
 import { Proof } from '../test/screen/proof.js';
 import { ControlPlane } from '../test/support/control-plane.js';
 import { CONTROL_PLANE, requireTools } from '../test/support/tools.js';
 
-const [pairs = 100_000, seed = 1] = process.argv.slice(2).map(Number);
+const { args } = new Command('npm run proof:screen --')
+  .description("Runs the screen's differential test at length, against a real API server.")
+  .arguments('[pairs] [seed]')
+  .parse();
+const [pairs = 100_000, seed = 1] = args.map(Number);
 if (!Number.isInteger(pairs) || !Number.isInteger(seed)) {
   console.error('usage: npm run proof:screen -- [pairs] [seed]');
   process.exit(2);

@@ -1,8 +1,12 @@
-// `npm run schema:built-in`: rewrites the table of built-in kinds from the API server that the tests use.
 import { writeFileSync } from 'node:fs';
+import { Command } from 'commander';
 import { tableOf, type Table } from '../src/schema/open-api.js';
 import { readIndex } from '../src/schema/served.js';
 import { ControlPlane } from '../test/support/control-plane.js';
+
+new Command('npm run schema:built-in --')
+  .description('Rewrites the table of built-in kinds from the API server that the tests use.')
+  .parse();
 
 const table: Table = { resources: {}, definitions: {} };
 const plane = await ControlPlane.start();

@@ -1,11 +1,15 @@
-// `npm run sandbox`: a real control plane on loopback, with three replicas of the example behind a Service.
 import { join } from 'node:path';
+import { Command } from 'commander';
 import { loadConfig } from '../src/config/load.js';
 import { Balancer } from '../test/support/balancer.js';
 import { ControlPlane } from '../test/support/control-plane.js';
 import { eventually } from '../test/support/eventually.js';
 import { Replica } from '../test/support/replica.js';
 import { CONTROL_PLANE, requireTools, ROOT, tool } from '../test/support/tools.js';
+
+new Command('npm run sandbox --')
+  .description('Runs a real control plane on loopback, with three replicas of the example behind a Service.')
+  .parse();
 
 // Exiting kills every process started here and removes the control plane's folder.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(0));

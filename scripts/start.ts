@@ -1,15 +1,19 @@
-// `npm start`: serves the example from its cluster folder. It needs no cluster and reads no kubeconfig.
-import { parseArgs } from 'node:util';
+import { Command } from 'commander';
 import { serve } from '../src/app.js';
 import { messageOf } from '../src/runtime/errors.js';
 
-const { values } = parseArgs({ options: { port: { type: 'string' }, 'ops-port': { type: 'string' } } });
+const { port, opsPort } = new Command('npm start --')
+  .description('Serves the example from its cluster folder. It needs no cluster and reads no kubeconfig.')
+  .option('--port <number>', 'for reviews', '9443')
+  .option('--ops-port <number>', 'for probes and metrics', '8081')
+  .parse()
+  .opts<{ port: string; opsPort: string }>();
 const server = await serve({
   config: 'examples/scopegate.yaml',
   clusterDir: 'examples/cluster',
   host: '127.0.0.1',
-  port: Number(values.port ?? 9443),
-  opsPort: Number(values['ops-port'] ?? 8081),
+  port: Number(port),
+  opsPort: Number(opsPort),
 }).catch((error: unknown) => {
   console.error(`error: ${messageOf(error)}`);
   process.exit(2);

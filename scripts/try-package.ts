@@ -1,13 +1,18 @@
-// `npm run test:package`: installs the package outside the checkout, from a tarball and from git, and uses it.
-// It needs the npm registry, so it is not part of `npm test`. The git install sees only what is committed.
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { Command } from 'commander';
 import { eventually } from '../test/support/eventually.js';
 import { run, start, type Result } from '../test/support/processes.js';
 import { ROOT } from '../test/support/tools.js';
+
+new Command('npm run test:package --')
+  .description(
+    'Installs the package outside the checkout, from a tarball and from what is committed, and uses it. It needs the npm registry.',
+  )
+  .parse();
 
 const PROGRAM = `
 import { defineValidation, testRule } from 'scopegate';

@@ -16,6 +16,7 @@ const PACKAGES = {
   kubectl: 'kubernetes-client=1.34.3',
   helm: 'kubernetes-helm=3.19',
   opa: 'opa=1.17',
+  prometheus: 'prometheus',
 };
 export type Tool = keyof typeof PACKAGES;
 export const CONTROL_PLANE: Tool[] = ['etcd', 'kube-apiserver', 'kubectl'];
@@ -31,9 +32,10 @@ function find(program: string): string | undefined {
     .find((path) => existsSync(path));
 }
 
-export const hasTool = (name: Tool): boolean => find(name) !== undefined;
+/** conda-forge has no promtool, so that one is only ever looked for. */
+export const hasTool = (name: Tool | 'promtool'): boolean => find(name) !== undefined;
 
-export function tool(name: Tool): string {
+export function tool(name: Tool | 'promtool'): string {
   const path = find(name);
   if (!path) throw new Error(howToGet([name]));
   return path;
@@ -64,7 +66,7 @@ export function requireTools(names: Tool[]): void {
   process.exit(1);
 }
 
-export function howToGet(names: Tool[]): string {
+export function howToGet(names: string[]): string {
   return (
     `Cannot find ${names.join(', ')}. Put micromamba, mamba or conda on PATH and they are installed for you, ` +
     'or put the programs themselves on PATH or in the folder that KUBEBUILDER_ASSETS names.'

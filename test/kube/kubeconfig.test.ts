@@ -1,0 +1,53 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { contextOf, readKubeconfig } from '../../src/kube/kubeconfig/files.js';
+import { proxyFor } from '../../src/kube/kubeconfig/proxy.js';
+import { writeFiles } from '../support/replica.js';
+
+const read = (config) => readKubeconfig(join(writeFiles({ config }), 'config'));
+
+test.for([
+  ['api.corp.example', '', true],
+  ['api.corp.example', '*', false],
+  ['api.corp.example', 'other, CORP.example', false],
+  ['corp.example', 'corp.example', false],
+  ['corp.example', '.corp.example', true],
+  ['api.corp.example', '*.corp.example', false],
+  ['mycorp.example', 'corp.example', true],
+  ['corp.example', 'corp.example:443', false],
+  ['corp.example:6443', 'corp.example:443', true],
+  ['10.1.2.3', '10.0.0.0/8', false],
+  ['11.1.2.3', '10.0.0.0/8,10.0.0.0/99,2.3,::/0', true],
+  ['[fd00::1]', 'fd00::/8', false],
+  ['[fd00::1]:6443', '[fd00:0::1]:6443', false],
+  ['localhost', '', false],
+  ['127.8.0.1', '', false],
+  ['[::1]', '', false],
+])('%s with NO_PROXY=%s goes through the proxy: %s', ([host, NO_PROXY, proxied]) => {
+  const proxy = proxyFor(new URL(`https://${host}`), undefined, { HTTPS_PROXY: 'proxy:3128', NO_PROXY });
+  expect(proxy).toBe(proxied ? 'http://proxy:3128' : undefined);
+});
+
+test('errors name the place, and quote no secret', () => {
+  expect(() => read('users:\n- name: me\n  user: {token: "secret}\n')).toThrow(
+    /config:\d+:\d+: not a kubeconfig: not valid YAML$/,
+  );
+  expect(() => read({ users: [{ name: 'me', user: { exec: {} } }] })).toThrow('users[0].user.exec.command');
+  expect(() =>
+    proxyFor(new URL('https://a.example'), undefined, { HTTPS_PROXY: 'ftp://me:secret@b' }),
+  ).toThrow(/^HTTPS_PROXY is not an [^@]*$/);
+});
+
+test('the first file to define a name wins, and an unfinished entry that is not used does no harm', () => {
+  const clusters = (server) => [
+    { name: 'a', cluster: { server } },
+    { name: 'unfinished', cluster: {} },
+  ];
+  const contexts = [{ name: 'prod', context: { cluster: 'a' } }];
+  const configs = [
+    read({ clusters: clusters('https://first'), 'current-context': '', users: null }),
+    read({ clusters: clusters('https://second'), 'current-context': 'prod', contexts }),
+  ];
+  expect(contextOf(configs).server.host).toBe('first');
+  expect(() => contextOf(configs, 'prd')).toThrow('there is no context "prd"; did you mean "prod"?');
+});
