@@ -38,7 +38,10 @@ const registered = async () =>
 beforeAll(async () => {
   plane = await ControlPlane.start();
   client = await clientFor(plane.kubeconfig);
-  fleet = (await Fleet.create(plane, 'live')).configure({ live: { policies: true } }, denyLabel('filed'));
+  fleet = await Fleet.create(plane, 'live');
+  // With the screen, a rule bites only once the entries have it too.
+  const registration = { ...fleet.balancer.registration, screen: true };
+  fleet.configure({ live: { policies: true }, registration }, denyLabel('filed'));
   await plane.createNamespace('shop', fleet.managed);
   await fleet.add(3);
   await inForce(client, fleet);
