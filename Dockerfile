@@ -11,16 +11,21 @@ COPY src ./src
 RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod +x dist/cli/main.js
 
 FROM ${NODE_IMAGE}
-ENV NODE_ENV=production
+# Node gives the heap half of the container's memory limit. Under a small limit it also shrinks the young generation
+# to 1 MiB, which makes each review dearer. The chart, or your own NODE_OPTIONS, replaces this.
+ENV NODE_ENV=production NODE_OPTIONS=--max-semi-space-size=8 NODE_COMPILE_CACHE=/app/compile-cache
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/package.json /app/package.json
 COPY --from=build /app/dist /app/dist
 COPY presets /app/presets
 # Node looks in /node_modules from every folder, so a module mounted anywhere imports the server's own copy.
 RUN mkdir /node_modules && ln -s /app /node_modules/scopegate \
-  && ln -s /app/dist/cli/main.js /usr/local/bin/scopegate
+  && ln -s /app/dist/cli/main.js /usr/local/bin/scopegate \
+  && install -d -o 1000 -g 1000 /app/compile-cache
 # A number, since the kubelet cannot check runAsNonRoot against a name.
 USER 1000:1000
+# A pod cannot write the cache, so it is filled here. Another user id, or kind of processor, starts without it.
+RUN scopegate --help > /dev/null && node /app/dist/index.js
 EXPOSE 9443 8081
 ENTRYPOINT ["scopegate"]
 CMD ["--help"]

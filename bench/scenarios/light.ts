@@ -38,7 +38,10 @@ async function starts(
   return all;
 }
 
-const withoutFlags = (pod: Pod): Pod => ({ ...pod, env: { ...pod.env, NODE_OPTIONS: '' } });
+const without = (pod: Pod, ...variables: string[]): Pod => ({
+  ...pod,
+  env: { ...pod.env, ...Object.fromEntries(variables.map((name) => [name, undefined])) },
+});
 
 /** What a replica costs before its first review. */
 export const light: Scenario = async (rig) => {
@@ -47,17 +50,24 @@ export const light: Scenario = async (rig) => {
   const ours = { name: 'Scopegate', pod };
   const checkout = process.env.BASELINE;
   const earlier = checkout
-    ? [{ name: 'baseline', pod: withoutFlags(pod), cli: join(checkout, 'dist/cli/main.js') }]
+    ? [
+        {
+          name: 'baseline',
+          pod: without(pod, 'NODE_OPTIONS', 'NODE_COMPILE_CACHE'),
+          cli: join(checkout, 'dist/cli/main.js'),
+        },
+      ]
     : [];
 
   const issuing = await starts(rig, plane, [ours], 1);
-  const idle = await starts(rig, plane, [ours, ...earlier], rig.pick(3, 1));
+  const uncached = { name: 'Scopegate with no compile cache', pod: without(pod, 'NODE_COMPILE_CACHE') };
+  const idle = await starts(rig, plane, [ours, uncached, ...earlier], rig.pick(3, 1));
 
   const reviews = mix('shop', SMALL);
   const [sized, unsized] = await interleave(
     [
       { reviews, server: await startScopegate(rig, plane, ours) },
-      { reviews, server: await startScopegate(rig, plane, { pod: withoutFlags(pod) }) },
+      { reviews, server: await startScopegate(rig, plane, { pod: without(pod, 'NODE_OPTIONS') }) },
     ],
     rig.pick(FINE, QUICK),
   );
@@ -79,10 +89,10 @@ export const light: Scenario = async (rig) => {
     bound: 'at most',
     target: most,
   });
-  const [now, before] = idle as [Start, Start?];
+  const [now, , before] = idle as [Start, Start, Start?];
   return {
     blocks: [
-      `With ${describePod(pod)}.${before ? ' The baseline has the same credentials and no flags.' : ''}`,
+      `With ${describePod(pod)}.${before ? ' The baseline has the same credentials and neither flags nor cache.' : ''}`,
       table(
         ['replica', 'CPU from start to ready, ms', 'RSS, MB'],
         [

@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
-import { isIPv6 } from 'node:net';
 import { InputError } from '../runtime/errors.js';
 import { readText } from '../runtime/text.js';
 
@@ -42,8 +41,11 @@ export function podCredentials(folder = POD_CREDENTIALS, env = process.env): Cre
       'not running in a pod, so there are no credentials; pass --kubeconfig or --cluster-dir',
     );
   }
-  return refreshed(new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${port || 443}`), async () => ({
-    ca: readText(`${folder}/ca.crt`),
-    headers: { authorization: `Bearer ${readText(`${folder}/token`).trim()}` },
-  }));
+  return refreshed(
+    new URL(`https://${host.includes(':') ? `[${host}]` : host}:${port || 443}`),
+    async () => ({
+      ca: readText(`${folder}/ca.crt`),
+      headers: { authorization: `Bearer ${readText(`${folder}/token`).trim()}` },
+    }),
+  );
 }

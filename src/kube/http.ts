@@ -1,9 +1,12 @@
-import http, { type IncomingMessage } from 'node:http';
+import type { Agent, IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { afterWaiting, sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
 import { ServerClock } from './server-clock.js';
+
+/** Importing it would evaluate its WebSocket getter, which loads all of undici. */
+const http = process.getBuiltinModule('node:http');
 
 const DEFAULT_TIMEOUT_MS = 15_000;
 /** A call with no more time than this has a review waiting for it. */
@@ -35,7 +38,7 @@ export interface Call extends ReadOptions {
 export class Http {
   readonly clock = new ServerClock();
   private readonly transport: typeof http | typeof https;
-  private readonly agent: http.Agent;
+  private readonly agent: Agent;
 
   constructor(private readonly credentials: Credentials) {
     this.transport = credentials.server.protocol === 'http:' ? http : https;

@@ -1,5 +1,3 @@
-import { CompactSign } from 'jose/jws/compact/sign';
-import { compactVerify } from 'jose/jws/compact/verify';
 import { z } from 'zod';
 import { pathText } from '../runtime/field-errors.js';
 import { decodeText } from '../runtime/text.js';
@@ -33,7 +31,8 @@ export type Checked = { claims: Claims } | Defect;
 
 export const malformed = (detail: string): Defect => ({ defect: 'malformed', detail });
 
-export function signToken(claims: Claims, { algorithm, key }: Key): Promise<string> {
+export async function signToken(claims: Claims, { algorithm, key }: Key): Promise<string> {
+  const { CompactSign } = await import('jose/jws/compact/sign');
   return new CompactSign(Buffer.from(JSON.stringify(claims)))
     .setProtectedHeader({ alg: algorithm, typ: 'JWT' })
     .sign(key);
@@ -92,6 +91,8 @@ export async function verifyToken(
 ): Promise<Checked> {
   const token = extractToken(bytes);
   if (typeof token !== 'string') return token;
+  // Most installations have no licence, and need not load it.
+  const { compactVerify } = await import('jose/jws/compact/verify');
   try {
     await Promise.any(
       keys.map(({ algorithm, key }) => compactVerify(token, key, { algorithms: [algorithm] })),

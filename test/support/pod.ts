@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { POD_CREDENTIALS } from '../../src/kube/credentials.js';
 import { CHART, helm, objectsIn } from './chart.js';
 import type { ControlPlane } from './control-plane.js';
-import type { Pod } from './processes.js';
+import { run, type Pod } from './processes.js';
+import { CLI } from './replica.js';
+import { ROOT } from './tools.js';
 
 const MOUNT = `mount -t tmpfs tmpfs /var/run && mkdir -p ${POD_CREDENTIALS} && mount --bind "$0" ${POD_CREDENTIALS} && exec "$@"`;
 
@@ -20,9 +22,28 @@ export async function podOn(plane: ControlPlane): Promise<Pod> {
   const objects = objectsIn(await helm(plane.dir, ['template', 'scopegate', CHART]));
   const { env } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
   const asRoot = process.getuid?.() === 0 ? [] : ['--map-root-user'];
+  // Filled as the Dockerfile fills it.
+  const cache = { NODE_COMPILE_CACHE: mkdtempSync(join(plane.dir, 'compile-cache-')) };
+  const command: Pod['command'] = [
+    'unshare',
+    ...asRoot,
+    '--mount',
+    'sh',
+    '-c',
+    MOUNT,
+    serviceAccountFolder(plane),
+  ];
+  for (const args of [[CLI, '--help'], [join(ROOT, 'dist/index.js')]]) {
+    const { code, stderr } = await run(command[0], [...command.slice(1), process.execPath, ...args], {
+      env: cache,
+    });
+    if (code !== 0) throw new Error(`cannot run a program as in a pod: ${stderr}`);
+  }
   return {
-    command: ['unshare', ...asRoot, '--mount', 'sh', '-c', MOUNT, serviceAccountFolder(plane)],
+    command,
     env: {
+      ...cache,
+      NODE_EXTRA_CA_CERTS: undefined,
       KUBERNETES_SERVICE_HOST: '127.0.0.1',
       KUBERNETES_SERVICE_PORT: `${plane.port}`,
       NODE_OPTIONS: env.find(({ name }: { name: string }) => name === 'NODE_OPTIONS').value,
@@ -31,4 +52,4 @@ export async function podOn(plane: ControlPlane): Promise<Pod> {
 }
 
 export const describePod = ({ env }: Pod): string =>
-  `in-pod credentials, and the chart's heap for its 512Mi limit (\`${env.NODE_OPTIONS}\`), on Node ${process.versions.node}`;
+  `in-pod credentials, the image's compile cache, and the chart's heap for its 512Mi limit (\`${env.NODE_OPTIONS}\`), on Node ${process.versions.node}`;
