@@ -16,7 +16,7 @@ import { LIMITS, Shape, type Limits } from './shape.js';
 
 /*
  * The screen is a set of match conditions, each `!(case && shape && every rule is quiet)`. The API server calls
- * Scopegate unless one is false. docs/screen.md says why they cannot fail, and never hide what a rule would say.
+ * Scopegate unless one is false. docs/reference/screen.md says why they cannot fail, and never hide what a rule would say.
  */
 
 /** The API server's limit for one entry. */

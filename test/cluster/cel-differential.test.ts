@@ -8,7 +8,7 @@ const SEED = Number(process.env.CEL_SEED ?? 1);
 const COUNT = Number(process.env.CEL_COUNT ?? 1500);
 const ROUND = 1500;
 
-/** The differences that docs/cel.md lists, with the API server's result and then ours. */
+/** The differences that docs/reference/cel.md lists, with the API server's result and then ours. */
 const KNOWN = [
   ['type(object.spec.one) == double', 'true', 'false'],
   ['object.spec.big % 2 == 1', 'true', 'false'],

@@ -253,7 +253,7 @@ test('the dashboard and the alerts use only metrics and labels that a replica ex
     }
   }
 
-  const manual = readFileSync(join(ROOT, 'docs/operations.md'), 'utf8');
+  const manual = readFileSync(join(ROOT, 'docs/reference/metrics.md'), 'utf8');
   const exposed = lines.flatMap((line) => line.match(/^# TYPE (scopegate_\w+)/)?.[1] ?? []);
   for (const name of [...exposed, ...alerts.map(({ alert }) => alert)]) expect(manual).toContain(name);
 });

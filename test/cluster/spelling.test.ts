@@ -14,7 +14,7 @@ const example = (page: string, text: string) =>
     it[1]!.includes(text),
   )![1];
 
-const REPLICAS = example('rules.md', 'name: max-replicas');
+const REPLICAS = example('policies.md', 'name: max-replicas');
 const WARNING = /widgets\.yaml:\d+:\d+: \[small\] unknown field \\?"sise\\?"; did you mean \\?"size/;
 let plane: ControlPlane;
 let replica: Replica;

@@ -112,10 +112,10 @@ const fromParams = apply(
   'Object{metadata: Object.metadata{annotations: {params.metadata.name: params.data.value}}}',
 );
 
-/** The YAML documents of docs/mutation.md, by the heading above them. */
+/** The YAML documents of docs/reference/mutation.md, by the heading above them. */
 export const manual = Object.fromEntries(
   [
-    ...readFileSync(new URL('../../docs/mutation.md', import.meta.url), 'utf8').matchAll(
+    ...readFileSync(new URL('../../docs/reference/mutation.md', import.meta.url), 'utf8').matchAll(
       /^## (.*)\n\n```yaml\n([^`]*)/gm,
     ),
   ].map(([, heading, yaml]) => [heading, parseAllDocuments(yaml!).map((document) => document.toJS())]),
