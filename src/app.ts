@@ -137,7 +137,6 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     { host, port, opsPort, rules: snapshots.current.rules.length, consistency: scope.mode },
     'listening',
   );
-  watchSpelling({ snapshots, schemas: schemasFor(installation, cluster), health, clock, log }, signal);
   // A leader that lacked some of the rules would take them out of the registration.
   void rollout.start(registration.registrars, signal).then(() => {
     if (replica.stopping || signal.aborted) return;
@@ -158,7 +157,10 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     port,
     opsPort,
     ready: untilReady(replica, signal).then(() => {
-      if (!signal.aborted) log.info({ managed: scope.managedNames().length }, 'ready');
+      if (signal.aborted) return;
+      log.info({ managed: scope.managedNames().length }, 'ready');
+      // Only advice, and reading the schemas would hold up the start.
+      watchSpelling({ snapshots, schemas: schemasFor(installation, cluster), health, clock, log }, signal);
     }),
     close: ({ drainSeconds = config.server.drainSeconds } = {}) => (closing ??= close(drainSeconds)),
   };

@@ -60,6 +60,8 @@ test('a namespace full of junk takes one list, and hides no licence', async (con
   const { features, secrets } = summarize(checker.installed(), checker.clock);
   expect(features).toEqual(['buried', 'stored']);
   expect(secrets.map(({ state }) => state)).toEqual(['valid', 'valid', ...Array(5).fill('malformed')]);
+  // Every refusal goes through what such a list gives.
+  expect(await checker.readLive()).toHaveLength(secrets.length);
 });
 
 test.for(['confirm', 'exact'])(

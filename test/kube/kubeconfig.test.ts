@@ -30,7 +30,7 @@ test.for([
 
 test('errors name the place, and quote no secret', () => {
   expect(() => read('users:\n- name: me\n  user: {token: "secret}\n')).toThrow(
-    /config:\d+:\d+: not a kubeconfig: not valid YAML$/,
+    /config:\d+:\d+: (?!.*secret)/s,
   );
   expect(() => read({ users: [{ name: 'me', user: { exec: {} } }] })).toThrow('users[0].user.exec.command');
   expect(() =>

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
-import { parse, YAMLParseError } from 'yaml';
 import { z } from 'zod';
+import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError } from '../../runtime/errors.js';
 import { pathText, suggest } from '../../runtime/field-errors.js';
 import { readText } from '../../runtime/text.js';
@@ -54,7 +54,7 @@ export type Kubeconfig = z.output<typeof fileSchema> & { file: string };
 
 /** Paths in it come back absolute. An empty file is a kubeconfig with nothing in it. */
 export function readKubeconfig(file: string): Kubeconfig {
-  const { data, error } = fileSchema.safeParse(parseQuietly(file) ?? {});
+  const { data, error } = fileSchema.safeParse(parseDocuments(readText(file), file)[0]?.value ?? {});
   if (!data) {
     const { path = [], message } = error.issues[0] ?? {};
     throw new InputError(`${file}: not a kubeconfig: ${path.length ? `${pathText(path)}: ` : ''}${message}`);
@@ -72,17 +72,6 @@ export function readKubeconfig(file: string): Kubeconfig {
       user.exec.command = resolve(dirname(file), user.exec.command);
   }
   return { ...data, file };
-}
-
-/** The parser's errors and warnings quote the file, tokens and all. */
-function parseQuietly(file: string): unknown {
-  const content = readText(file);
-  try {
-    return parse(content, { logLevel: 'error', merge: true, uniqueKeys: false });
-  } catch (error) {
-    const at = error instanceof YAMLParseError && error.linePos?.[0];
-    throw new InputError(`${file}${at ? `:${at.line}:${at.col}` : ''}: not a kubeconfig: not valid YAML`);
-  }
 }
 
 export const isEmpty = ({ clusters, contexts, users }: Kubeconfig): boolean =>
