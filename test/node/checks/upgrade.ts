@@ -90,14 +90,23 @@ export async function upgrade(cluster: Cluster, release: Release): Promise<strin
     await release.assertNoRestart();
   }
 
-  if (releasedImage)
-    await step('an upgrade from the release', image, () =>
-      release.helm('upgrade', CHART, '--reuse-values', ...imageValues(image)),
+  const screened = async (): Promise<boolean> => {
+    const { webhooks } = await cluster.get(
+      '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/scopegate',
     );
-  if (releasedImage) await step('a rollback', releasedImage, () => release.helm('rollback'));
+    return JSON.stringify(webhooks).includes('privileged');
+  };
   await step("an upgrade to the README's values", image, () =>
     release.helm('upgrade', CHART, ...README_VALUES, ...imageValues(image), POLICY),
   );
+  await until(screened);
+  await step('a rollback', releasedImage ?? image, () => release.helm('rollback'));
+  // A screen that outlived its replicas would let through what later rules refuse.
+  await until(async () => !(await screened()));
+  if (releasedImage)
+    await step('an upgrade of the image and chart alone', image, () =>
+      release.helm('upgrade', CHART, '--reuse-values', ...imageValues(image)),
+    );
   await step('a rolling restart', image, async () =>
     outputOf(await cluster.kubectl('rollout', 'restart', '-n', HOME, 'deployment/scopegate')),
   );
@@ -121,5 +130,5 @@ export async function upgrade(cluster: Cluster, release: Release): Promise<strin
   });
   await release.assertUninstallsCleanly();
   console.log('  the uninstall leaves no webhook, Lease or key');
-  return releasedImage ? undefined : 'the upgrade from the release and the rollback need --released-image';
+  return releasedImage ? undefined : 'only the start from the release, which needs --released-image';
 }
