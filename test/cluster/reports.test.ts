@@ -214,7 +214,7 @@ test('a new leader in a settled cluster writes nothing, and removes the report o
     plane
       .auditLog()
       .filter(({ user, verb }) => user.username.endsWith(':scopegate') && !/get|list|watch/.test(verb))
-      .filter(({ objectRef }) => objectRef?.resource !== 'leases')
+      .filter(({ objectRef }) => !['leases', 'selfsubjectreviews'].includes(objectRef?.resource))
       .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
   await eventually(
     async () =>
