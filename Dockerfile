@@ -21,7 +21,7 @@ COPY presets /app/presets
 # Node looks in /node_modules from every folder, so a module mounted anywhere imports the server's own copy.
 RUN mkdir /node_modules && ln -s /app /node_modules/scopegate \
   && ln -s /app/dist/cli/main.js /usr/local/bin/scopegate \
-  && install -d -o 1000 -g 1000 /app/compile-cache
+  && mkdir /app/compile-cache && chown 1000:1000 /app/compile-cache
 # A number, since the kubelet cannot check runAsNonRoot against a name.
 USER 1000:1000
 # A pod cannot write the cache, so it is filled here. Another user id, or kind of processor, starts without it.

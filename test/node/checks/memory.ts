@@ -27,7 +27,6 @@ const LICENSE_RULE = {
 
 /** Makes the replicas look at each kind that is hoarded. */
 const values = (publicKey: string): object => ({
-  policies: { hoards: [...denyBad('no-bad'), LICENSE_RULE].map((it) => JSON.stringify(it)).join('\n---\n') },
   license: { product: 'acme-db', publicKeys: { vendor: publicKey }, gateOnboarding: false },
   tenants: {
     templates: {
@@ -52,17 +51,23 @@ export async function memory(cluster: Cluster, release: Release): Promise<void> 
     Math.ceil(hoards.HOARD[what] * cluster.target.scale);
   const vendor = newVendor();
   await release.ensure();
-  const file = join(
-    writeFiles({ 'values.json': JSON.stringify(values(vendor.publicKey)) }, cluster.dir),
-    'values.json',
+  const dir = writeFiles(
+    {
+      'values.json': JSON.stringify(values(vendor.publicKey)),
+      'policies.yaml': [...denyBad('no-bad'), LICENSE_RULE],
+    },
+    cluster.dir,
   );
   // The running replicas would refuse a licence rule, so the key goes first.
-  const { policies: _, ...first } = values(vendor.publicKey) as { policies: object };
-  const firstFile = join(writeFiles({ 'values.json': JSON.stringify(first) }, cluster.dir), 'values.json');
-  await release.helm('upgrade', CHART, '--reuse-values', '-f', firstFile);
+  await release.helm('upgrade', CHART, '--reuse-values', '-f', join(dir, 'values.json'));
   for (const { spec } of await release.pods())
     assert.equal(spec.containers[0].resources.limits.memory, '512Mi');
-  await release.helm('upgrade', CHART, '--reuse-values', '-f', file);
+  await release.helm(
+    'upgrade',
+    CHART,
+    '--reuse-values',
+    `--set-file=policies.hoards=${join(dir, 'policies.yaml')}`,
+  );
   await cluster.createNamespace('licensed', MANAGED);
   const write = (labels: object, data = {}) =>
     cluster.request('POST', CONFIG_MAPS, { metadata: { name: 'x', labels }, data });

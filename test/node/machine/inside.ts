@@ -7,6 +7,11 @@ import { startNode } from './node.js';
 
 const { checks, scale, keep, npmRegistry } = JSON.parse(process.env.NODE_TEST_PLAN ?? '{}');
 
+process.on('uncaughtException', ({ message }) => {
+  console.error(message);
+  process.exit(1);
+});
+
 furnish();
 const archives = await timed('the images are built', async () =>
   buildImages(join(STATE, 'images'), npmRegistry),
