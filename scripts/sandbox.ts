@@ -73,7 +73,7 @@ await show('annotate -n legacy deployment/cache owner=retail');
 await show('apply -n shop -f examples/manifests/bad-deployment.yaml');
 
 console.log('\n# With every replica stopped, the screen admits a good Pod, and a bad one is refused.');
-await Promise.all(replicas.map((replica) => replica.stop()));
+await Promise.all(replicas.map((replica) => replica.stop('SIGINT')));
 // With its team label, the example's mutation has nothing to add.
 await show(
   'run good -n shop --image=registry.example.com/web:1.4.2 --labels=app.kubernetes.io/name=web,team=retail',
@@ -81,6 +81,10 @@ await show(
 await show('apply -n shop -f examples/manifests/bad-pod.yaml');
 console.log('\nStarting the replicas again...');
 replicas = await startReplicas();
+await eventually(
+  async () => (await Promise.all(replicas.map((it) => it.report()))).some(({ leader }) => leader),
+  60_000,
+);
 
 console.log(`
 The sandbox is running. It has no kubelet, so Pods are stored but never start. In another terminal:
