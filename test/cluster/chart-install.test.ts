@@ -78,7 +78,7 @@ const values = {
       rule('', ['serviceaccounts'], PROVISION),
       rule('rbac.authorization.k8s.io', ['roles', 'rolebindings'], PROVISION),
       rule('apps', ['deployments'], ['get', 'list', 'create', 'patch']),
-      rule('', ['configmaps', 'services'], READ),
+      rule('', ['configmaps', 'services', 'podtemplates'], READ),
       rule('policy', ['poddisruptionbudgets'], READ),
       rule('coordination.k8s.io', ['leases'], READ),
     ],
@@ -218,7 +218,9 @@ test('the audit reports an object that was there before, and lacks no permission
 test("status, explain and audit work with the pod's configuration and token", async () => {
   const env = { SCOPEGATE_CONFIG: config, KUBECONFIG: plane.kubeconfigFor(token) };
   const [status, explain, audit] = await Promise.all(
-    [['status'], ['explain', 'shop'], ['audit', 'shop']].map((args) => scopegate(args, { env })),
+    [['status'], ['explain', 'shop'], ['audit', 'shop', '-o', 'wide']].map((args) =>
+      scopegate(args, { env }),
+    ),
   );
   expect(status).toMatchObject({ stderr: '', stdout: expect.stringContaining('1 Active') });
   expect(explain).toMatchObject({ code: 0, stdout: expect.stringContaining('needs-owner') });

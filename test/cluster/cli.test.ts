@@ -106,7 +106,7 @@ describe('with no --config', () => {
   test('explain, audit and check use the installed rules, and run no module', async () => {
     const results = await Promise.all([
       cli('explain shop'),
-      cli('audit shop'),
+      cli('audit shop -o wide'),
       cli('check -n shop -', [settings({ bad: 'x' }), namespace('shop')]),
       cli('check -n other -', [settings({ bad: 'x' })]),
     ]);

@@ -19,10 +19,14 @@ export interface Instance {
 export async function findInstance(cluster: Cluster, named?: string, likely?: string): Promise<Instance> {
   const [name, namespace] = named?.split('/').toReversed() ?? [];
   if (name && namespace) return { name, namespace, entries: [] };
+  // By name first, which is all that Scopegate's own ServiceAccount may do.
+  const wanted = name ?? likely;
+  const stored =
+    wanted && (await cluster.get(CONFIGURATIONS.validate, { name: wanted }).catch(() => undefined));
+  const [match] = stored ? instanceOf(stored) : [];
+  if (match) return match;
   const all = await listInstances(cluster);
-  const match = all.find((it) => it.name === (name ?? likely));
-  const found = match ?? (!name && all.length === 1 ? all[0] : undefined);
-  if (found) return found;
+  if (!name && all.length === 1 && all[0]) return all[0];
   if (all.length === 0)
     throw new InputError('Scopegate has no webhook configuration in this cluster; is the context right?');
   const names = all.map((it) => it.name).join(', ');

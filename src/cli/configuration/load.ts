@@ -21,6 +21,9 @@ import { findInstance, type Instance } from './instances.js';
 import { chartPolicies, leftOutBecause, withLivePolicies } from './live.js';
 import { isLocal, withLocal, type Loaded, type LocalOptions } from './local.js';
 
+/** Where the chart puts a replica's own configuration. */
+const MOUNTED = '/etc/scopegate/scopegate.yaml';
+
 export interface ConfigurationOptions extends ClusterOptions, LocalOptions {
   instance?: string | undefined;
   runModules?: boolean | undefined;
@@ -70,7 +73,10 @@ async function findConfiguration(
       return { ...local, cluster: folderOrNothing(clusterDir) };
     }
     const cluster = await connect(options);
-    const differences = await compare(local.origin, local.installation.config, cluster, instance);
+    const running = inPod() && local.origin === MOUNTED;
+    const differences = running
+      ? []
+      : await compare(local.origin, local.installation.config, cluster, instance);
     differences.forEach(warn);
     return { ...local, cluster, warnings: [...local.warnings, ...differences] };
   });
