@@ -30,7 +30,8 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetr
 
 export default defineConfig(({ mode }) => ({
   test: {
-    env: { TMPDIR: scratch },
+    // Kubernetes' programs otherwise spend much of their start collecting garbage.
+    env: { TMPDIR: scratch, GOGC: '400' },
     include: ['test/**/*.test.ts'],
     exclude: mode !== 'unit' && prepareCluster() ? [] : ['test/cluster/**'],
     // Cluster tests spend most of their time waiting on other processes.

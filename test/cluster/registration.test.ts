@@ -119,7 +119,9 @@ test('a wiped CA bundle is put back', async () => {
 test('wiped entries are put back', async () => {
   const names = async () => (await fleet.entries()).map(({ name }) => name.split('.')[0]);
   await wipe();
-  await eventually(async () => expect(await names()).toEqual(['outside', 'own', 'managed', 'cluster']));
+  await eventually(async () =>
+    expect(await names()).toEqual(['outside', 'own', 'managed', 'cluster', 'probe']),
+  );
   await fleet.enforcing('shop');
 });
 

@@ -57,9 +57,9 @@ test('features are the union of the valid licences, and * is all', () => {
   });
   expect(summary.secrets.map(({ secret, state }) => `${secret} ${state}`)).toEqual([
     'shop/s0 valid',
-    'shop/s1 badly-signed',
     'shop/s2 valid',
     'shop/s3 expired',
+    'shop/s1 badly-signed',
   ]);
 });
 
