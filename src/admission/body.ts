@@ -40,7 +40,7 @@ export class Body {
     return new Promise((resolve, reject) => {
       this.wake = () => (this.failure ? reject(this.failure) : resolve());
       if (this.complete || this.failure) this.wake();
-      else this.request.resume();
+      else if (this.request.isPaused()) this.request.resume();
     });
   }
 

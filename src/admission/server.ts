@@ -63,14 +63,14 @@ export class AdmissionServer {
     app.server.headersTimeout = SEND_TIMEOUT_MS;
     for (const event of ['connection', 'secureConnection'])
       app.server.on(event, () => this.scheduler.expectReview());
-    // The handler reads the body itself: Fastify's parser neither counts bytes in flight nor takes a `__proto__` key.
+    // A review is answered before Fastify looks for a parser: its own neither counts bytes in flight nor takes a
+    // `__proto__` key, and the search alone costs time.
     app.removeAllContentTypeParsers();
-    app.addContentTypeParser('*', (_request, _body, done) => done(null));
     for (const phase of ['validate', 'mutate'] as const) {
-      const handler = (request: ReviewRequest, reply: FastifyReply): Promise<string> =>
-        this.handle(phase, request, reply);
-      app.post(`/${phase}`, handler);
-      app.post(`/${phase}/:lane(^[-a-z0-9]+$)`, handler);
+      const onRequest = (request: ReviewRequest, reply: FastifyReply): void =>
+        void this.handle(phase, request, reply).then((answer) => void reply.send(answer));
+      for (const path of [`/${phase}`, `/${phase}/:lane(^[-a-z0-9]+$)`])
+        app.post(path, { onRequest }, () => {});
     }
   }
 

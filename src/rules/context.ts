@@ -10,7 +10,8 @@ const quoted = ({ source }: Program): string => `expression '${source.trim().rep
 export class Context {
   private readonly activation: Activation;
   /** So that a step which is run again pays for no expression twice. */
-  private readonly values = new Map<Program, unknown[]>();
+  private readonly values = new Map<Program, unknown>();
+  private itemValues: Map<Program, unknown>[] | undefined;
   private stored: Context | undefined;
   private unauthorized: Context | undefined;
 
@@ -51,8 +52,8 @@ export class Context {
 
   /** One expression is one slice of work. An error names it. With `each`, it is about one item of several. */
   evaluate(program: Program, each?: { item: unknown; position: number }): unknown {
-    const values = this.values.get(program) ?? [];
-    let value = values[each?.position ?? 0];
+    const values = each ? ((this.itemValues ??= [])[each.position] ??= new Map()) : this.values;
+    let value = values.get(program);
     if (value === undefined) {
       const turn = this.resolver.pause?.();
       if (turn) throw new Unresolved(turn);
@@ -64,8 +65,7 @@ export class Context {
         if (!(error instanceof CelError)) throw error;
         value = new CelError(`${quoted(program)} resulted in error: ${error.message}`);
       }
-      values[each?.position ?? 0] = value;
-      this.values.set(program, values);
+      values.set(program, value);
     }
     if (value instanceof CelError) throw value;
     return value;

@@ -75,9 +75,9 @@ export async function decide(
   // A mutation may add the label that brings a later one in.
   const possible = phase === 'mutate' ? snapshot.covering(phase, request, lane) : rules;
   const content = possible.some((rule) => rule.readsNamespace);
-  const { managed, namespace } = assume
-    ? { managed: true, namespace: assume }
-    : await membership(gate.scope, request, content ? snapshot.namespaceView : undefined);
+  const view = content ? snapshot.namespaceView : undefined;
+  const known = assume ? { managed: true, namespace: assume } : membership(gate.scope, request, view);
+  const { managed, namespace } = known instanceof Promise ? await known : known;
   if (!managed) return pass('unmanaged', 'the namespace is not managed');
   for (let turn; (turn = options.pause?.());) await turn;
   const resolver = new Resolver(gate, content || assume ? namespace : undefined, options.pause);

@@ -4,7 +4,7 @@ import { Context } from './context.js';
 import { namespaceMismatch } from './match.js';
 import type { AdmissionRequest } from './request.js';
 import { Unresolved, type Resolver } from './resolve.js';
-import { errored, skipped, type Result, type Verdict } from './result.js';
+import { errored, PASSED, skipped, type Result, type Verdict } from './result.js';
 import { isUpstream, type Rule } from './rule.js';
 
 const OUT_OF_BUDGET = new Error(
@@ -12,20 +12,28 @@ const OUT_OF_BUDGET = new Error(
 );
 
 /** The results of one rule that matches the request. It never rejects. */
-export async function evaluate(
+export function evaluate(
   rule: Rule,
   request: AdmissionRequest,
   resolver: Resolver,
   deadline: number,
 ): Promise<Result[]> {
   const mismatch = namespaceMismatch(rule.match, request, resolver.namespaceObject);
-  if (mismatch) return [skipped(rule, mismatch)];
-  const { params: lookUp } = rule;
-  if (!lookUp) return await evaluateWith(rule, new Context(request, resolver, deadline, undefined));
+  if (mismatch) return Promise.resolve([skipped(rule, mismatch)]);
+  return rule.params
+    ? evaluateForEachParam(rule, request, resolver, deadline)
+    : evaluateWith(rule, new Context(request, resolver, deadline, undefined));
+}
 
+async function evaluateForEachParam(
+  rule: Rule,
+  request: AdmissionRequest,
+  resolver: Resolver,
+  deadline: number,
+): Promise<Result[]> {
   let params: readonly KubeObject[];
   try {
-    params = await resolved(() => lookUp(request, resolver), deadline);
+    params = await resolved(() => rule.params?.(request, resolver) ?? [], deadline);
   } catch (error) {
     return [{ rule, at: 'params', ...errored(error) }];
   }
@@ -72,6 +80,11 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
         return [{ rule, param, at: step, ...errored(OUT_OF_BUDGET) }];
       verdicts = [errored(error)];
     }
+    // A pass must stay cheap, and a spread is not.
+    if (verdicts === PASSED) {
+      results.push({ rule, param, at: step, outcome: 'pass' });
+      continue;
+    }
     for (const verdict of verdicts) {
       results.push({ rule, param, at: step, ...verdict });
       if (verdict.object) context = context.about({ ...context.request, object: verdict.object });
@@ -82,15 +95,16 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
 
 /** Runs `work` until nothing that it needs is missing. It is a promise only if there was a wait. */
 function resolved<T>(work: () => T | Promise<T>, deadline: number): T | Promise<T> {
-  const retry = (error: unknown): Promise<T> => {
-    if (!(error instanceof Unresolved)) throw error;
-    const timeLeftMs = Math.max(deadline - performance.now(), 1);
-    return within(timeLeftMs, error.ready, 'the rule').then(() => resolved(work, deadline));
-  };
   try {
     const value = work();
-    return value instanceof Promise ? value.catch(retry) : value;
+    return value instanceof Promise ? value.catch((error: unknown) => retry(error, work, deadline)) : value;
   } catch (error) {
-    return retry(error);
+    return retry(error, work, deadline);
   }
+}
+
+function retry<T>(error: unknown, work: () => T | Promise<T>, deadline: number): Promise<T> {
+  if (!(error instanceof Unresolved)) throw error;
+  const timeLeftMs = Math.max(deadline - performance.now(), 1);
+  return within(timeLeftMs, error.ready, 'the rule').then(() => resolved(work, deadline));
 }
