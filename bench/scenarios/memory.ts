@@ -1,3 +1,4 @@
+import { podOn } from '../../test/support/pod.js';
 import { figure, spread, table } from '../harness/figures.js';
 import { drive, interleave, QUICK } from '../harness/load.js';
 import { peakRssMb, rssMb } from '../harness/proc.js';
@@ -12,12 +13,12 @@ const LIMIT_MB = (512 * 2 ** 20) / 1e6;
 const BURST_CONNECTIONS = 32;
 const HUGE_BYTES = 20e6;
 
-/** The worst placed replica: the leader, with every namespace still to onboard. */
+/** The worst placed replica: the leader, with every namespace still to onboard. Its heap is sized as the chart does. */
 export const memory: Scenario = async (rig) => {
   const plane = await rig.cluster();
   const names = tenantNames(rig.pick(10_000, 300));
   await createNamespaces(plane, names);
-  const server = await startScopegate(rig, plane);
+  const server = await startScopegate(rig, plane, { pod: await podOn(plane) });
   const { pid } = server.process;
   const rows = [['ready', figure(rssMb(pid)), figure(peakRssMb(pid))]];
 

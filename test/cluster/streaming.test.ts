@@ -122,3 +122,9 @@ describe.concurrent('a watch through the scope', () => {
     await eventually(() => cache.holds('fails'));
   });
 });
+
+test('discovery marks what can be listed but not written', async (context) => {
+  const { api } = await connect(plane, context);
+  const { resources } = await api.discover((group) => group === '');
+  expect(resources.filter(({ readOnly }) => readOnly).map(({ kind }) => kind)).toEqual(['ComponentStatus']);
+});
