@@ -114,13 +114,11 @@ async function occupy(namespace: string, style: string, objects) {
     },
     /** The controller makes up for a run that it seems to have missed. */
     trigger: (name, schedule) =>
-      here
-        .patch('CronJob', name, { spec: { schedule } })
-        .then(() =>
-          here.patch('CronJob', `${name}/status`, {
-            status: { lastScheduleTime: new Date(Date.now() - 400 * 24 * 3600_000) },
-          }),
-        ),
+      here.patch('CronJob', name, { spec: { schedule } }).then(() =>
+        here.patch('CronJob', `${name}/status`, {
+          status: { lastScheduleTime: new Date(Date.now() - 400 * 24 * 3600_000) },
+        }),
+      ),
   };
   for (const object of objects) admitted(await here.create(object));
   for (const { kind, metadata } of objects.filter((it) => KINDS.includes(it.kind))) {
