@@ -4,7 +4,7 @@ import type { Cluster } from './kube/cluster.js';
 import { LicenseChecker } from './license/checker.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
 import type { Gate } from './rules/gate.js';
-import { LiveParams } from './rules/live-params.js';
+import { LiveParams } from './rules/params/live.js';
 import { SnapshotSource } from './rules/snapshot.js';
 import { definedSchemas, definitionsIn } from './schema/offline.js';
 import { Schemas } from './schema/schema.js';

@@ -1,6 +1,6 @@
 export { serve, type Scopegate, type ServeOptions } from './app.js';
 export type { ConfigInput } from './config/schema.js';
-export { AccessUnknownError, type AccessDecision, type AccessReview } from './kube/access.js';
+export { AccessUnknownError, type AccessDecision, type AccessReview } from './runtime/access.js';
 export type { Kind } from './kube/resources.js';
 export type { LabelSelector, Requirement } from './kube/selector.js';
 export type { LicenseCheck } from './license/entitlement.js';
@@ -14,9 +14,9 @@ export {
   type RuleContext,
   type RuleOptions,
 } from './rules/kinds/define-rule.js';
-export type { PatchOperation } from './rules/patch.js';
+export type { PatchOperation } from './rules/mutation/diff.js';
 export type { AdmissionRequest, Operation } from './rules/request.js';
-export type { ResourceRule } from './rules/resources.js';
+export type { ResourceRule } from './rules/matching/resources.js';
 export type { Action, FailurePolicy, Phase, Reason } from './rules/rule.js';
 export { testRule, type RuleTest, type RuleTestResult } from './rules/test-rule.js';
 export { NotFoundError, type ScopedReader } from './scope/reader.js';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { ConfigInput } from '../../src/config/schema.js';
 import { readManifests } from '../../src/manifests/files.js';
-import { readPresets } from '../../src/rules/kinds/presets.js';
+import { readPresets } from '../../src/rules/loading/presets.js';
 import { SOUND } from '../../test/rules/generated-pods.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';

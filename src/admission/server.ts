@@ -5,7 +5,7 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest }
 import type { Logger } from 'pino';
 import type { Decision } from '../rules/decide.js';
 import type { Gate } from '../rules/gate.js';
-import { PROBE_LANE } from '../rules/lanes.js';
+import { PROBE_LANE } from '../rules/matching/lanes.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { NO_SCHEMAS } from '../runtime/fastify.js';

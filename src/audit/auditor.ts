@@ -1,4 +1,3 @@
-import { AccessUnknownError } from '../kube/access.js';
 import type { Unread } from '../kube/cluster.js';
 import { licenseFrom } from '../license/license.js';
 import { admit, type AdmitOptions } from '../rules/admit.js';
@@ -6,6 +5,7 @@ import { enforce, type Finding } from '../rules/enforce.js';
 import type { Gate } from '../rules/gate.js';
 import { isUndecided, type Result } from '../rules/result.js';
 import { limitRangesIn } from '../rules/workloads/defaults.js';
+import { AccessUnknownError } from '../runtime/access.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { isRetired, Owners } from './owners.js';

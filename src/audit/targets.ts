@@ -1,6 +1,6 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
-import { listed, namesResource, type ResourceRule } from '../rules/resources.js';
+import { listed, namesResource, type ResourceRule } from '../rules/matching/resources.js';
 import type { Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 

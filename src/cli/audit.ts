@@ -5,7 +5,7 @@ import { buildGate } from '../build-gate.js';
 import type { Cluster } from '../kube/cluster.js';
 import { parseSelector } from '../kube/parse-selector.js';
 import { NAMESPACES } from '../kube/resources.js';
-import { unservedResources } from '../rules/unserved.js';
+import { unservedResources } from '../rules/spelling/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Matcher } from '../scope/matcher.js';
 import { contentOf, type Namespace } from '../scope/namespace.js';

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { manifestFiles, readManifests } from '../manifests/files.js';
-import { isTestFile } from '../rules/kinds/library-files.js';
+import { isTestFile } from '../rules/loading/library-files.js';
 import { fileError, InputError } from '../runtime/errors.js';
 import { spellingOf } from './check/spelling.js';
 import { withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';

@@ -1,9 +1,9 @@
 import type { Logger } from 'pino';
+import { AccessUnknownError, type AccessDecision, type AccessReview } from '../runtime/access.js';
 import type { Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { servedSchemas } from '../schema/served.js';
-import { AccessUnknownError, type AccessDecision, type AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';

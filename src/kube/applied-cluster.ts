@@ -1,10 +1,10 @@
 import type { Manifest } from '../manifests/files.js';
+import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { Clock } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
-import type { AccessDecision, AccessReview } from './access.js';
 import type { Cluster, Query, ReadOptions } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';

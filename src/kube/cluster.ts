@@ -1,7 +1,7 @@
+import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
-import type { AccessDecision, AccessReview } from './access.js';
 import type { Cache } from './cache.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
 import type { Requirement } from './selector.js';

@@ -1,9 +1,9 @@
 import type { Manifest } from '../manifests/files.js';
+import { AccessUnknownError } from '../runtime/access.js';
 import { systemClock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import { builtInSchemas, definedSchemas, definitionsIn, type Definition } from '../schema/offline.js';
 import type { SchemaSource } from '../schema/schema.js';
-import { AccessUnknownError } from './access.js';
 import type { Cache } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';

@@ -3,7 +3,7 @@ import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import type { Decision } from '../rules/decide.js';
 import { idleExceptions } from '../rules/existing/exception.js';
-import type { Linked } from '../rules/kinds/link.js';
+import type { Linked } from '../rules/loading/link.js';
 import type { AdmissionRequest } from '../rules/request.js';
 import { spellingWarnings } from '../rules/spelling/check.js';
 import { within } from '../runtime/clock.js';

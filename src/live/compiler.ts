@@ -1,7 +1,7 @@
 import { parseManifests } from '../manifests/files.js';
-import { isTooling } from '../rules/kinds/library-files.js';
-import { problemsIn, type PolicySource } from '../rules/kinds/link.js';
-import { compileSource, type CompileOptions } from '../rules/kinds/policy-files.js';
+import { isTooling } from '../rules/loading/library-files.js';
+import { problemsIn, type PolicySource } from '../rules/loading/link.js';
+import { compileSource, type CompileOptions } from '../rules/loading/policy-files.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import { decodeText } from '../runtime/text.js';
 import { contentDigest, type Files, type LiveSource } from './sources.js';

@@ -8,7 +8,7 @@ import { followFiles } from '../kube/folder.js';
 import { hasStatus } from '../kube/http.js';
 import { CONFIG_MAPS } from '../kube/resources.js';
 import type { Decision } from '../rules/decide.js';
-import { linkAll } from '../rules/kinds/policy-files.js';
+import { linkAll } from '../rules/loading/policy-files.js';
 import type { AdmissionRequest } from '../rules/request.js';
 import type { Phase } from '../rules/rule.js';
 import type { SnapshotSource } from '../rules/snapshot.js';

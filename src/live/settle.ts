@@ -1,4 +1,4 @@
-import { link, type Linked, type PolicySource } from '../rules/kinds/link.js';
+import { link, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { acceptedCopy, copyName, isCopy, readCopy, type Home } from './accepted.js';

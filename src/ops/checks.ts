@@ -7,7 +7,7 @@ import { summarize, type LicenseSummary } from '../license/summary.js';
 import { probe } from '../registration/probe.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { SnapshotSource } from '../rules/snapshot.js';
-import { unservedResources } from '../rules/unserved.js';
+import { unservedResources } from '../rules/spelling/unserved.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Diagnosis } from '../runtime/health.js';

@@ -2,7 +2,7 @@ import type { Config } from '../config/schema.js';
 import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
 import type { Resource } from '../kube/resources.js';
 import { negate, type LabelSelector, type Requirement } from '../kube/selector.js';
-import type { ResourceRule } from '../rules/resources.js';
+import type { ResourceRule } from '../rules/matching/resources.js';
 import type { FailurePolicy, Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import type { KubeObject } from '../runtime/object.js';

@@ -2,7 +2,7 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
-import { PROBE_LANE } from '../rules/lanes.js';
+import { PROBE_LANE } from '../rules/matching/lanes.js';
 import type { Phase } from '../rules/rule.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Entry } from './entries.js';

@@ -1,5 +1,5 @@
-import type { UserInfo } from '../kube/access.js';
 import type { Resource } from '../kube/resources.js';
+import type { UserInfo } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 import { decide, type DecideOptions, type Decision } from './decide.js';
 import type { Gate } from './gate.js';

@@ -1,10 +1,10 @@
 import type { KubeObject } from '../runtime/object.js';
 import { enforce, withStandings, type Enforcement } from './enforce.js';
-import { exemption } from './exemptions.js';
 import type { Gate } from './gate.js';
 import { mismatch } from './match.js';
+import { exemption } from './matching/exemptions.js';
 import { mutate } from './mutate.js';
-import type { PatchOperation } from './patch.js';
+import type { PatchOperation } from './mutation/diff.js';
 import type { AdmissionRequest } from './request.js';
 import { membership, Resolver } from './resolve.js';
 import { isViolation, skipped, type Result } from './result.js';

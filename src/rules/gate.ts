@@ -1,11 +1,11 @@
-import type { AccessDecision, AccessReview } from '../kube/access.js';
 import type { Cluster, ReadOptions } from '../kube/cluster.js';
 import type { License } from '../license/license.js';
+import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Schemas } from '../schema/schema.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
-import type { LiveParams } from './live-params.js';
+import type { LiveParams } from './params/live.js';
 import type { AdmissionRequest } from './request.js';
 import type { SnapshotSource } from './snapshot.js';
 

@@ -7,9 +7,9 @@ import {
   type Requirement,
 } from '../kube/selector.js';
 import type { KubeObject } from '../runtime/object.js';
+import { covers, coversAnyVersion, resourceRuleSchema, type ResourceRule } from './matching/resources.js';
+import { EVENT_GROUPS, isConvertible, isEvents } from './matching/versions.js';
 import { isNamespaceRequest, type AdmissionRequest } from './request.js';
-import { covers, coversAnyVersion, resourceRuleSchema, type ResourceRule } from './resources.js';
-import { EVENT_GROUPS, isConvertible, isEvents } from './versions.js';
 
 const WEBHOOK_CONFIGURATIONS = /^(?:validating|mutating)webhookconfigurations$/;
 

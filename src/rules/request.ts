@@ -1,5 +1,5 @@
-import type { UserInfo } from '../kube/access.js';
 import { isNamespace, splitApiVersion, type Resource } from '../kube/resources.js';
+import type { UserInfo } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';

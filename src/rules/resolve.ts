@@ -1,4 +1,4 @@
-import type { AccessDecision, AccessReview } from '../kube/access.js';
+import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { NamespaceView } from '../scope/namespace.js';
 import type { Membership, Scope } from '../scope/scope.js';

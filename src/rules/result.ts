@@ -1,5 +1,5 @@
-import { AccessUnknownError } from '../kube/access.js';
 import { LicenseUnknownError } from '../license/license.js';
+import { AccessUnknownError } from '../runtime/access.js';
 import { TimeoutError } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';

@@ -4,7 +4,7 @@ import type { Context } from './context.js';
 import type { CodeRule } from './kinds/code-rule.js';
 import type { Policy } from './kinds/policy.js';
 import type { Match } from './match.js';
-import type { ParamQuery } from './param-watch.js';
+import type { ParamQuery } from './params/watch.js';
 import type { AdmissionRequest } from './request.js';
 import type { Resolver } from './resolve.js';
 import type { Verdict } from './result.js';

@@ -1,8 +1,8 @@
 import { splitApiVersion } from '../kube/resources.js';
+import { listed, mainResources, namesResource, type ResourceRule } from '../rules/matching/resources.js';
+import { EVENT_GROUPS, isEvents } from '../rules/matching/versions.js';
 import type { Operation } from '../rules/request.js';
-import { listed, mainResources, namesResource, type ResourceRule } from '../rules/resources.js';
 import type { Rule } from '../rules/rule.js';
-import { EVENT_GROUPS, isEvents } from '../rules/versions.js';
 import { PODS, WORKLOADS } from '../rules/workloads/kinds.js';
 import { and, atom, comparison, membership, not, or, type Formula } from './formula.js';
 import { literal } from './place.js';

@@ -1,8 +1,8 @@
 import type { Requirement } from '../kube/selector.js';
 import { requirementsOf } from '../kube/selector.js';
 import type { Match, MatchResources } from '../rules/match.js';
-import { listed, type ResourceRule } from '../rules/resources.js';
-import { isConvertible } from '../rules/versions.js';
+import { listed, type ResourceRule } from '../rules/matching/resources.js';
+import { isConvertible } from '../rules/matching/versions.js';
 import { groupsOf, mayCover, names, oneOf, OTHER, type Case } from './cases.js';
 import { access } from './expression/access.js';
 import { constant, holds, type Value } from './expression/value.js';

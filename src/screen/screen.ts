@@ -1,5 +1,5 @@
 import { EXPRESSION_BUDGET } from '../cel/cost.js';
-import type { Lane } from '../rules/lanes.js';
+import type { Lane } from '../rules/matching/lanes.js';
 import type { Phase, Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import { isPods, workloadAt } from '../rules/workloads/kinds.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { readPresets } from '../../src/rules/kinds/presets.js';
+import { readPresets } from '../../src/rules/loading/presets.js';
 import { generatedPod, SOUND } from '../rules/generated-pods.js';
 import { ControlPlane, type Answer } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';

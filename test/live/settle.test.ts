@@ -5,7 +5,7 @@ import { checkWrite } from '../../src/live/check.js';
 import { Compiler } from '../../src/live/compiler.js';
 import { settle } from '../../src/live/settle.js';
 import { parseManifests } from '../../src/manifests/files.js';
-import { compileSource } from '../../src/rules/kinds/policy-files.js';
+import { compileSource } from '../../src/rules/loading/policy-files.js';
 import { denyLabel, policyConfigMap, withTypo, yamlOf } from '../support/live.js';
 
 const home = { instance: 'scopegate', namespace: 'own' };

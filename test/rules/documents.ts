@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { parseManifests } from '../../src/manifests/files.js';
-import { compilePolicies } from '../../src/rules/kinds/policy-files.js';
+import { compilePolicies } from '../../src/rules/loading/policy-files.js';
 
 const ADMISSION = 'admissionregistration.k8s.io/v1';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { guessResource } from '../../src/kube/resources.js';
-import { keepsScopegateRunning } from '../../src/rules/exemptions.js';
+import { keepsScopegateRunning } from '../../src/rules/matching/exemptions.js';
 import { requestFor } from '../../src/rules/request.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { splitIntoLanes } from '../../src/rules/lanes.js';
+import { splitIntoLanes } from '../../src/rules/matching/lanes.js';
 import { requestFor } from '../../src/rules/request.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { testCompiled } from '../../src/rules/test-rule.js';

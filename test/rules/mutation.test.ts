@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
-import { diff } from '../../src/rules/patch.js';
+import { diff } from '../../src/rules/mutation/diff.js';
 import { testCompiled } from '../../src/rules/test-rule.js';
 import { load, on, own } from './documents.js';
 

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { readPolicyFiles } from '../../src/rules/kinds/library-files.js';
+import { readPolicyFiles } from '../../src/rules/loading/library-files.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { testCompiled } from '../../src/rules/test-rule.js';
 import { InputError } from '../../src/runtime/errors.js';

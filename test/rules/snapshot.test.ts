@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseManifests } from '../../src/manifests/files.js';
-import { compilePolicies } from '../../src/rules/kinds/policy-files.js';
+import { compilePolicies } from '../../src/rules/loading/policy-files.js';
 import { mismatch } from '../../src/rules/match.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { boundPolicy, review } from '../support/reviews.js';

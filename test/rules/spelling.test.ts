@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { compilePolicies } from '../../src/rules/kinds/policy-files.js';
-import { readPresets } from '../../src/rules/kinds/presets.js';
+import { compilePolicies } from '../../src/rules/loading/policy-files.js';
+import { readPresets } from '../../src/rules/loading/presets.js';
 import { spellingWarnings } from '../../src/rules/spelling/check.js';
 import { builtInSchemas, definedSchemas, definitionsIn } from '../../src/schema/offline.js';
 import { Schemas } from '../../src/schema/schema.js';

@@ -1,5 +1,5 @@
+import { covers, coversAnyVersion, namesResource } from '../../rules/matching/resources.js';
 import type { AdmissionRequest } from '../../rules/request.js';
-import { covers, coversAnyVersion, namesResource } from '../../rules/resources.js';
 import type { Rule } from '../../rules/rule.js';
 
 /** Rules that seem meant for the object, but do not match it. */

@@ -1,6 +1,5 @@
 import { buildGate } from '../../build-gate.js';
 import type { Installation } from '../../installation.js';
-import type { UserInfo } from '../../kube/access.js';
 import { afterApply, AppliedCluster } from '../../kube/applied-cluster.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { isDnsLabel } from '../../kube/names.js';
@@ -9,6 +8,7 @@ import { asStored, foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
 import type { Write } from '../../rules/admit.js';
 import type { Gate } from '../../rules/gate.js';
+import type { UserInfo } from '../../runtime/access.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { quiet } from '../options.js';
 

@@ -1,13 +1,13 @@
-import type { UserInfo } from '../../kube/access.js';
 import { LICENSE_LABEL } from '../../license/checker.js';
 import type { Manifest } from '../../manifests/files.js';
 import { admit } from '../../rules/admit.js';
 import type { Decision } from '../../rules/decide.js';
 import { enforce, type Finding } from '../../rules/enforce.js';
-import type { PatchOperation } from '../../rules/patch.js';
+import type { PatchOperation } from '../../rules/mutation/diff.js';
 import { isClusterScoped } from '../../rules/request.js';
 import { isUndecided, skipped as skip, type Result } from '../../rules/result.js';
 import { traceOf, type TraceEntry } from '../../rules/trace.js';
+import type { UserInfo } from '../../runtime/access.js';
 import { TimeoutError } from '../../runtime/clock.js';
 import { nearMisses } from './near-misses.js';
 import { prepare, type Offline } from './offline.js';

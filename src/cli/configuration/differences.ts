@@ -4,7 +4,7 @@ import { requirementsOf, selectorText } from '../../kube/selector.js';
 import { readPublicKeys } from '../../license/keys.js';
 import { readManifests, type Manifest } from '../../manifests/files.js';
 import { partition, type Entry } from '../../registration/entries.js';
-import { readPolicyFiles } from '../../rules/kinds/library-files.js';
+import { readPolicyFiles } from '../../rules/loading/library-files.js';
 import { readText } from '../../runtime/text.js';
 import type { Installed } from './installed.js';
 

@@ -5,7 +5,7 @@ import { dnsLabel } from '../../kube/names.js';
 import { readManifests, toManifests, type Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { parseDocuments } from '../../manifests/yaml.js';
-import { problemsIn } from '../../rules/kinds/link.js';
+import { problemsIn } from '../../rules/loading/link.js';
 import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
 

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Installation } from '../../installation.js';
-import { AccessUnknownError, type AccessDecision, type AccessReview } from '../../kube/access.js';
 import { splitApiVersion } from '../../kube/resources.js';
 import { StaticCluster } from '../../kube/static-cluster.js';
 import { foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
 import { admit, type Admission, type Write } from '../../rules/admit.js';
 import { traceOf, type TraceEntry } from '../../rules/trace.js';
+import { AccessUnknownError, type AccessDecision, type AccessReview } from '../../runtime/access.js';
 import { systemClock } from '../../runtime/clock.js';
 import { impersonate, placeIn, prepare, setUpOffline } from '../check/offline.js';
 import type { Case } from './cases.js';

@@ -1,13 +1,13 @@
+import type { Kind } from '../../kube/resources.js';
+import type { Requirement } from '../../kube/selector.js';
+import type { License } from '../../license/license.js';
 import {
   accessReview,
   type AccessDecision,
   type NonResourceAttributes,
   type ResourceAttributes,
   type UserInfo,
-} from '../../kube/access.js';
-import type { Kind } from '../../kube/resources.js';
-import type { Requirement } from '../../kube/selector.js';
-import type { License } from '../../license/license.js';
+} from '../../runtime/access.js';
 import { within } from '../../runtime/clock.js';
 import { copyJson, digestOf, setOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
@@ -16,8 +16,8 @@ import type { ScopedReader } from '../../scope/reader.js';
 import { orElse, type Context } from '../context.js';
 import type { Finding } from '../enforce.js';
 import { compileMatch, type Test } from '../match.js';
+import type { ResourceRule } from '../matching/resources.js';
 import type { AdmissionRequest } from '../request.js';
-import type { ResourceRule } from '../resources.js';
 import { errored, type Verdict } from '../result.js';
 import type { FailurePolicy, Phase, Rule } from '../rule.js';
 

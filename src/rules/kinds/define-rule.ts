@@ -1,8 +1,8 @@
 import type { z } from 'zod';
-import { AccessUnknownError } from '../../kube/access.js';
 import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.js';
 import { requirementsOf, selectorSchema, type LabelSelector, type Requirement } from '../../kube/selector.js';
 import type { License } from '../../license/license.js';
+import { AccessUnknownError } from '../../runtime/access.js';
 import { pathText } from '../../runtime/field-errors.js';
 import { copyJson, setOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';

@@ -9,10 +9,10 @@ import type { Schema } from '../../schema/schema.js';
 import type { Context } from '../context.js';
 import type { MatchResources } from '../match.js';
 import { applyJsonPatch, type JsonPatch } from '../mutation/json-patch.js';
+import { paramKindSchema } from '../params/params.js';
 import type { Verdict } from '../result.js';
 import { REINVOCATION_POLICIES, type Step } from '../rule.js';
 import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
-import { paramKindSchema } from './params.js';
 import { bindingSpec, type Policy } from './policy.js';
 
 const patch = z.strictObject({ expression });

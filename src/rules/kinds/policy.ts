@@ -4,9 +4,9 @@ import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { digestOf } from '../../runtime/json.js';
 import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
+import { candidates, fixedParams, paramRefSchema, paramsLookup, queryFor } from '../params/params.js';
 import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
 import type { CommonSpec, Expressions } from './expressions.js';
-import { candidates, fixedParams, paramRefSchema, paramsLookup, queryFor } from './params.js';
 
 /** A document of any kind, compiled. Its kind supplies the steps; matching, bindings and params are shared. */
 export interface Policy {

@@ -2,10 +2,10 @@ import { z } from 'zod';
 import type { Program } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
 import { orElse, type Context } from '../context.js';
+import { paramKindSchema } from '../params/params.js';
 import { PASSED } from '../result.js';
 import { REASONS, type Step } from '../rule.js';
 import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
-import { paramKindSchema } from './params.js';
 import { bindingSpec, type Policy } from './policy.js';
 
 const MAX_MESSAGE_BYTES = 5 << 10;

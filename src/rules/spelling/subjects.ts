@@ -1,7 +1,7 @@
 import { childrenOf, type Expr } from '../../cel/index.js';
 import { splitApiVersion, type Kind } from '../../kube/resources.js';
 import { ANYTHING, type ResourceSchema, type Schema, type Schemas } from '../../schema/schema.js';
-import { namesResource, type ResourceRule } from '../resources.js';
+import { namesResource, type ResourceRule } from '../matching/resources.js';
 
 /** Where to look when a rule names every group, or names a kind without its group. */
 const USUAL_GROUPS = ['', 'apps', 'batch', 'networking.k8s.io', 'rbac.authorization.k8s.io'];

@@ -1,5 +1,5 @@
 import type { Read, Step } from '../../cel/index.js';
-import { listed } from '../resources.js';
+import { listed } from '../matching/resources.js';
 import type { Rule } from '../rule.js';
 import { names, type Subject, type Subjects } from './subjects.js';
 

@@ -1,6 +1,6 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
-import type { UserInfo } from '../../kube/access.js';
 import { splitApiVersion, type Resource } from '../../kube/resources.js';
+import type { UserInfo } from '../../runtime/access.js';
 import { getOwn, isObject, type JsonObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { AdmissionRequest, GroupVersionResource } from '../request.js';

@@ -1,8 +1,8 @@
 import type { Program, Read } from '../../cel/index.js';
 import type { Resource } from '../../kube/resources.js';
 import { compileMatch } from '../match.js';
+import { covers, type ResourceRule } from '../matching/resources.js';
 import { requestFor, type AdmissionRequest, type Operation } from '../request.js';
-import { covers, type ResourceRule } from '../resources.js';
 import type { Rule, Step } from '../rule.js';
 import { PODS, REPLICA_SETS, REVISIONS, WORKLOADS } from './kinds.js';
 

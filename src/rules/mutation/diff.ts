@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { getOwn, isObject } from '../runtime/json.js';
+import { getOwn, isObject } from '../../runtime/json.js';
 
 export type PatchOperation =
   { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };

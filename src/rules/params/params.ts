@@ -7,10 +7,10 @@ import type { Manifest } from '../../manifests/files.js';
 import { digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { definitionsIn } from '../../schema/offline.js';
-import type { ParamQuery } from '../param-watch.js';
 import type { AdmissionRequest } from '../request.js';
 import type { Resolver } from '../resolve.js';
 import { conform } from './custom-schema.js';
+import type { ParamQuery } from './watch.js';
 
 export const paramKindSchema = z.strictObject({ apiVersion: z.string().min(1), kind: z.string().min(1) });
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { INSTANCE_LABEL } from '../kube/names.js';
-import type { KubeObject } from '../runtime/object.js';
-import { isClusterScoped, isNamespaceRequest, isSecretRequest, type AdmissionRequest } from './request.js';
+import { INSTANCE_LABEL } from '../../kube/names.js';
+import type { KubeObject } from '../../runtime/object.js';
+import { isClusterScoped, isNamespaceRequest, isSecretRequest, type AdmissionRequest } from '../request.js';
 
 const CHART_GROUPS = ['rbac.authorization.k8s.io', 'flowcontrol.apiserver.k8s.io'];
 

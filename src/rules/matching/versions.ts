@@ -1,4 +1,4 @@
-import type { GroupVersionResource } from './request.js';
+import type { GroupVersionResource } from '../request.js';
 
 /** Built-in groups that serve one version at most, so nothing in them is ever converted. */
 const SINGLE_VERSION = new Set([

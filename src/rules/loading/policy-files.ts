@@ -3,13 +3,13 @@ import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
 import { ruleException } from '../existing/exception.js';
-import { licenseRule } from './license-rule.js';
+import { licenseRule } from '../kinds/license-rule.js';
+import { mutatingBindingSchema, mutatingPolicy } from '../kinds/mutating-policy.js';
+import { mutationRule } from '../kinds/mutation-rule.js';
+import { bind, type Binding, type Policy } from '../kinds/policy.js';
+import { referenceRule } from '../kinds/reference-rule.js';
+import { validatingBindingSchema, validatingPolicy } from '../kinds/validating-policy.js';
 import { alreadyDefined, link, problemsIn, type Linked, type PolicySource } from './link.js';
-import { mutatingBindingSchema, mutatingPolicy } from './mutating-policy.js';
-import { mutationRule } from './mutation-rule.js';
-import { bind, type Binding, type Policy } from './policy.js';
-import { referenceRule } from './reference-rule.js';
-import { validatingBindingSchema, validatingPolicy } from './validating-policy.js';
 
 interface PolicyKind {
   compile(source: Source): Policy;

@@ -4,9 +4,9 @@ import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
 import { suggest } from '../../runtime/field-errors.js';
 import type { RuleException } from '../existing/exception.js';
+import { bind, type Binding, type Policy } from '../kinds/policy.js';
+import { candidates, isOfKind } from '../params/params.js';
 import type { Rule } from '../rule.js';
-import { candidates, isOfKind } from './params.js';
-import { bind, type Binding, type Policy } from './policy.js';
 
 /** A binding, before its policy is known. */
 export interface Bound {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isClusterScoped, type AdmissionRequest, type GroupVersionResource } from './request.js';
+import { isClusterScoped, type AdmissionRequest, type GroupVersionResource } from '../request.js';
 
 const alone = (values: string[]): boolean => values.length === 1 || !values.includes('*');
 const ALONE = '"*" must be the only entry';

@@ -1,7 +1,7 @@
-import { digestOf } from '../runtime/json.js';
-import type { AdmissionRequest } from './request.js';
+import { digestOf } from '../../runtime/json.js';
+import type { AdmissionRequest } from '../request.js';
+import type { Rule } from '../rule.js';
 import { covers, listed, mainResources, type ResourceRule } from './resources.js';
-import type { Rule } from './rule.js';
 import { EVENT_GROUPS, isConvertible } from './versions.js';
 
 /**

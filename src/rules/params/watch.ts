@@ -1,10 +1,10 @@
-import { project, type Read } from '../cel/index.js';
-import type { Cluster } from '../kube/cluster.js';
-import { keyOf, type Kind, type Resource } from '../kube/resources.js';
-import { meetsAll, type Requirement } from '../kube/selector.js';
-import type { KubeObject } from '../runtime/object.js';
-import type { Scope } from '../scope/scope.js';
-import { ScopedCache } from '../scope/scoped-cache.js';
+import { project, type Read } from '../../cel/index.js';
+import type { Cluster } from '../../kube/cluster.js';
+import { keyOf, type Kind, type Resource } from '../../kube/resources.js';
+import { meetsAll, type Requirement } from '../../kube/selector.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { Scope } from '../../scope/scope.js';
+import { ScopedCache } from '../../scope/scoped-cache.js';
 
 const BYTES_PER_NAMESPACE = 256 << 10;
 const BYTES_PER_KIND = 8 << 20;

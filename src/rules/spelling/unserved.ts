@@ -1,7 +1,7 @@
-import type { Cluster } from '../kube/cluster.js';
-import { splitApiVersion, type Resource } from '../kube/resources.js';
-import { listed, mainResources } from './resources.js';
-import type { Rule } from './rule.js';
+import type { Cluster } from '../../kube/cluster.js';
+import { splitApiVersion, type Resource } from '../../kube/resources.js';
+import { listed, mainResources } from '../matching/resources.js';
+import type { Rule } from '../rule.js';
 
 /** These can only be created, so discovery leaves them out. */
 const UNLISTABLE = /^bindings$|reviews$/;
