@@ -86,8 +86,9 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });
   const { policies } = rollout;
   const admission = new AdmissionServer({
-    gate: { ...gate, hold: api && podHolds(config, api, scope) },
+    gate,
     first: policies,
+    hold: api && config.tenants.holdPods ? podHolds(config, api, scope) : undefined,
     log,
     maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,
     clientCA: config.tls.clientCA && readCas(config.tls.clientCA).join(''),

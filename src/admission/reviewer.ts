@@ -37,6 +37,9 @@ export interface Interceptor {
   protects(request: AdmissionRequest): boolean;
 }
 
+/** What comes after the rules. It says why a request must wait, if it must. */
+export type Hold = (request: AdmissionRequest, decision: Decision) => Promise<string | undefined>;
+
 /** Who pays for a review. A tenant can make any number of ServiceAccounts, so theirs count as their namespace. */
 export function accountOf(request: AdmissionRequest | undefined): string {
   if (!request) return 'an unknown sender';
@@ -55,6 +58,7 @@ export class Reviewer {
     private readonly scheduler: Scheduler,
     private readonly log: Logger,
     private readonly first?: Interceptor,
+    private readonly hold?: Hold,
   ) {}
 
   async review(call: Call): Promise<Answer> {
@@ -110,7 +114,9 @@ export class Reviewer {
     }
     const timeoutMs = job.deadline - performance.now();
     const pause = (): Promise<void> | undefined => scheduler.pause(job);
-    const decision = await decide(gate, phase, request, { lane, timeoutMs, trace, pause });
+    let decision = await decide(gate, phase, request, { lane, timeoutMs, trace, pause });
+    const wait = this.hold && (await this.hold(request, decision));
+    if (wait) decision = retryLater(wait);
     // A failure policy is for a rule that fails. It must not admit what we had no time for.
     const cutShort = job.expired || (scheduler.wasDelayed(job) && decision.results.some(isUndecided));
     if (cutShort && !decision.skipped) throw new Overloaded();

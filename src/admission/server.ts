@@ -13,7 +13,7 @@ import { ScopeUnknownError } from '../scope/scope.js';
 import { Body } from './body.js';
 import { InFlightLimiter } from './in-flight.js';
 import { encodeReview, Refusal } from './review.js';
-import { Reviewer, type Interceptor } from './reviewer.js';
+import { Reviewer, type Hold, type Interceptor } from './reviewer.js';
 import { Scheduler } from './scheduler.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -26,6 +26,7 @@ const FINISH_TIMEOUT_MS = 12_000;
 export interface ServerOptions {
   gate: Gate;
   first?: Interceptor;
+  hold?: Hold | undefined;
   maxInFlightBytes: number;
   /** PEM. Given, only clients with a certificate from it may connect. */
   clientCA: string | undefined;
@@ -47,7 +48,8 @@ export class AdmissionServer {
 
   constructor(private readonly options: ServerOptions) {
     this.limiter = new InFlightLimiter(options.maxInFlightBytes);
-    this.reviewer = new Reviewer(options.gate, this.limiter, this.scheduler, options.log, options.first);
+    const { gate, log, first, hold } = options;
+    this.reviewer = new Reviewer(gate, this.limiter, this.scheduler, log, first, hold);
     const app = (this.app = Fastify({
       ...NO_SCHEMAS,
       https: {

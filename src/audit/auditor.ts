@@ -1,6 +1,7 @@
 import type { Unread } from '../kube/cluster.js';
 import { licenseFrom } from '../license/license.js';
-import { admit, type AdmitOptions } from '../rules/admit.js';
+import { admit } from '../rules/admit.js';
+import type { DecideOptions } from '../rules/decide.js';
 import { enforce, type Finding } from '../rules/enforce.js';
 import type { Gate } from '../rules/gate.js';
 import { isUndecided, type Result } from '../rules/result.js';
@@ -38,7 +39,7 @@ export class Auditor {
 
   constructor(
     gate: Gate,
-    private readonly options: Pick<AdmitOptions, 'snapshot' | 'pause'> = {},
+    private readonly options: Pick<DecideOptions, 'snapshot' | 'pause'> = {},
   ) {
     const { reader, cluster } = gate;
     const [answer, object, ranges] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS), remembering(1)];
@@ -109,9 +110,9 @@ export class Auditor {
   }
 
   private mayChange(result: Result): boolean {
-    const { kind, paramQuery } = result.rule;
+    const { kind, params } = result.rule;
     if (isUndecided(result)) return !(result.error instanceof RequesterUnknownError);
-    return kind === 'code' || (paramQuery !== undefined && !this.gate.params?.follows(paramQuery));
+    return kind === 'code' || (params?.query !== undefined && !this.gate.params?.follows(params.query));
   }
 }
 

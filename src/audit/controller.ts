@@ -71,7 +71,7 @@ export class AuditController {
       if (moved) this.gather('');
       if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace)) this.invalidate(name);
     }, this.signal);
-    params?.subscribe((name) => this.invalidate(name), this.signal);
+    params?.changes.subscribe((name) => this.invalidate(name), this.signal);
     let audited: unknown;
     await reconcileOn([snapshots], this.options.api.clock, this.signal, async () => {
       const snapshot = snapshots.current;

@@ -15,14 +15,12 @@ export interface Write {
   request?: Partial<AdmissionRequest> | undefined;
 }
 
-export type AdmitOptions = DecideOptions;
-
 export interface Admission extends Decision {
   request: AdmissionRequest;
 }
 
 /** Builds the request, then mutates and validates it on one snapshot, as the API server would. */
-export async function admit(gate: Gate, write: Write, given: AdmitOptions = {}): Promise<Admission> {
+export async function admit(gate: Gate, write: Write, given: DecideOptions = {}): Promise<Admission> {
   const request = { ...requestFor(write.resource, write, write.user), ...write.request };
   const options = { ...given, snapshot: given.snapshot ?? gate.snapshots.current };
   if (options.asStored) return { ...(await decide(gate, 'validate', request, options)), request };

@@ -12,6 +12,8 @@ import type { Phase } from './rule.js';
 import type { Snapshot } from './snapshot.js';
 import { Judge } from './workloads/judge.js';
 
+const OTHER_LANE = 'it is judged in another lane';
+
 export interface DecideOptions {
   /** Default: the current one. */
   snapshot?: Snapshot | undefined;
@@ -68,7 +70,7 @@ export async function decide(
   };
 
   const rules = snapshot.matching(phase, request, lane);
-  if (rules.length === 0) return pass('no-rules', ELSEWHERE);
+  if (rules.length === 0) return pass('no-rules', OTHER_LANE);
   const exempt = exemption(request, gate.instance, gate.scope.matcher.own);
   if (exempt) return pass('exempt', exempt);
 
@@ -84,7 +86,7 @@ export async function decide(
 
   if (phase === 'mutate') {
     const { results, object, patch } = await mutate(possible, request, resolver, deadline);
-    return { ...enforce(results), results: traced(results, ELSEWHERE), object, patch };
+    return { ...enforce(results), results: traced(results, OTHER_LANE), object, patch };
   }
   resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
   const judge = new Judge(snapshot, resolver, deadline);
@@ -95,9 +97,5 @@ export async function decide(
   if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
     results = await withStandings(results, request, judge, options.asStored);
   const { allowed, findings, annotations } = enforce(results);
-  const held = allowed && rules.some(({ kind }) => kind === 'hold') && (await gate.hold?.(request));
-  if (held) return retryLater(held);
-  return { allowed, findings, annotations, patch: [], results: traced(results, ELSEWHERE) };
+  return { allowed, findings, annotations, patch: [], results: traced(results, OTHER_LANE) };
 }
-
-const ELSEWHERE = 'it is judged in another lane';

@@ -33,7 +33,7 @@ async function evaluateForEachParam(
 ): Promise<Result[]> {
   let params: readonly KubeObject[];
   try {
-    params = await resolved(() => rule.params?.(request, resolver) ?? [], deadline);
+    params = await resolved(() => rule.params?.find(request, resolver) ?? [], deadline);
   } catch (error) {
     return [{ rule, at: 'params', ...errored(error) }];
   }

@@ -6,7 +6,6 @@ import type { Schemas } from '../schema/schema.js';
 import type { ScopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
 import type { LiveParams } from './params/live.js';
-import type { AdmissionRequest } from './request.js';
 import type { SnapshotSource } from './snapshot.js';
 
 /** Everything besides the request that a verdict depends on. */
@@ -23,8 +22,6 @@ export interface Gate {
   /** Given with `live.params`. */
   params?: LiveParams | undefined;
   schemas: Schemas;
-  /** Why a request that a rule of kind `hold` matches must wait. Only the webhook has it, since nobody else can retry. */
-  hold?: ((request: AdmissionRequest) => Promise<string | undefined>) | undefined;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
 }

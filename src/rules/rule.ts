@@ -1,12 +1,9 @@
-import type { Program, Read } from '../cel/index.js';
-import type { KubeObject } from '../runtime/object.js';
+import type { Program } from '../cel/index.js';
 import type { Context } from './context.js';
 import type { CodeRule } from './kinds/code-rule.js';
 import type { Policy } from './kinds/policy.js';
 import type { Match } from './match.js';
-import type { ParamQuery } from './params/watch.js';
-import type { AdmissionRequest } from './request.js';
-import type { Resolver } from './resolve.js';
+import type { Params } from './params/params.js';
 import type { Verdict } from './result.js';
 
 export type Phase = 'validate' | 'mutate';
@@ -32,7 +29,7 @@ export interface Rule {
   readonly kind: RuleKind;
   /** What the user's program gave, for a rule in code. */
   readonly code?: CodeRule | undefined;
-  /** The document, for every other rule. */
+  /** The document, for a rule from the policy files. */
   readonly policy?: Policy | undefined;
   readonly phase: Phase;
   /** Of everything that it was made from. */
@@ -40,14 +37,8 @@ export interface Rule {
   readonly match: Match;
   /** Whether the Namespace's content must be at hand before it runs. */
   readonly readsNamespace: boolean;
-  /** What its expressions read of the Namespace. Left out, it may read anything. */
-  readonly namespaceReads?: readonly Read[] | undefined;
-  /** The rule runs once for each of them. Throws where the API server would fail to configure the binding. */
-  readonly params?: ((request: AdmissionRequest, resolver: Resolver) => readonly KubeObject[]) | undefined;
-  /** What `params` may look up in the cluster. */
-  readonly paramQuery?: ParamQuery | undefined;
-  /** What `params` gives, where that is the same for every request. */
-  readonly fixedParams?: readonly KubeObject[] | undefined;
+  /** The rule runs once for each param. */
+  readonly params?: Params | undefined;
   readonly conditions: readonly Condition[];
   readonly steps: readonly Step[];
   /** What a failed step leads to. */
@@ -80,7 +71,7 @@ export interface Step {
   run(context: Context): readonly Verdict[] | Promise<readonly Verdict[]>;
 }
 
-export type Patch =
+type Patch =
   | { readonly type: 'ApplyConfiguration' | 'JSONPatch'; readonly program: Program }
   /** Of a MutationRule. The program's input `item` is what the last `*` among the keys stands for. */
   | {

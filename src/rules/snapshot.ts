@@ -99,10 +99,10 @@ export class Snapshot {
 function namespaceViewOf(rules: readonly Rule[]): NamespaceView | undefined {
   if (!rules.some((rule) => rule.readsNamespace)) return undefined;
   // A request's rules share one Namespace, so a rule in code sees what was fetched for another.
-  if (rules.some((rule) => !rule.namespaceReads)) return NamespaceView.WHOLE;
+  if (rules.some((rule) => rule.code)) return NamespaceView.WHOLE;
   return new NamespaceView(
     rules.flatMap(({ match }) => match.namespaceSelector.map(({ key }) => key)),
-    rules.flatMap(({ namespaceReads = [] }) => namespaceReads),
+    rules.flatMap(({ policy }) => policy?.expressions.namespaceReads ?? []),
   );
 }
 

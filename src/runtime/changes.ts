@@ -5,17 +5,17 @@ export interface Changes {
   subscribe(listener: () => void, signal: AbortSignal): void;
 }
 
-export class Notifier implements Changes {
-  private readonly listeners = new Set<() => void>();
+export class Notifier<News extends unknown[] = []> implements Changes {
+  private readonly listeners = new Set<(...news: News) => void>();
 
-  subscribe(listener: () => void, signal: AbortSignal): void {
+  subscribe(listener: (...news: News) => void, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.listeners.add(listener);
     signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
   }
 
-  notify(): void {
-    for (const listener of this.listeners) listener();
+  notify(...news: News): void {
+    for (const listener of this.listeners) listener(...news);
   }
 }
 

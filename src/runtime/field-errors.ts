@@ -70,7 +70,7 @@ export function suggest(word: string, known: readonly string[]): string {
     : `expected one of ${known.join(', ')}`;
 }
 
-function distance(a: string, b: string): number {
+export function distance(a: string, b: string): number {
   let row = Array.from({ length: b.length + 1 }, (_, j) => j);
   for (let i = 0; i < a.length; i++) {
     const next = [i + 1];

@@ -56,9 +56,9 @@ export function clearanceOf(rule: Rule, facts: Facts, limits: Limits, mutations:
   return clearance;
 }
 
-function paramsOf({ params, fixedParams }: Rule): readonly (KubeObject | undefined)[] {
+function paramsOf({ params }: Rule): readonly (KubeObject | undefined)[] {
   if (!params) return [undefined];
-  return fixedParams ?? cannot('has params that are looked up for each request');
+  return params.fixed ? params.inFiles : cannot('has params that are looked up for each request');
 }
 
 /** As `evaluate` has it: a condition is false, or all are true and every step passes. */

@@ -1,3 +1,4 @@
+import type { AccessDecision, AccessReview, ResourceAttributes, UserInfo } from '../../runtime/access.js';
 import { traversal } from '../cost.js';
 import { fail } from '../errors.js';
 import { Opaque } from '../values.js';
@@ -5,43 +6,17 @@ import { label, subdomain } from './format.js';
 import { overload, type Overload } from './overload.js';
 import { trim } from './strings.js';
 
-interface Subject {
-  user?: string;
-  uid?: string;
-  groups?: string[];
-  extra?: Record<string, string[]>;
-}
-
-interface Resource {
-  group: string;
-  resource: string;
-  subresource?: string;
-  namespace?: string;
-  name?: string;
-  fieldSelector?: { rawSelector: string };
-  labelSelector?: { rawSelector: string };
-}
-
-interface Status {
-  allowed: boolean;
-  reason?: string;
-  evaluationError?: string;
-}
+type Resource = Omit<ResourceAttributes, 'verb'>;
 
 /**
  * The input `authorizer`: from a SubjectAccessReview's spec to its status. While it does not know the answer it
  * throws anything but a `CelError`, and the caller of `Activation.evaluate` gets that error.
  */
-export type Authorize = (
-  spec: Subject & {
-    resourceAttributes?: Resource & { version: string; verb: string };
-    nonResourceAttributes?: { path: string; verb: string };
-  },
-) => Status;
+export type Authorize = (review: AccessReview) => AccessDecision;
 
 /** As much of an AdmissionRequest as is needed here. */
 interface Request {
-  userInfo?: Omit<Subject, 'user'> & { username?: string };
+  userInfo?: UserInfo;
   resource: { group: string; resource: string };
   requestResource?: Request['resource'];
   subResource?: string;
@@ -61,7 +36,7 @@ class Link<T> extends Opaque {
   readonly kind: string;
   constructor(
     type: 'Authorizer' | 'PathCheck' | 'GroupCheck' | 'ResourceCheck' | 'Decision',
-    readonly asker: { authorize: Authorize; subject: Subject },
+    readonly asker: { authorize: Authorize; subject: AccessReview },
     readonly value: T,
   ) {
     super();
@@ -129,12 +104,12 @@ function selectorCost(_: unknown, { length }: string): number {
 /** Priced so that an expression can afford two. */
 const checkCost = (): number => 350_000;
 
-function check({ asker }: Link<unknown>, attributes: Parameters<Authorize>[0]): Link<Status> {
+function check({ asker }: Link<unknown>, attributes: AccessReview): Link<AccessDecision> {
   return new Link('Decision', asker, asker.authorize({ ...asker.subject, ...attributes }));
 }
 
 /** A SubjectAccessReview counts a selector that does not parse as an error. A native policy does not. */
-function errorOf({ value: { evaluationError = '' } }: Link<Status>): string {
+function errorOf({ value: { evaluationError = '' } }: Link<AccessDecision>): string {
   return evaluationError.replace(
     /(^|; )spec\.resourceAttributes\.\w+Selector ignored due to parse error/g,
     '',
@@ -171,8 +146,8 @@ export const authorizer: Overload[] = [
       check(link, { resourceAttributes: { ...link.value, version: '*', verb } }),
     checkCost,
   ),
-  overload('(Decision).allowed(): bool', ({ value }: Link<Status>) => value.allowed),
-  overload('(Decision).reason(): string', ({ value }: Link<Status>) => value.reason ?? ''),
-  overload('(Decision).errored(): bool', (decision: Link<Status>) => errorOf(decision) !== ''),
+  overload('(Decision).allowed(): bool', ({ value }: Link<AccessDecision>) => value.allowed),
+  overload('(Decision).reason(): string', ({ value }: Link<AccessDecision>) => value.reason ?? ''),
+  overload('(Decision).errored(): bool', (decision: Link<AccessDecision>) => errorOf(decision) !== ''),
   overload('(Decision).error(): string', errorOf),
 ];

@@ -4,7 +4,7 @@ import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { digestOf } from '../../runtime/json.js';
 import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
-import { candidates, fixedParams, paramRefSchema, paramsLookup, queryFor } from '../params/params.js';
+import { paramRefSchema, paramsFor } from '../params/params.js';
 import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
 import type { CommonSpec, Expressions } from './expressions.js';
 
@@ -65,8 +65,8 @@ export function bind(
 ): Rule {
   const { kind, name, spec, expressions, steps } = policy;
   const { paramRef, matchResources, validationActions } = binding?.spec ?? {};
-  const params = spec.paramKind && paramRef && ([spec.paramKind, paramRef, manifests] as const);
-  const paramQuery = liveParams && params ? queryFor(...params, expressions.paramReads) : undefined;
+  const liveReads = liveParams ? expressions.paramReads : undefined;
+  const params = spec.paramKind && paramRef && paramsFor(spec.paramKind, paramRef, manifests, liveReads);
   const match = compileMatch(spec.matchConstraints, matchResources, [
     isUpstream(kind) ? JUDGED_NATIVELY : IS_WRITTEN,
   ]);
@@ -82,15 +82,12 @@ export function bind(
       spec,
       binding?.metadata.name,
       binding?.spec,
-      params && candidates(...params),
+      params?.inFiles,
       ignoredFields(policy),
     ]),
     match,
     readsNamespace: match.namespaceSelector.length > 0 || expressions.readsNamespace,
-    namespaceReads: expressions.namespaceReads,
-    params: params && paramsLookup(...params, paramQuery),
-    paramQuery,
-    fixedParams: params && !paramQuery ? fixedParams(...params) : undefined,
+    params,
     conditions: expressions.conditions,
     steps,
     actions: validationActions ?? [spec.action ?? 'Deny'],

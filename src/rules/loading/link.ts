@@ -5,7 +5,7 @@ import { InputError } from '../../runtime/errors.js';
 import { suggest } from '../../runtime/field-errors.js';
 import type { RuleException } from '../existing/exception.js';
 import { bind, type Binding, type Policy } from '../kinds/policy.js';
-import { candidates, isOfKind } from '../params/params.js';
+import { isOfKind } from '../params/params.js';
 import type { Rule } from '../rule.js';
 
 /** A binding, before its policy is known. */
@@ -110,7 +110,7 @@ export const alreadyDefined = (key: string, source: Source, first: Source): Inpu
     `a ${key.split(' ', 1)[0]} of this name is already defined at ${first.place()}`,
   );
 
-/** Libraries share definitions and namespaces, so those may come twice. Within a source, `candidates` finds namesakes. */
+/** Libraries share definitions and namespaces, so those may come twice. Within a source, `paramsFor` finds namesakes. */
 function withoutNamesakes(sources: readonly PolicySource[], problems: string[]): Manifest[] {
   const firsts = new Map<string, { source: Source; owner: PolicySource }>();
   return sources.flatMap((owner) =>
@@ -143,7 +143,6 @@ const lastJoined = new WeakMap<Bound, Joined>();
 /** A rule stays the same object for as long as its policy and params do, and so does all that is derived from it. */
 function joined(policy: Policy, bound: Bound, others: readonly Manifest[]): Joined {
   const { paramKind } = policy.spec;
-  const { paramRef } = bound.binding.spec;
   const params = others.filter(
     ({ object }) => paramKind && (object.kind === 'CustomResourceDefinition' || isOfKind(object, paramKind)),
   );
@@ -153,7 +152,7 @@ function joined(policy: Policy, bound: Bound, others: readonly Manifest[]): Join
     return last;
 
   const next: Joined = { inputs, rule: bind(policy, bound.binding, params, bound.liveParams), notices: [] };
-  if (paramKind && paramRef && !bound.liveParams && candidates(paramKind, paramRef, params).length === 0) {
+  if (paramKind && !bound.liveParams && next.rule.params?.inFiles.length === 0) {
     next.notices.push(
       `${bound.source.place(['spec', 'paramRef'])}: no ${paramKind.kind} in the policy files fits this paramRef`,
     );

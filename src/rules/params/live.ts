@@ -1,7 +1,7 @@
 import type { Cluster } from '../../kube/cluster.js';
 import { sharedFreshRead } from '../../kube/fresh-read.js';
 import { isNamespace, type Resource } from '../../kube/resources.js';
-import { reconcileOn } from '../../runtime/changes.js';
+import { Notifier, reconcileOn } from '../../runtime/changes.js';
 import { systemClock } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Diagnosis } from '../../runtime/health.js';
@@ -30,8 +30,9 @@ interface Watched {
 
 /** Finds params in the cluster: by a watch where that can tell, and otherwise by asking. */
 export class LiveParams {
+  /** Tells whose verdicts a changed param may bear on: one namespace's, or everybody's. */
+  readonly changes = new Notifier<[namespace: string | undefined]>();
   private readonly watched = new Map<string, Watched>();
-  private readonly listeners = new Set<(namespace: string | undefined) => void>();
   private readonly readers = new WeakMap<ParamQuery, (namespace: string) => Promise<KubeObject[]>>();
 
   constructor(
@@ -43,19 +44,13 @@ export class LiveParams {
     signal.addEventListener('abort', () => this.watched.forEach(({ stop }) => stop.abort()), { once: true });
     void reconcileOn([snapshots], systemClock, signal, () =>
       this.follow(
-        snapshots.current.rules.flatMap(({ paramQuery }) => paramQuery ?? []),
+        snapshots.current.rules.flatMap(({ params }) => params?.query ?? []),
         signal,
       ),
     );
   }
 
-  /** Tells whose verdicts a changed param may bear on: one namespace's, or everybody's. */
-  subscribe(listener: (namespace: string | undefined) => void, signal: AbortSignal): void {
-    this.listeners.add(listener);
-    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
-  }
-
-  /** Whether subscribers hear of changes to what the query finds. */
+  /** Whether `changes` tells of what the query finds. */
   follows(query: ParamQuery): boolean {
     return this.watched.get(kindOf(query))?.watch?.cache.stale === false;
   }
@@ -73,7 +68,7 @@ export class LiveParams {
     };
   }
 
-  /** As a rule's `params`: it throws Unresolved while it has to wait. */
+  /** It throws Unresolved while it has to wait. */
   find(query: ParamQuery, requested: string | undefined, resolver: Resolver): KubeObject[] {
     const watched = this.watched.get(kindOf(query));
     const resource = watched?.resource ?? resolver.need(`kind ${kindOf(query)}`, () => this.resolve(query));
@@ -154,7 +149,7 @@ export class LiveParams {
           if (!before?.queries && !after?.queries) return;
           const { namespace } = (after ?? before)?.metadata ?? {};
           const shared = queries.some((query) => query.namespace === namespace);
-          for (const listener of this.listeners) listener(shared ? undefined : namespace);
+          this.changes.notify(shared ? undefined : namespace);
         }, watched.stop.signal);
       } catch (error) {
         watched.problem = messageOf(error);

@@ -23,7 +23,7 @@ export const paramRefSchema = z
   })
   .refine(({ name, selector }) => !name !== !selector, 'needs exactly one of name and selector');
 
-export type ParamRef = z.infer<typeof paramRefSchema>;
+type ParamRef = z.infer<typeof paramRefSchema>;
 
 const groupOf = ({ apiVersion }: Kind): string => splitApiVersion(apiVersion).group;
 
@@ -50,7 +50,7 @@ function describe(
 }
 
 /** The objects in the policy files that a binding could be given, as the API server would store them. */
-export function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifest[]): KubeObject[] {
+function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifest[]): KubeObject[] {
   const { namespaced, schema } = describe(kind, manifests);
   const required = requirementsOf(reference.selector);
   const found = new Map<string, Manifest>();
@@ -77,32 +77,27 @@ export function candidates(kind: Kind, reference: ParamRef, manifests: readonly 
   return [...found.values()].map(({ object }) => object);
 }
 
-/** The parameters, where the policy files hold them and no request changes them. */
-export function fixedParams(
-  kind: Kind,
-  reference: ParamRef,
-  manifests: readonly Manifest[],
-): KubeObject[] | undefined {
-  const objects = candidates(kind, reference, manifests);
-  const isPlaced = describe(kind, manifests).namespaced === Boolean(reference.namespace);
-  return isPlaced && objects.length > 0 ? objects : undefined;
-}
-
 export const NO_NAMESPACE =
   'cannot use namespaced paramRef in policy binding that matches cluster-scoped resources';
 export const NAMESPACE_FOR_CLUSTER_KIND =
   'paramRef.namespace must not be provided for a cluster-scoped `paramKind`';
 
-/** What to look for in the cluster, unless the files have a param for every request. */
-export function queryFor(
-  kind: Kind,
-  reference: ParamRef,
-  manifests: readonly Manifest[],
-  reads: readonly Read[],
-): ParamQuery | undefined {
-  const { name, namespace, selector } = reference;
-  if (candidates(kind, reference, manifests).some(({ metadata }) => namespace || !metadata.namespace))
-    return undefined;
+export function misconfigured(cause: string): never {
+  throw new Error(`failed to configure binding: ${cause}`);
+}
+
+/** What a binding's `paramRef` leads to. */
+export interface Params {
+  readonly inFiles: readonly KubeObject[];
+  /** Whether every request gets just those. */
+  readonly fixed: boolean;
+  /** What is looked up in the cluster, where the files have nothing for a request. */
+  readonly query: ParamQuery | undefined;
+  /** Throws where the API server would fail to configure the binding. */
+  find(request: AdmissionRequest, resolver: Resolver): readonly KubeObject[];
+}
+
+function queryFor(kind: Kind, { name, namespace, selector }: ParamRef, reads: readonly Read[]): ParamQuery {
   const query = {
     kind,
     name: name || undefined,
@@ -112,19 +107,17 @@ export function queryFor(
   return { ...query, reads, id: digestOf([query, reads.map((read) => [showRead(read), read.use])]) };
 }
 
-export function misconfigured(cause: string): never {
-  throw new Error(`failed to configure binding: ${cause}`);
-}
-
-/** The parameters for one request; throws where the API server would fail to configure the binding. */
-export function paramsLookup(
+/** `liveReads` is what the policy reads of a param. Without it, none is looked up in the cluster. */
+export function paramsFor(
   kind: Kind,
   reference: ParamRef,
   manifests: readonly Manifest[],
-  query?: ParamQuery,
-): (request: AdmissionRequest, resolver: Resolver) => KubeObject[] {
+  liveReads?: readonly Read[],
+): Params {
   const objects = candidates(kind, reference, manifests);
   const { namespaced, known } = describe(kind, manifests);
+  const filesSuffice = objects.some(({ metadata }) => reference.namespace || !metadata.namespace);
+  const query = liveReads && !filesSuffice ? queryFor(kind, reference, liveReads) : undefined;
 
   /** An object written without a namespace stands in every namespace that has none of that name. */
   function within(namespace: string | undefined): KubeObject[] {
@@ -138,12 +131,18 @@ export function paramsLookup(
     return [...local, ...general];
   }
 
-  return ({ namespace }, resolver) => {
+  const find: Params['find'] = ({ namespace }, resolver) => {
     if (known && !namespaced && reference.namespace) misconfigured(NAMESPACE_FOR_CLUSTER_KIND);
     let found = namespaced && !reference.namespace ? within(namespace) : objects;
     if (found.length === 0 && query) found = resolver.gate.params?.find(query, namespace, resolver) ?? [];
     if (found.length === 0 && reference.parameterNotFoundAction === 'Deny')
       misconfigured('no params found for policy binding with `Deny` parameterNotFoundAction');
     return found;
+  };
+  return {
+    inFiles: objects,
+    fixed: filesSuffice && namespaced === Boolean(reference.namespace),
+    query,
+    find,
   };
 }

@@ -1,6 +1,7 @@
 import type { Config } from '../../config/schema.js';
 import type { Cluster, ReadOptions } from '../../kube/cluster.js';
 import { guessResource } from '../../kube/resources.js';
+import type { Decision } from '../../rules/decide.js';
 import { compileMatch, matchConstraintsSchema } from '../../rules/match.js';
 import type { AdmissionRequest } from '../../rules/request.js';
 import { PASSED } from '../../rules/result.js';
@@ -32,7 +33,6 @@ export const HOLD_RULE: Rule = {
     }),
   ),
   readsNamespace: false,
-  namespaceReads: [],
   conditions: [],
   steps: [{ kind: 'validation', name: 'hold', run: () => PASSED }],
   actions: ['Deny'],
@@ -49,8 +49,10 @@ export function podHolds(
   { instance, namespace: own }: Config,
   cluster: Cluster,
   scope: Scope,
-): (request: AdmissionRequest) => Promise<string | undefined> {
-  return async ({ namespace: name = '', userInfo }) => {
+): (request: AdmissionRequest, decision: Decision) => Promise<string | undefined> {
+  return async ({ namespace: name = '', userInfo }, { allowed, results }) => {
+    if (!allowed || !results.some(({ rule, outcome }) => rule === HOLD_RULE && outcome === 'pass'))
+      return undefined;
     // A template may itself be a Pod.
     if (name === own || userInfo.username === `system:serviceaccount:${own}:${instance}`) return undefined;
     const wait = `Pods in namespace "${name}" must wait until Scopegate has applied its templates`;
