@@ -12,6 +12,7 @@ import { readKubeconfig } from '../../src/kube/kubeconfig/files.js';
 import { renew } from '../../src/registration/certificates.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
+import { startIssuer } from '../support/issuer.js';
 import { podOn, serviceAccountFolder } from '../support/pod.js';
 import { run } from '../support/processes.js';
 import { CLI, Replica, writeFiles } from '../support/replica.js';
@@ -19,12 +20,23 @@ import { tool } from '../support/tools.js';
 
 let plane: ControlPlane;
 let config: string;
+let issuer;
 beforeAll(async () => {
-  plane = await ControlPlane.start();
+  issuer = await startIssuer();
+  const ca = join(writeFiles({ ca: issuer.ca }), 'ca');
+  const oidc = [`issuer-url=${issuer.url}`, `ca-file=${ca}`, 'client-id=kubernetes', 'groups-claim=groups'];
+  plane = await ControlPlane.start({ flags: oidc.map((flag) => `--oidc-${flag}`) });
+  const authorization = `Bearer ${await issuer.idToken('1h')}`;
+  await eventually(
+    async () => (await plane.request('GET', '/api', undefined, { authorization })).status === 200,
+  );
   for (const name of ['shop', 'scopegate-system']) await plane.createNamespace(name);
   config = plane.write('scopegate.yaml', '{}');
 });
-afterAll(() => plane?.stop());
+afterAll(async () => {
+  await plane?.stop();
+  issuer?.stop();
+});
 
 const linux = process.platform === 'linux';
 const V1 = 'client.authentication.k8s.io/v1';
@@ -140,6 +152,34 @@ describe.concurrent.for(Object.entries(CLIENTS))('%s', ([, command]) => {
     expect(stderr).toMatch(message);
   });
 
+  test.for(['header', 'form'])(
+    'renews an oidc token, from an issuer that wants its client in the %s',
+    async (clientIn) => {
+      const login = await issuer.login({ clientIn });
+      if (clientIn === 'form') {
+        delete login['idp-certificate-authority-data'];
+        login['idp-certificate-authority'] = join(writeFiles({ ca: issuer.ca }), 'ca');
+      }
+      const me = home({ 'auth-provider': { name: 'oidc', config: login } });
+      expect(await me.run(command())).toMatchObject(found);
+      const stored = () => readKubeconfig(me.path('config')).users[0].user['auth-provider'].config;
+      const renewed = stored();
+      expect([login, renewed].map((it) => issuer.isGood(it['refresh-token']))).toEqual([false, true]);
+      // Each client goes on with what the other stored.
+      const other = Object.values(CLIENTS).find((it) => it !== command);
+      expect(await me.run(other())).toMatchObject(found);
+      expect(stored()).toEqual(renewed);
+    },
+  );
+
+  test('impersonates, and skips verification when told to', async () => {
+    const cluster = { 'certificate-authority': undefined, 'insecure-skip-tls-verify': true };
+    const as = (groups) =>
+      home({ token: plane.tokens.admin, as: 'ann', 'as-groups': groups }, cluster).run(command());
+    expect(await as(['system:masters'])).toMatchObject(found);
+    expect((await as([])).stderr).toContain('User "ann" cannot get resource "namespaces"');
+  });
+
   // On Linux 0.0.0.0 reaches loopback, but does not count as loopback.
   test.runIf(linux).for([
     ['HTTPS_PROXY', '0.0.0.0', (at) => [{ HTTPS_PROXY: `http://me:secret@${at}` }], ' me:secret'],
@@ -179,25 +219,31 @@ test("a plugin's token is kept until it is rejected, or expires", async () => {
   );
 });
 
-test("an auth-provider's token is used until it expires, and then the error says what to do", async () => {
+test("an auth-provider's token is used until it expires, and if it cannot be renewed the error says what to do", async () => {
   const provider = (name, settings) => home({ 'auth-provider': { name, config: settings } });
-  const oidc = (exp) =>
-    provider('oidc', {
-      'id-token': `e30.${Buffer.from(JSON.stringify({ exp })).toString('base64url')}.c2ln`,
-      'client-id': 'me',
-      'refresh-token': 'secret',
-      'idp-issuer-url': `https://127.0.0.1:${plane.port}`,
-    });
-  const credentials = await kubeconfigCredentials([readKubeconfig(oidc(4e9).path('config'))]);
-  expect((await credentials.options()).headers.Authorization).toMatch(/^Bearer e30\./);
-  for (const me of [
-    oidc(1),
-    provider('oidc', {}),
-    provider('gcp', { 'access-token': 'a', expiry: '2020-01-01' }),
+  const token = await issuer.idToken('1h');
+  const credentials = await kubeconfigCredentials([
+    readKubeconfig(provider('oidc', { 'id-token': token }).path('config')),
+  ]);
+  expect((await credentials.options()).headers.Authorization).toBe(`Bearer ${token}`);
+  const gcp = (expiry) => provider('gcp', { 'access-token': plane.tokens.admin, expiry });
+  expect(await (await clientOf(gcp('2099-01-01'))).json('GET', NAMESPACE)).toMatchObject({
+    kind: 'Namespace',
+  });
+  for (const [me, cause] of [
+    [
+      provider('oidc', { ...(await issuer.login()), 'refresh-token': 'secret' }),
+      `cannot renew its id-token: ${issuer.url}/token refused with HTTP 400, invalid_grant; log in again`,
+    ],
+    [provider('oidc', {}), 'cannot renew its id-token: its auth-provider has no refresh-token; log in again'],
+    [
+      gcp('2020-01-01'),
+      `the token of its auth-provider "gcp" is missing or has expired; log in again with your provider's exec plugin`,
+    ],
   ]) {
     expect(await me.run(CLIENTS.scopegate())).toMatchObject({
       code: 2,
-      stderr: `error: ${me.path('config')}: the user "me": the token of its auth-provider is missing or has expired; run any kubectl command to renew it\n`,
+      stderr: `error: ${me.path('config')}: the user "me": ${cause}\n`,
     });
   }
 });

@@ -1,5 +1,7 @@
 import { join } from 'node:path';
+import { KubeConfig } from '@kubernetes/client-node';
 import { expect, test } from 'vitest';
+import { kubeconfigCredentials } from '../../src/kube/kubeconfig/credentials.js';
 import { contextOf, readKubeconfig } from '../../src/kube/kubeconfig/files.js';
 import { proxyFor } from '../../src/kube/kubeconfig/proxy.js';
 import { writeFiles } from '../support/replica.js';
@@ -50,4 +52,32 @@ test('the first file to define a name wins, and an unfinished entry that is not 
   ];
   expect(contextOf(configs).server.host).toBe('first');
   expect(() => contextOf(configs, 'prd')).toThrow('there is no context "prd"; did you mean "prod"?');
+});
+
+test.for([
+  [
+    { 'certificate-authority': 'ca', 'tls-server-name': 'api' },
+    { 'client-certificate': 'cert', 'client-key': 'key' },
+  ],
+  [
+    { 'certificate-authority-data': btoa('CA') },
+    { 'client-certificate-data': btoa('CERT'), 'client-key-data': btoa('KEY') },
+  ],
+  [{ 'insecure-skip-tls-verify': true }, { username: 'me', password: 1234, as: 'ann' }],
+  [{ 'insecure-skip-tls-verify': 'false' }, { token: 'abc' }],
+  [{}, { 'token-file': join(writeFiles({ token: 'abc' }), 'token') }],
+])('%o and %o mean what they do to the Kubernetes client', async ([cluster, user]) => {
+  const config = {
+    'current-context': 'a',
+    contexts: [{ name: 'a', context: { cluster: 'a', user: 'a' } }],
+    clusters: [{ name: 'a', cluster: { server: 'https://127.0.0.1', ...cluster } }],
+    users: [{ name: 'a', user }],
+  };
+  const file = join(writeFiles({ config, ca: 'CA', cert: 'CERT', key: 'KEY' }), 'config');
+  const [client, theirs] = [new KubeConfig(), {}];
+  client.loadFromFile(file);
+  await client.applyToHTTPSOptions(theirs);
+  for (const key of ['ca', 'cert', 'key']) theirs[key] = theirs[key]?.toString();
+  const ours = await (await kubeconfigCredentials([readKubeconfig(file)])).options();
+  expect(ours).toEqual({ ...theirs, agent: undefined });
 });

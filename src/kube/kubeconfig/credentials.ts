@@ -1,16 +1,16 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
-import { InputError, messageOf } from '../../runtime/errors.js';
+import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
 import { refreshed, type Credentials } from '../credentials.js';
+import { legacyToken, throughProxy } from './client.js';
 import { ExecPlugin } from './exec-plugin.js';
-import { contextOf, type Context, type Kubeconfig } from './files.js';
+import { contextOf, pem, type Context, type Kubeconfig } from './files.js';
+import { oidcToken } from './oidc.js';
 import { proxyFor } from './proxy.js';
 
-/** A call's own deadline starts to count only once the proxy has given it a connection. */
-const PROXY_TIMEOUT_MS = 15_000;
 /** With any of these, kubectl does not run the user's plugin. */
-const STATIC = ['token', 'tokenFile', 'username', 'client-certificate', 'client-certificate-data'];
+const STATIC = ['token', 'tokenFile', 'username', 'client-certificate', 'client-certificate-data'] as const;
 
 /** `env` is where to look for HTTPS_PROXY and NO_PROXY. */
 export async function kubeconfigCredentials(
@@ -19,38 +19,35 @@ export async function kubeconfigCredentials(
   env: NodeJS.ProcessEnv = {},
 ): Promise<Credentials> {
   const context = contextOf(configs, wanted);
-  const { server, cluster, user, place } = context;
+  const { server, cluster } = context;
   const proxy = proxyFor(server, cluster['proxy-url'], env);
   // As with `kubectl proxy`. No secret is sent in the clear, unless the file says that anything goes.
   const anonymous = server.protocol === 'http:' && !cluster['insecure-skip-tls-verify'];
-  const { exec, tokenFile, ...others } = user;
-  const apply = await clientFor(
-    { ...cluster, 'proxy-url': proxy, ...(anonymous && { 'insecure-skip-tls-verify': true }) },
-    anonymous ? {} : others,
-  );
+  const user: Partial<Context['user']> = anonymous ? {} : context.user;
   const plugin =
-    exec && !anonymous && !STATIC.some((key) => user[key]) ? new ExecPlugin(exec, context) : undefined;
+    user.exec && !STATIC.some((key) => user[key]) ? new ExecPlugin(user.exec, context) : undefined;
+  const provided = anonymous ? undefined : authProvider(context, env);
 
   const credentials = refreshed(server, async () => {
     const given = await plugin?.credential();
+    const token = user.tokenFile
+      ? readText(user.tokenFile).trim()
+      : user.token || given?.token || (await provided?.());
     const headers: OutgoingHttpHeaders = {};
+    if (token) headers.Authorization = `Bearer ${token}`;
+    if (context.user.as) headers['Impersonate-User'] = context.user.as;
+    if (context.user['as-groups'].length > 0) headers['Impersonate-Group'] = context.user['as-groups'];
     const options: RequestOptions = {
       headers,
+      ca: pem(cluster['certificate-authority'], cluster['certificate-authority-data']),
+      cert: pem(user['client-certificate'], user['client-certificate-data']),
+      key: pem(user['client-key'], user['client-key-data']),
       ...(given?.clientKeyData && { cert: given.clientCertificateData, key: given.clientKeyData }),
-      ...(proxy && { timeout: PROXY_TIMEOUT_MS }),
+      ...(user.username && { auth: `${user.username}:${user.password ?? ''}` }),
+      ...(cluster['tls-server-name'] && { servername: cluster['tls-server-name'] }),
+      ...(cluster['insecure-skip-tls-verify'] && { rejectUnauthorized: false }),
     };
-    await apply(options).catch((error: unknown) => {
-      const missingFile = (error as NodeJS.ErrnoException).path !== undefined;
-      if (user['auth-provider'] && !missingFile) throw expired(context);
-      throw new InputError(`${place}: ${messageOf(error)}`);
-    });
-    const token = tokenFile && !anonymous ? readText(tokenFile).trim() : given?.token;
-    if (token) headers.Authorization = `Bearer ${token}`;
-    if (user['auth-provider'] && !anonymous && !headers.Authorization) throw expired(context);
-    if (user['as-groups'].length > 0) headers['Impersonate-Group'] = user['as-groups'];
-    // The package makes a new agent for every call. Only a proxy's is worth its new connection.
-    if (!proxy) delete options.agent;
-    return options;
+    return proxy ? throughProxy(proxy, server, options) : options;
   });
   // A person may have to answer the plugin, which no call's deadline allows for.
   await credentials.options();
@@ -63,25 +60,15 @@ export async function kubeconfigCredentials(
   };
 }
 
-/** Renewing it here would spend the refresh token that kubectl keeps in the file. */
-const expired = ({ place }: Context): InputError =>
-  new InputError(
-    `${place}: the token of its auth-provider is missing or has expired; run any kubectl command to renew it`,
-  );
-
-/** The Kubernetes client sets up TLS, proxies and auth-providers. */
-async function clientFor(cluster: object, user: object): Promise<(options: RequestOptions) => Promise<void>> {
-  // Loading the package costs about a second and 75 MB, which pods and offline commands need not pay.
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const client = new KubeConfig();
-  const name = 'chosen';
-  client.loadFromString(
-    JSON.stringify({
-      'current-context': name,
-      clusters: [{ name, cluster }],
-      users: [{ name, user }],
-      contexts: [{ name, context: { cluster: name, user: name } }],
-    }),
-  );
-  return (options) => client.applyToHTTPSOptions(options);
+function authProvider(context: Context, env: NodeJS.ProcessEnv): (() => Promise<string>) | undefined {
+  const provider = context.user['auth-provider'];
+  if (!provider) return undefined;
+  if (provider.name === 'oidc') return oidcToken(context, env);
+  return async () => {
+    const token = await legacyToken(provider).catch(() => undefined);
+    if (token) return token;
+    throw new InputError(
+      `${context.place}: the token of its auth-provider "${provider.name}" is missing or has expired; log in again with your provider's exec plugin`,
+    );
+  };
 }

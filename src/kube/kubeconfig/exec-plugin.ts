@@ -4,8 +4,7 @@ import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import { z } from 'zod';
 import { InputError, messageOf } from '../../runtime/errors.js';
-import { readText } from '../../runtime/text.js';
-import type { ClusterEntry, Context, Exec } from './files.js';
+import { pem, type ClusterEntry, type Context, type Exec } from './files.js';
 
 const optional = z
   .string()
@@ -84,14 +83,12 @@ export class ExecPlugin {
 }
 
 function clusterInfo(cluster: ClusterEntry): object {
-  const file = cluster['certificate-authority'];
+  const ca = pem(cluster['certificate-authority'], cluster['certificate-authority-data']);
   return {
     server: cluster.server,
     'tls-server-name': cluster['tls-server-name'],
     'insecure-skip-tls-verify': cluster['insecure-skip-tls-verify'],
-    'certificate-authority-data': file
-      ? Buffer.from(readText(file)).toString('base64')
-      : cluster['certificate-authority-data'],
+    'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
     'proxy-url': cluster['proxy-url'],
     config:
       cluster.extensions.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension ?? null,

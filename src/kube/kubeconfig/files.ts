@@ -5,9 +5,9 @@ import { InputError } from '../../runtime/errors.js';
 import { pathText, suggest } from '../../runtime/field-errors.js';
 import { readText } from '../../runtime/text.js';
 
-const text = z.string().nullish();
 /** YAML reads a name such as 2024 as a number. */
 const name = z.union([z.string(), z.number().transform(String)]);
+const text = name.nullish();
 const list = <T extends z.ZodType>(item: T): z.ZodType<z.output<T>[]> =>
   z
     .array(item)
@@ -24,37 +24,62 @@ const execSchema = z.object({
   provideClusterInfo: z.boolean().nullish(),
 });
 
-// Loose, since the Kubernetes client reads the other keys.
-const clusterSchema = z.looseObject({
+// Loose, since the Kubernetes client reads the keys of other providers than `oidc`.
+const providerConfigSchema = z.looseObject({
+  'id-token': text,
+  'refresh-token': text,
+  'client-id': text,
+  'client-secret': text,
+  'idp-issuer-url': text,
+  'idp-certificate-authority': text,
+  'idp-certificate-authority-data': text,
+});
+
+const clusterSchema = z.object({
   server: text,
   'certificate-authority': text,
+  'certificate-authority-data': text,
+  'tls-server-name': text,
+  'insecure-skip-tls-verify': z
+    .unknown()
+    .optional()
+    .transform((value) => value === true || undefined),
   'proxy-url': text,
   extensions: list(z.object({ name: text, extension: z.unknown().optional() })),
 });
-const userSchema = z.looseObject({
+const userSchema = z.object({
+  token: text,
   tokenFile: text,
+  /** The Kubernetes client's spelling. */
+  'token-file': text,
+  username: text,
+  password: text,
   'client-certificate': text,
+  'client-certificate-data': text,
   'client-key': text,
+  'client-key-data': text,
+  as: text,
   'as-groups': list(z.string()),
   exec: execSchema.nullish(),
+  'auth-provider': z.object({ name: text, config: providerConfigSchema.nullish() }).nullish(),
 });
 const fileSchema = z.object({
-  'current-context': name.nullish(),
+  'current-context': text,
   clusters: list(z.object({ name, cluster: clusterSchema.nullish() })),
   users: list(z.object({ name, user: userSchema.nullish() })),
-  contexts: list(
-    z.object({ name, context: z.object({ cluster: name.nullish(), user: name.nullish() }).nullish() }),
-  ),
+  contexts: list(z.object({ name, context: z.object({ cluster: text, user: text }).nullish() })),
 });
 
 export type Exec = z.output<typeof execSchema>;
 export type ClusterEntry = z.output<typeof clusterSchema>;
-export type UserEntry = z.output<typeof userSchema>;
+export type ProviderConfig = z.output<typeof providerConfigSchema>;
 export type Kubeconfig = z.output<typeof fileSchema> & { file: string };
 
+export const readKubeconfig = (file: string): Kubeconfig => parseKubeconfig(readText(file), file);
+
 /** Paths in it come back absolute. An empty file is a kubeconfig with nothing in it. */
-export function readKubeconfig(file: string): Kubeconfig {
-  const { data, error } = fileSchema.safeParse(parseDocuments(readText(file), file)[0]?.value ?? {});
+export function parseKubeconfig(content: string, file: string): Kubeconfig {
+  const { data, error } = fileSchema.safeParse(parseDocuments(content, file)[0]?.value ?? {});
   if (!data) {
     const { path = [], message } = error.issues[0] ?? {};
     throw new InputError(`${file}: not a kubeconfig: ${path.length ? `${pathText(path)}: ` : ''}${message}`);
@@ -65,6 +90,7 @@ export function readKubeconfig(file: string): Kubeconfig {
     if (cluster) cluster['certificate-authority'] = absolute(cluster['certificate-authority']);
   for (const { user } of data.users) {
     if (!user) continue;
+    if (!user.token) user.tokenFile ??= user['token-file'] && resolve(user['token-file']);
     for (const key of ['tokenFile', 'client-certificate', 'client-key'] as const)
       user[key] = absolute(user[key]);
     // A bare name is looked up in PATH.
@@ -74,13 +100,21 @@ export function readKubeconfig(file: string): Kubeconfig {
   return { ...data, file };
 }
 
+/** A certificate or key, which a kubeconfig gives as a path or in base64. */
+export function pem(file: string | null | undefined, data: string | null | undefined): string | undefined {
+  return file ? readText(file) : Buffer.from(data ?? '', 'base64').toString() || undefined;
+}
+
 export const isEmpty = ({ clusters, contexts, users }: Kubeconfig): boolean =>
   clusters.length + contexts.length + users.length === 0;
 
 export interface Context {
   server: URL;
   cluster: ClusterEntry;
-  user: UserEntry;
+  user: z.output<typeof userSchema>;
+  userName: string;
+  /** The file that defines the user. */
+  userFile: string;
   /** Names the user in errors. */
   place: string;
 }
@@ -100,11 +134,14 @@ export function contextOf(configs: readonly Kubeconfig[], wanted?: string): Cont
   if (!cluster?.server) throw new InputError(`${files}: the context "${current}" names no cluster`);
   if (!/^https?:\/\//i.test(cluster.server) || !URL.canParse(cluster.server))
     throw new InputError(`${files}: the server of the cluster "${context.cluster}" is not an https:// URL`);
-  const user = configs.flatMap((it) => it.users).find((it) => it.name === context.user)?.user;
+  const userName = context.user ?? '';
+  const owner = configs.find(({ users }) => users.some((it) => it.name === userName));
   return {
     server: new URL(cluster.server),
     cluster,
-    user: user ?? userSchema.parse({}),
-    place: `${files}: the user "${context.user ?? ''}"`,
+    user: owner?.users.find((it) => it.name === userName)?.user ?? userSchema.parse({}),
+    userName,
+    userFile: owner?.file ?? '',
+    place: `${files}: the user "${userName}"`,
   };
 }

@@ -1,0 +1,34 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { RequestOptions } from 'node:https';
+import type { Cluster, User } from '@kubernetes/client-node';
+
+/** A call's own deadline starts to count only once the proxy has given it a connection. */
+const PROXY_TIMEOUT_MS = 15_000;
+
+/** Loading the Kubernetes client costs about a second and 75 MB, so only the kubeconfigs that need it pay. */
+async function applyClient(
+  options: RequestOptions,
+  cluster: Pick<Cluster, 'server' | 'proxyUrl'>,
+  user: Pick<User, 'authProvider'> = {},
+): Promise<RequestOptions> {
+  const { KubeConfig } = await import('@kubernetes/client-node');
+  const client = new KubeConfig();
+  client.loadFromClusterAndUser({ name: '', skipTLSVerify: false, ...cluster }, { name: '', ...user });
+  await client.applyToHTTPSOptions(options);
+  return options;
+}
+
+/** The same options, with an agent that reaches `server` through an HTTP or SOCKS proxy. */
+export const throughProxy = (
+  proxyUrl: string,
+  server: URL,
+  options: RequestOptions,
+): Promise<RequestOptions> =>
+  applyClient({ ...options, timeout: PROXY_TIMEOUT_MS }, { server: server.href, proxyUrl });
+
+/** The token of an auth-provider that kubectl has dropped, such as `gcp` or `azure`. */
+export async function legacyToken(authProvider: object): Promise<string | undefined> {
+  const headers: OutgoingHttpHeaders = {};
+  await applyClient({ headers }, { server: 'https://unused' }, { authProvider });
+  return (headers.Authorization as string | undefined)?.replace(/^Bearer /, '');
+}
