@@ -66,8 +66,8 @@ export async function startScopegate(
     extraPolicies = [],
     documents,
     address,
-    cli = CLI,
     pod,
+    cli = pod?.cli ?? CLI,
   }: ScopegateOptions = {},
 ): Promise<Server> {
   const id = `${rig.name}-${++replicas}`;

@@ -60,7 +60,9 @@ export const hoarding =
   async (rig) => {
     const count = (what: keyof typeof hoards.HOARD): number =>
       Math.ceil(hoards.HOARD[what] * rig.pick(scale, 0.02));
-    const plane = await ControlPlane.start({ auditLog: true });
+    // At ten times the hoard, the API server would itself need over 15 GB to cache it.
+    const flags = scale > 1 ? ['--watch-cache=false'] : [];
+    const plane = await ControlPlane.start({ auditLog: true, flags });
     rig.defer(() => plane.stop());
     await plane.createNamespace('scopegate-system');
     await plane.createNamespace('shop', MANAGED);

@@ -1,8 +1,11 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parse } from 'yaml';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { describePod, podOn } from '../../test/support/pod.js';
 import type { Pod } from '../../test/support/processes.js';
+import { ROOT } from '../../test/support/tools.js';
 import { figure, ratios, spread, table, type Target } from '../harness/figures.js';
 import { FINE, interleave, QUICK } from '../harness/load.js';
 import { cpuMicros, rssMb } from '../harness/proc.js';
@@ -53,15 +56,23 @@ export const light: Scenario = async (rig) => {
     ? [
         {
           name: 'baseline',
-          pod: without(pod, 'NODE_OPTIONS', 'NODE_COMPILE_CACHE'),
+          pod: without(pod, 'NODE_OPTIONS', 'MALLOC_ARENA_MAX'),
           cli: join(checkout, 'dist/cli/main.js'),
         },
       ]
     : [];
 
   const issuing = await starts(rig, plane, [ours], 1);
-  const uncached = { name: 'Scopegate with no compile cache', pod: without(pod, 'NODE_COMPILE_CACHE') };
-  const idle = await starts(rig, plane, [ours, uncached, ...earlier], rig.pick(3, 1));
+  const values = parse(readFileSync(join(ROOT, 'examples/values.yaml'), 'utf8'));
+  // Nothing calls it, since the benchmark writes no Pod.
+  const registration = { ...values.registration, url: 'https://127.0.0.1:1' };
+  const recommended = {
+    name: 'with examples/values.yaml',
+    pod,
+    config: { ...values, registration },
+    documents: [],
+  };
+  const idle = await starts(rig, plane, [ours, recommended, ...earlier], rig.pick(5, 1));
 
   const reviews = mix('shop', SMALL);
   const [sized, unsized] = await interleave(
@@ -89,10 +100,10 @@ export const light: Scenario = async (rig) => {
     bound: 'at most',
     target: most,
   });
-  const [now, , before] = idle as [Start, Start, Start?];
+  const [now, withValues, before] = idle as [Start, Start, Start?];
   return {
     blocks: [
-      `With ${describePod(pod)}.${before ? ' The baseline has the same credentials and neither flags nor cache.' : ''}`,
+      `With ${describePod(pod)}.${before ? " The baseline has the same credentials and its own image's settings." : ''}`,
       table(
         ['replica', 'CPU from start to ready, ms', 'RSS, MB'],
         [
@@ -104,6 +115,7 @@ export const light: Scenario = async (rig) => {
     ],
     targets: [
       target('RSS, idle', now.rss, ' MB', 110),
+      target('RSS, idle, with `examples/values.yaml`', withValues.rss, ' MB', 110),
       target(`RSS, ${figure(count)} namespaces`, many[0]?.rss ?? [], ' MB', 150),
       target(
         "CPU per review, over that with Node's own heap",

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../runtime/errors.js';
+import { inPackage } from '../runtime/package.js';
 import { oneLine } from '../runtime/text.js';
 import { paint } from './output.js';
 
@@ -17,9 +18,7 @@ const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
   ['license', async () => (await import('./license.js')).addLicense],
 ]);
 
-const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
-  version: string;
-};
+const { version } = JSON.parse(readFileSync(inPackage('package.json'), 'utf8')) as { version: string };
 
 const program = new Command('scopegate')
   .description('An admission webhook for the Kubernetes namespaces that a label selects.')

@@ -13,8 +13,8 @@ interface Call {
 /** Follows a call into its timers and callbacks. It costs nothing until users' code first runs. */
 const calls = new AsyncLocalStorage<Call>();
 
-/** In a bundle, no path tells Scopegate's code from its user's. */
-const OWN_FOLDER = /^(.*\/)runtime\/user-code\.js$/.exec(import.meta.url)?.[1];
+/** In a bundle other than the image's, no path tells Scopegate's code from its user's. */
+const OWN_FOLDER = /^(.*\/)(?:runtime\/user-code|scopegate-chunks\/[^/]+)\.js$/.exec(import.meta.url)?.[1];
 
 /** Marks what `task` leaves running as users' code. */
 export const asUserCode = <T>(owner: string, task: () => T): T => calls.run({ owner }, task);

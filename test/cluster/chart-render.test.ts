@@ -264,9 +264,9 @@ test('works as a subchart, twice over, under other names', async () => {
 });
 
 test.for([
-  [{}, ['--max-old-space-size=307 --max-semi-space-size=8']],
-  [{ resources: { limits: { memory: '1.5Gi' } } }, ['--max-old-space-size=921 --max-semi-space-size=16']],
-  [{ resources: { limits: { memory: 500_000_000 } } }, ['--max-old-space-size=286 --max-semi-space-size=7']],
+  [{}, ['--max-old-space-size=307 --max-semi-space-size=4']],
+  [{ resources: { limits: { memory: '1.5Gi' } } }, ['--max-old-space-size=921 --max-semi-space-size=12']],
+  [{ resources: { limits: { memory: 500_000_000 } } }, ['--max-old-space-size=286 --max-semi-space-size=3']],
   [{ resources: { limits: null } }, []],
   [{ extraEnv: [{ name: 'NODE_OPTIONS', value: '--trace-gc' }] }, ['--trace-gc']],
 ])("the heap follows the memory limit, unless NODE_OPTIONS is the user's: %j", async ([values, expected]) => {

@@ -68,7 +68,8 @@ export class ControlPlane {
         `--advertise-client-urls=${etcd}`,
         `--listen-peer-urls=${peer}`,
         '--unsafe-no-fsync',
-        // The default of 2 GiB is too little for the largest benchmark.
+        // The largest benchmark needs more than 2 GiB, and etcd holds each write in memory until its next snapshot.
+        '--snapshot-count=1000',
         `--quota-backend-bytes=${8 * 2 ** 30}`,
         // Without it, a watch with no resourceVersion ends in an in-stream 504.
         '--experimental-watch-progress-notify-interval=500ms',

@@ -17,8 +17,15 @@ export const HOARD = {
 
 async function times(count: number, create: (suffix: string) => Promise<unknown>): Promise<void> {
   let next = 0;
+  // With gigabytes to write, etcd stalls at times. The write that timed out may have landed.
+  const store = (suffix: string, retries = 0): Promise<unknown> =>
+    create(suffix).catch((error: Error) => {
+      if (retries > 0 && error.message.includes('already exists')) return undefined;
+      if (retries < 10 && error.message.includes('request timed out')) return store(suffix, retries + 1);
+      throw error;
+    });
   const worker = async (): Promise<void> => {
-    while (next < count) await create(String(next++).padStart(6, '0'));
+    while (next < count) await store(String(next++).padStart(6, '0'));
   };
   await Promise.all(Array.from({ length: 8 }, worker));
 }

@@ -1,10 +1,9 @@
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { POD_CREDENTIALS } from '../../src/kube/credentials.js';
 import { CHART, helm, objectsIn } from './chart.js';
 import type { ControlPlane } from './control-plane.js';
 import { run, type Pod } from './processes.js';
-import { CLI } from './replica.js';
 import { ROOT } from './tools.js';
 
 const MOUNT = `mount -t tmpfs tmpfs /var/run && mkdir -p ${POD_CREDENTIALS} && mount --bind "$0" ${POD_CREDENTIALS} && exec "$@"`;
@@ -17,32 +16,36 @@ export function serviceAccountFolder(plane: ControlPlane, token = plane.tokens.s
   return folder;
 }
 
+/** Lays the package out as the image does. A module anywhere under `dir` imports that copy. */
+async function bundleInto(dir: string): Promise<string> {
+  const app = join(dir, 'node_modules/scopegate');
+  if (!existsSync(app)) {
+    cpSync(join(ROOT, 'package.json'), join(app, 'package.json'));
+    for (const name of ['node_modules', 'presets']) symlinkSync(join(ROOT, name), join(app, name));
+    const rolldown = join(ROOT, 'node_modules/.bin/rolldown');
+    const { code, stderr } = await run(rolldown, ['--config', '--dir', join(app, 'dist')], { cwd: ROOT });
+    if (code !== 0) throw new Error(`cannot bundle: ${stderr}`);
+  }
+  return join(app, 'dist/cli/main.js');
+}
+
+function imageEnv(): NodeJS.ProcessEnv {
+  const lines = readFileSync(join(ROOT, 'Dockerfile'), 'utf8').match(/^ENV .*/gm) ?? [];
+  const pairs = lines.flatMap((line) => [...line.matchAll(/ (\w+)=(\S+)/g)]);
+  return Object.fromEntries(pairs.map(([, name, value]) => [name, value]));
+}
+
 /** The credentials are in a mount namespace of the process's own, so this needs Linux. */
 export async function podOn(plane: ControlPlane): Promise<Pod> {
   const objects = objectsIn(await helm(plane.dir, ['template', 'scopegate', CHART]));
   const { env } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0];
   const asRoot = process.getuid?.() === 0 ? [] : ['--map-root-user'];
-  // Filled as the Dockerfile fills it.
-  const cache = { NODE_COMPILE_CACHE: mkdtempSync(join(plane.dir, 'compile-cache-')) };
-  const command: Pod['command'] = [
-    'unshare',
-    ...asRoot,
-    '--mount',
-    'sh',
-    '-c',
-    MOUNT,
-    serviceAccountFolder(plane),
-  ];
-  for (const args of [[CLI, '--help'], [join(ROOT, 'dist/index.js')]]) {
-    const { code, stderr } = await run(command[0], [...command.slice(1), process.execPath, ...args], {
-      env: cache,
-    });
-    if (code !== 0) throw new Error(`cannot run a program as in a pod: ${stderr}`);
-  }
   return {
-    command,
+    command: ['unshare', ...asRoot, '--mount', 'sh', '-c', MOUNT, serviceAccountFolder(plane)],
+    cli: await bundleInto(plane.dir),
     env: {
-      ...cache,
+      ...imageEnv(),
+      NODE_COMPILE_CACHE: undefined,
       NODE_EXTRA_CA_CERTS: undefined,
       KUBERNETES_SERVICE_HOST: '127.0.0.1',
       KUBERNETES_SERVICE_PORT: `${plane.port}`,
@@ -52,4 +55,4 @@ export async function podOn(plane: ControlPlane): Promise<Pod> {
 }
 
 export const describePod = ({ env }: Pod): string =>
-  `in-pod credentials, the image's compile cache, and the chart's heap for its 512Mi limit (\`${env.NODE_OPTIONS}\`), on Node ${process.versions.node}`;
+  `in-pod credentials, the image's bundle, and the chart's heap for its 512Mi limit (\`${env.NODE_OPTIONS}\`), on Node ${process.versions.node}`;

@@ -49,6 +49,8 @@ export function start(program: string, args: string[], env: NodeJS.ProcessEnv = 
 export interface Pod {
   /** Put before the program. The process keeps its id. */
   command: [string, ...string[]];
+  /** The image's `scopegate`. */
+  cli: string;
   env: NodeJS.ProcessEnv;
 }
 

@@ -72,8 +72,12 @@ export class Replica {
     const [https, ops] = [port ?? (await freePort()), await freePort()];
     const named = kubeconfig ? ['--kubeconfig', kubeconfig] : ['--cluster-dir', String(clusterDir)];
     const source = pod ? ['--host', '127.0.0.1'] : named;
-    const args = [CLI, 'serve', '--config', config, ...source, '--port', `${https}`, '--ops-port', `${ops}`];
-    return new Replica(startNode(pod, [...args, ...flags], env), https, `http://127.0.0.1:${ops}`);
+    const args = ['serve', '--config', config, ...source, '--port', `${https}`, '--ops-port', `${ops}`];
+    return new Replica(
+      startNode(pod, [pod?.cli ?? CLI, ...args, ...flags], env),
+      https,
+      `http://127.0.0.1:${ops}`,
+    );
   }
 
   static async start(options: ReplicaOptions): Promise<Replica> {

@@ -1,9 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-
-const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
+import { inPackage } from '../../runtime/package.js';
 
 /** Lays files out as the kubelet mounts the chart's ConfigMap. They exist until `use` has finished. */
 export async function withMounted<T>(
@@ -17,7 +15,7 @@ export async function withMounted<T>(
     for (const [name, content] of files) writeFileSync(join(folder, basename(name)), content);
     // As in the image, a module may import "scopegate".
     mkdirSync(join(root, 'node_modules'));
-    symlinkSync(PACKAGE, join(root, 'node_modules', 'scopegate'), 'junction');
+    symlinkSync(inPackage(), join(root, 'node_modules', 'scopegate'), 'junction');
     return await use(folder);
   } finally {
     rmSync(root, { recursive: true, force: true });

@@ -1,5 +1,5 @@
-import { fileURLToPath } from 'node:url';
 import { readManifests, type Manifest } from '../../manifests/files.js';
+import { inPackage } from '../../runtime/package.js';
 import type { Action } from '../rule.js';
 
 /** Each level adds to those before it. */
@@ -14,9 +14,7 @@ export function readPresets(chosen: Presets): Manifest[] {
     const asked = LEVELS.slice(index).map((name) => chosen[name]);
     const action = STRICTEST_FIRST.find((it) => asked.includes(it));
     if (!action) return [];
-    const manifests = readManifests([
-      fileURLToPath(new URL(`../../../presets/${level}.yaml`, import.meta.url)),
-    ]);
+    const manifests = readManifests([inPackage('presets', `${level}.yaml`)]);
     for (const { object } of manifests) {
       if (object.kind.endsWith('Binding'))
         Object.assign(object.spec as object, { validationActions: [action] });
