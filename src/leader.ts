@@ -9,7 +9,7 @@ import { adopt, ownersOfNew } from './kube/owners.js';
 import { SECRETS, type Resource } from './kube/resources.js';
 import type { LicenseChecker } from './license/checker.js';
 import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js';
-import { rollName } from './live/roll.js';
+import { rosterName } from './live/roster.js';
 import type { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Gate } from './rules/gate.js';
@@ -132,7 +132,7 @@ function licenseNotices({ installation, api, checker, log }: LeaderParts): Runna
 function adoption({ installation: { config }, api, clock, log }: LeaderParts): Runnable {
   const objects: [Resource, string][] = [[LEASES, config.instance]];
   if (config.tls.mode === 'managed') objects.push([SECRETS, tlsSecretName(config.instance)]);
-  if (config.live.policies) objects.push([LEASES, rollName(config).name]);
+  if (config.live.policies) objects.push([LEASES, rosterName(config).name]);
   return (leading) =>
     void reconcileOn([], clock, leading, () =>
       adopt(api, config, objects, leading).then(

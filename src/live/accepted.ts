@@ -1,7 +1,8 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Config } from '../config/schema.js';
-import type { Query } from '../kube/cluster.js';
+import type { Cluster, Query, ReadOptions } from '../kube/cluster.js';
 import { INSTANCE_LABEL, POLICIES_LABEL } from '../kube/names.js';
+import { CONFIG_MAPS } from '../kube/resources.js';
 import { InputError } from '../runtime/errors.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -22,6 +23,17 @@ export const liveQuery = ({ instance, namespace }: Home): Query => ({
   namespace,
   labels: [{ key: POLICIES_LABEL, operator: 'In', values: [instance, copyLabel(instance)] }],
 });
+
+export async function readLive(
+  cluster: Cluster,
+  home: Home,
+  { metadataOnly, ...options }: ReadOptions & Pick<Query, 'metadataOnly'> = {},
+): Promise<KubeObject[]> {
+  const found: KubeObject[] = [];
+  for await (const object of cluster.list(CONFIG_MAPS, { ...liveQuery(home), metadataOnly }, options))
+    found.push(object);
+  return found;
+}
 
 export const isCopy = ({ metadata }: KubeObject, instance: string): boolean =>
   metadata.labels?.[POLICIES_LABEL] === copyLabel(instance);

@@ -10,7 +10,7 @@ import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Home } from './accepted.js';
 import { placeOf } from './compiler.js';
-import { settle, type Ground } from './settle.js';
+import { settle, type SettleOptions } from './settle.js';
 import { isSource, sourcesIn, type LiveSource } from './sources.js';
 
 const MAX_LINES = 20;
@@ -40,7 +40,7 @@ export function touchesSource(request: AdmissionRequest, { instance, namespace }
 
 /** Refuses a write that the replicas would not accept, by asking what they would make of it. */
 export async function checkWrite(
-  ground: Ground,
+  options: SettleOptions,
   stored: readonly KubeObject[],
   written: KubeObject,
   advise: Adviser,
@@ -52,13 +52,13 @@ export async function checkWrite(
     { ...written, metadata: latest },
   ];
   const find = (all: readonly KubeObject[]): LiveSource | undefined =>
-    sourcesIn(all, ground.home.instance).find(({ parts }) => parts.includes(name ?? ''));
+    sourcesIn(all, options.home.instance).find(({ parts }) => parts.includes(name ?? ''));
   const source = find(after);
   // The last part to arrive is judged for them all.
   if (!source?.files) return EXEMPT;
 
-  const before = settle(ground, stored).linked;
-  const { linked, refused } = settle(ground, after);
+  const before = settle(options, stored).linked;
+  const { linked, refused } = settle(options, after);
   const cause = refused.find((it) => it.source.name === source.name)?.cause;
   if (cause !== undefined) return verdict('Deny', cause.split('\n'));
   const own = (line = ''): boolean => line.startsWith(placeOf(source.name));

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { compileOptions, loadSources, type Installation } from '../installation.js';
+import { loadSources, type Installation } from '../installation.js';
 import { ApiServer } from '../kube/api-server.js';
 import { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
@@ -18,13 +18,11 @@ import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
-import { liveQuery, type Home } from './accepted.js';
+import { liveQuery, readLive } from './accepted.js';
 import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
-import { Compiler } from './compiler.js';
-import { settle, type Ground, type Refused, type Settlement } from './settle.js';
+import { describeRefusal, settle, settleOptions, type SettleOptions, type Settlement } from './settle.js';
 import { isSource, versionOf } from './sources.js';
 
-const CALL = { timeoutMs: 3000 };
 const RETRY_MS = 1000;
 const EVENT_INTERVAL_MS = 600_000;
 
@@ -39,22 +37,6 @@ export interface LiveOptions {
   log: Logger;
 }
 
-export const groundOf = ({ config, sources }: Installation): Ground => ({
-  home: config,
-  base: sources,
-  compiler: new Compiler(compileOptions(config)),
-});
-
-export async function readLive(cluster: Cluster, home: Home, timeoutMs?: number): Promise<KubeObject[]> {
-  const found: KubeObject[] = [];
-  for await (const object of cluster.list(CONFIG_MAPS, liveQuery(home), timeoutMs ? { timeoutMs } : {}))
-    found.push(object);
-  return found;
-}
-
-export const describeRefusal = ({ cause, hasFallback }: Refused): string =>
-  `${cause.replaceAll('\n', '; ')} (${hasFallback ? 'its last accepted text stays in force' : 'it is not in force'})`;
-
 /** Keeps the snapshot equal to the configuration's policies and the labelled ConfigMaps. */
 export class LivePolicies {
   readonly changes = new Notifier();
@@ -65,27 +47,27 @@ export class LivePolicies {
   /** The same, once all that is accepted of them is stored too. */
   storedVersion: string | undefined;
   private readonly cache = new Cache((it) => ({ ...it, metadata: { ...it.metadata, managedFields: [] } }));
-  private readonly ground: Ground;
+  private readonly settling: SettleOptions;
   private readonly advise: ReturnType<typeof adviser>;
   private readonly reloaded = new Notifier();
   private settlement: Settlement | undefined;
-  /** A folder cannot be written to. */
+  /** The accepted copies, where the cluster is a folder and cannot be written to. */
   private readonly unwritten = new Map<string | undefined, KubeObject>();
   private readonly failures: { files?: string | undefined; store?: string | undefined } = {};
-  private said = new Set<string>();
+  private announced = new Set<string>();
 
   constructor(private readonly options: LiveOptions) {
-    this.ground = groundOf(options.installation);
+    this.settling = settleOptions(options.installation);
     this.advise = adviser(options.installation, options.cluster);
     if (this.enabled) this.waiting = 'waiting for the first list of policy ConfigMaps';
   }
 
-  get enabled(): boolean {
+  private get enabled(): boolean {
     return this.options.installation.config.live.policies;
   }
 
   get compilations(): number {
-    return this.ground.compiler.compilations;
+    return this.settling.compiler.compilations;
   }
 
   start(signal: AbortSignal): void {
@@ -119,14 +101,14 @@ export class LivePolicies {
   }
 
   protects(request: AdmissionRequest): boolean {
-    return this.enabled && touchesSource(request, this.ground.home);
+    return this.enabled && touchesSource(request, this.settling.home);
   }
 
   /** The verdict on a write to a source, which is for no rule to give. */
   intercept(phase: Phase, request: AdmissionRequest): Promise<Decision> | Decision | undefined {
     if (this.protects(request)) {
       const { object } = request;
-      return phase === 'validate' && isSource(object, this.ground.home.instance)
+      return phase === 'validate' && isSource(object, this.settling.home.instance)
         ? this.check(object as KubeObject)
         : EXEMPT;
     }
@@ -136,15 +118,17 @@ export class LivePolicies {
 
   private async check(written: KubeObject): Promise<Decision> {
     // The watch may not have delivered the ConfigMap that was applied just before this one.
-    const listed = await readLive(this.options.cluster, this.ground.home, 2000).catch(() => undefined);
-    return checkWrite(this.ground, listed ?? [...this.cache.values()], written, this.advise);
+    const listed = await readLive(this.options.cluster, this.settling.home, { timeoutMs: 2000 }).catch(
+      () => undefined,
+    );
+    return checkWrite(this.settling, listed ?? [...this.cache.values()], written, this.advise);
   }
 
   private reloadFiles(): void {
     try {
       const base = loadSources(this.options.installation.config);
       linkAll(base);
-      this.ground.base = base;
+      this.settling.base = base;
       this.failures.files = undefined;
     } catch (error) {
       this.failures.files = `${messageOf(error)} (the last good policy files stay in force)`;
@@ -162,7 +146,7 @@ export class LivePolicies {
       return Infinity;
     }
     const configMaps = [...this.cache.values(), ...this.unwritten.values()];
-    const settlement = (this.settlement = settle(this.ground, configMaps));
+    const settlement = (this.settlement = settle(this.settling, configMaps));
     this.version = versionOf(configMaps, installation.config.instance);
     const before = snapshots.current;
     snapshots.publish(installation.snapshotOf(settlement.linked));
@@ -185,7 +169,8 @@ export class LivePolicies {
   private announce({ refused, linked }: Settlement, signal: AbortSignal): void {
     const { installation, cluster, log } = this.options;
     const { problems = [], notes = [] } = this.diagnose();
-    const isNew = (line: string): boolean => !this.said.has(line) && !installation.notices.includes(line);
+    const isNew = (line: string): boolean =>
+      !this.announced.has(line) && !installation.notices.includes(line);
     for (const problem of problems.filter(isNew)) log.error(problem);
     for (const notice of [...notes, ...linked.notices].filter(isNew)) log.warn(notice);
     if (cluster instanceof ApiServer) {
@@ -197,7 +182,7 @@ export class LivePolicies {
           void record(refusal.source.head, { type: 'Warning', reason: 'PoliciesRefused', message });
       }
     }
-    this.said = new Set([...problems, ...notes, ...linked.notices]);
+    this.announced = new Set([...problems, ...notes, ...linked.notices]);
   }
 
   /** Any replica does this, so a change never waits for a leader. They all write the same. */
@@ -208,7 +193,7 @@ export class LivePolicies {
       for (const copy of unstored) this.unwritten.set(copy.metadata.name, copy);
       return true;
     }
-    const call = { ...CALL, signal };
+    const call = { timeoutMs: 3000, signal };
     const write = (copy: KubeObject): Promise<unknown> => {
       const { namespace, name = '', resourceVersion } = copy.metadata;
       return resourceVersion

@@ -4,9 +4,9 @@ import type { Rule } from '../rules/rule.js';
 import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import { aborted } from '../runtime/clock.js';
-import type { Health } from '../runtime/health.js';
+import type { Diagnosis, Health } from '../runtime/health.js';
 import { LIVE_PROBLEM, LivePolicies, type LiveOptions } from './policies.js';
-import { Roll, type Progress } from './roll.js';
+import { Roster, type Progress } from './roster.js';
 
 const MAX_REPORTED = 5;
 
@@ -15,7 +15,7 @@ export class Rollout {
   readonly policies: LivePolicies;
   /** What the entries are made from: the current rules, and those that another replica may still have. */
   readonly registered: SnapshotSource;
-  private readonly roll: Roll | undefined;
+  private readonly roster: Roster | undefined;
   private readonly changes = new Notifier();
 
   constructor(private readonly options: LiveOptions & { replica: string; health: Health }) {
@@ -25,38 +25,38 @@ export class Rollout {
     this.registered = new SnapshotSource(snapshots.current);
     const silenceMs = config.server.leaseSeconds * 1000;
     if (config.live.policies && api instanceof ApiServer)
-      this.roll = new Roll({ api, home: config, replica, silenceMs, clock, log });
+      this.roster = new Roster({ api, home: config, replica, silenceMs, clock, log });
   }
 
   /** Resolves when the first snapshot is whole, or when `signal` aborts. Nothing may be registered before that. */
   async start(registrars: readonly Registrar[], signal: AbortSignal): Promise<void> {
-    const { policies, roll } = this;
-    const diagnose = (): ReturnType<LivePolicies['diagnose']> => {
+    const { policies, roster } = this;
+    const diagnose = (): Diagnosis => {
       const { problems = [], notes } = policies.diagnose();
-      return { problems: [...problems, ...(roll?.problem ? [LIVE_PROBLEM + roll.problem] : [])], notes };
+      return { problems: [...problems, ...(roster?.problem ? [LIVE_PROBLEM + roster.problem] : [])], notes };
     };
     this.options.health.add('policies', diagnose, signal);
-    for (const changes of [policies.changes, roll?.cache]) changes?.subscribe(() => this.follow(), signal);
+    for (const changes of [policies.changes, roster?.cache]) changes?.subscribe(() => this.follow(), signal);
     const loaded = new Promise<void>((resolve) => {
       const check = (): void => void (policies.waiting ?? resolve());
       policies.changes.subscribe(check, signal);
       check();
     });
-    // On the roll before it reads the sources, so that it is waited for if they change just after.
+    // On the roster before it reads the sources, so that it is waited for if they change just after.
     const changes = [this.changes, ...registrars.map((registrar) => registrar.changes)];
-    if (roll) await roll.join(() => this.progress(registrars), changes, signal);
+    if (roster) await roster.join(() => this.progress(registrars), changes, signal);
     policies.start(signal);
     await Promise.race([loaded, aborted(signal)]);
   }
 
   async leave(): Promise<void> {
-    await this.roll?.leave();
+    await this.roster?.leave();
   }
 
   private follow(): void {
     const { current } = this.options.snapshots;
     const { version, waiting } = this.policies;
-    const behind = this.roll?.others.some(
+    const behind = this.roster?.others.some(
       ({ sources, rules }) => rules !== current.digest && sources !== version,
     );
     const kept = new Set(current.rules.map(({ digest }) => digest));

@@ -1,8 +1,10 @@
+import { compileOptions, type Installation } from '../installation.js';
+import { keyOf } from '../kube/resources.js';
 import { link, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { acceptedCopy, copyName, isCopy, readCopy, type Home } from './accepted.js';
-import { placeOf, type Compiler } from './compiler.js';
+import { Compiler, placeOf } from './compiler.js';
 import { sourcesIn, stemOf, type LiveSource } from './sources.js';
 
 interface Accepted {
@@ -11,12 +13,15 @@ interface Accepted {
   compiled: PolicySource[];
 }
 
-export interface Refused {
+interface Refused {
   source: LiveSource;
   cause: string;
   /** Whether an earlier text of it is in force. */
   hasFallback: boolean;
 }
+
+export const describeRefusal = ({ cause, hasFallback }: Refused): string =>
+  `${cause.replaceAll('\n', '; ')} (${hasFallback ? 'its last accepted text stays in force' : 'it is not in force'})`;
 
 export interface Settlement {
   linked: Linked;
@@ -28,18 +33,27 @@ export interface Settlement {
   orphans: KubeObject[];
 }
 
-export interface Ground {
+export interface SettleOptions {
   home: Home;
   /** The policies that come with the configuration. */
   base: readonly PolicySource[];
   compiler: Compiler;
 }
 
+export const settleOptions = ({ config, sources }: Installation): SettleOptions => ({
+  home: config,
+  base: sources,
+  compiler: new Compiler(compileOptions(config)),
+});
+
 /**
  * Which text of each source is in force. It depends on nothing but what is stored, so a replica that has just
  * started agrees with one that saw every write.
  */
-export function settle({ home, base, compiler }: Ground, configMaps: readonly KubeObject[]): Settlement {
+export function settle(
+  { home, base, compiler }: SettleOptions,
+  configMaps: readonly KubeObject[],
+): Settlement {
   const copies = new Map(
     configMaps.filter((it) => isCopy(it, home.instance)).map((it) => [it.metadata.name, it]),
   );
@@ -110,15 +124,21 @@ function linkInForce(base: readonly PolicySource[], accepted: Accepted[]): Linke
 
 /** kustomize gives each edit a new name, and leaves the old ConfigMap until it is pruned. */
 function successorOf(old: Accepted, all: Accepted[]): Accepted | undefined {
-  const stem = stemOf(old.source.name);
-  const defines = (key: string): boolean => old.compiled.some(({ names }) => names.has(key));
   return all.find(
-    ({ source, order, compiled }) =>
-      order > old.order &&
-      source !== old.source &&
-      stemOf(source.name) === stem &&
-      compiled.some(({ names }) => [...names.keys()].some(defines)),
+    (it) =>
+      it.order > old.order &&
+      stemOf(it.source.name) === stemOf(old.source.name) &&
+      sharesAName(it.compiled, old.compiled),
   );
+}
+
+function sharesAName(one: PolicySource[], other: PolicySource[]): boolean {
+  const namesIn = ({ names, others }: PolicySource): string[] => [
+    ...names.keys(),
+    ...others.map(({ object }) => `${object.kind} ${keyOf(object.metadata)}`),
+  ];
+  const taken = new Set(one.flatMap(namesIn));
+  return other.flatMap(namesIn).some((name) => taken.has(name));
 }
 
 function attempt<T>(work: () => T): T | InputError {

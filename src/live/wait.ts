@@ -1,11 +1,10 @@
 import type { Cluster } from '../kube/cluster.js';
 import { LEASES, type LeaseSpec } from '../kube/lease.js';
-import { CONFIG_MAPS } from '../kube/resources.js';
 import { sleep } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
-import { liveQuery, type Home } from './accepted.js';
+import { readLive, type Home } from './accepted.js';
 import { LIVE_PROBLEM } from './policies.js';
-import { reportsIn, rollName, type Report } from './roll.js';
+import { reportsIn, rosterName, type Report } from './roster.js';
 import { isSource, versionOf } from './sources.js';
 
 const POLL_MS = 100;
@@ -20,14 +19,32 @@ export interface LiveStatus {
 
 /** Undefined where there are no live policies. */
 export async function readLiveStatus(cluster: Cluster, home: Home): Promise<LiveStatus | undefined> {
+  return statusUnder(await readLease(cluster, home), cluster, home);
+}
+
+const readLease = (cluster: Cluster, { instance, namespace }: Home): Promise<KubeObject | undefined> =>
+  cluster.get(LEASES, { namespace, name: instance });
+
+async function statusUnder(
+  lease: KubeObject | undefined,
+  cluster: Cluster,
+  home: Home,
+): Promise<LiveStatus | undefined> {
   // The sources first, so that no report can be taken for one of a change that it does not have.
-  const configMaps: KubeObject[] = [];
-  for await (const object of cluster.list(CONFIG_MAPS, { ...liveQuery(home), metadataOnly: true }))
-    if (isSource(object, home.instance)) configMaps.push(object);
-  const replicas = reportsIn(await cluster.get(LEASES, rollName(home)));
-  if (configMaps.length + replicas.length === 0) return undefined;
-  const sources = configMaps.map(({ metadata }) => metadata.name ?? '');
+  const configMaps = await readLive(cluster, home, { metadataOnly: true });
+  const sources = configMaps.flatMap((it) => (isSource(it, home.instance) ? (it.metadata.name ?? '') : []));
+  const roster = await cluster.get(LEASES, rosterName(home));
+  const replicas = roster && lease && isAbandoned(roster, lease) ? [] : reportsIn(roster);
+  if (sources.length + replicas.length === 0) return undefined;
   return { sources, replicas, pending: pendingIn(replicas, versionOf(configMaps, home.instance)) };
+}
+
+/** Turning live policies off ends the replicas' permission to leave the roster, and nobody strikes them off. */
+function isAbandoned(roster: KubeObject, lease: KubeObject): boolean {
+  const writtenAt = ({ metadata: { managedFields = [] } }: KubeObject): number =>
+    Math.max(...managedFields.map(({ time = '' }) => Date.parse(time)));
+  const { leaseDurationSeconds = Infinity } = (lease.spec ?? {}) as LeaseSpec;
+  return writtenAt(lease) - writtenAt(roster) > leaseDurationSeconds * 1000;
 }
 
 function pendingIn(replicas: Report[], version: string): string[] {
@@ -48,9 +65,9 @@ export async function untilInForce(
 ): Promise<LiveStatus | undefined> {
   const deadline = performance.now() + timeoutMs;
   for (; ; await sleep(POLL_MS)) {
-    // A replica is on the roll before it leads, so with a leader an empty roll means that there is none to keep.
-    const lease = await cluster.get(LEASES, { namespace: home.namespace, name: home.instance });
-    const status = await readLiveStatus(cluster, home);
+    // A replica is on the roster before it leads, so with a leader an empty roster means that there is none to keep.
+    const lease = await readLease(cluster, home);
+    const status = await statusUnder(lease, cluster, home);
     const done = status
       ? status.pending.length === 0
       : (lease?.spec as LeaseSpec | undefined)?.holderIdentity;
@@ -58,17 +75,20 @@ export async function untilInForce(
   }
 }
 
-/** The roll is written at once, where the leader's note waits for its next renewal, and needs a leader. */
-export function withLiveStatus<T extends { problems: string[] }>(
+/** The roster is written at once, where the leader's note waits for its next renewal, and needs a leader. */
+export function withLiveStatus<T extends { leader: { identity: string } | null; problems: string[] }>(
   status: T,
   live: LiveStatus | undefined,
   waitedSeconds?: number,
 ): T & { live?: LiveStatus } {
   if (!live) return status;
+  // A leader that cannot write to the roster says so in its note.
+  const onlyNoted =
+    status.leader && !live.replicas.some(({ replica }) => replica === status.leader?.identity);
   const problems = [
-    ...status.problems.filter((line) => !line.startsWith(LIVE_PROBLEM)),
-    ...new Set(live.replicas.flatMap((report) => report.problems ?? [])),
+    ...status.problems.filter((line) => onlyNoted || !line.startsWith(LIVE_PROBLEM)),
+    ...live.replicas.flatMap((report) => report.problems ?? []),
     ...(waitedSeconds === undefined ? [] : live.pending.map((line) => `after ${waitedSeconds} s, ${line}`)),
   ];
-  return { ...status, live, problems };
+  return { ...status, live, problems: [...new Set(problems)] };
 }

@@ -118,6 +118,26 @@ test.concurrent(
   180_000,
 );
 
+test.concurrent(
+  'status forgets the replicas that read live policies, once those are turned off',
+  async () => {
+    const { home, balancer, helm: run, spawn } = await releaseOf('off');
+    const policies = { a: yamlOf(denyLabel('one')) };
+    succeeds(await run('install', live(policies)));
+    const before = await balancer.add(await spawn());
+    await inForce(client, home);
+    // The upgrade takes away its permission to strike itself off.
+    succeeds(await run('upgrade', { policies }));
+    await balancer.add(await spawn());
+    await before.stop('SIGINT');
+    const flags = ['--kubeconfig', plane.kubeconfig, '-n', home.namespace, '--instance', home.instance];
+    const { stdout } = await scopegate(['status', '--wait', '--timeout', '60s', ...flags]);
+    expect(stdout).not.toMatch(/Policies:|latest policies/);
+    expect(stdout).toMatch(/Leader: .*renewed/);
+  },
+  180_000,
+);
+
 test.concurrent('300 KB of policies can be applied client-side, and the commands find them', async () => {
   const { home, helm: run } = await releaseOf('argo');
   const text = many(yamlOf(denyLabel('last')));

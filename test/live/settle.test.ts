@@ -110,6 +110,21 @@ test("a name with a new hash of kustomize's takes over, unless it shares nothing
   });
 });
 
+test('a generated source that holds only params takes over too', async () => {
+  const { write, run, check } = world();
+  const limits = (max) => [
+    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'limits' }, data: { max } },
+  ];
+  write('params-t7m89ghk42', limits('1'));
+  run();
+  expect(await check('params-2b4c5d6f7g', limits('2'))).toEqual([]);
+  write('params-2b4c5d6f7g', limits('2'));
+  expect(run()).toMatchObject({
+    refused: [],
+    superseded: ['ConfigMap params-t7m89ghk42: superseded by params-2b4c5d6f7g; delete it'],
+  });
+});
+
 test('only the changed key is compiled again, and the other rules stay the same objects', () => {
   const { write, run, ground } = world();
   for (const name of ['a', 'b', 'c']) write(name, denyLabel(name));

@@ -1,8 +1,8 @@
 import type { Config } from '../../config/schema.js';
 import type { Installation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
-import { describeRefusal, groundOf, readLive } from '../../live/policies.js';
-import { settle } from '../../live/settle.js';
+import { readLive } from '../../live/accepted.js';
+import { describeRefusal, settle, settleOptions } from '../../live/settle.js';
 import { sourcesIn } from '../../live/sources.js';
 import { parseManifests, type Manifest } from '../../manifests/files.js';
 import { messageOf } from '../../runtime/errors.js';
@@ -22,7 +22,7 @@ export async function withLivePolicies(
   const charts = sourcesIn(stored, config.instance).filter(({ fromChart }) => fromChart);
   const replaced = config.policies.length > 0 ? charts.flatMap(({ parts }) => parts) : [];
   const { linked, refused } = settle(
-    groundOf(installation),
+    settleOptions(installation),
     stored.filter(({ metadata }) => !replaced.includes(metadata.name ?? '')),
   );
   return {

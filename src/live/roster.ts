@@ -30,16 +30,16 @@ export interface Report extends Progress {
   replica: string;
 }
 
-export const rollName = ({ instance, namespace }: Home): ObjectName => ({
+export const rosterName = ({ instance, namespace }: Home): ObjectName => ({
   namespace,
   name: `${instance}.replicas`,
 });
 
-const linesIn = (roll: KubeObject | undefined): [string, string][] =>
-  Object.entries(roll?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(PREFIX));
+const linesIn = (roster: KubeObject | undefined): [string, string][] =>
+  Object.entries(roster?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(PREFIX));
 
-export const reportsIn = (roll: KubeObject | undefined): Report[] =>
-  linesIn(roll).flatMap(([, text]) => {
+export const reportsIn = (roster: KubeObject | undefined): Report[] =>
+  linesIn(roster).flatMap(([, text]) => {
     try {
       return { ...(JSON.parse(text) as Report) };
     } catch {
@@ -47,7 +47,7 @@ export const reportsIn = (roll: KubeObject | undefined): Report[] =>
     }
   });
 
-export interface RollOptions {
+interface RosterOptions {
   api: ApiServer;
   home: Home;
   replica: string;
@@ -58,7 +58,7 @@ export interface RollOptions {
 }
 
 /** A Lease on which each replica keeps one annotation, so that a kubeconfig is enough to know of them all. */
-export class Roll {
+export class Roster {
   readonly cache = new Cache();
   problem: string | undefined;
   private readonly key: string;
@@ -69,7 +69,7 @@ export class Roll {
   private readonly leaving = new AbortController();
   private running: Promise<void> | undefined;
 
-  constructor(private readonly options: RollOptions) {
+  constructor(private readonly options: RosterOptions) {
     this.key = PREFIX + digestOf(options.replica);
   }
 
@@ -82,7 +82,7 @@ export class Roll {
     const { api, home, clock } = this.options;
     parent.addEventListener('abort', () => this.leaving.abort(), { once: true });
     const { signal } = this.leaving;
-    api.watch(LEASES, rollName(home), this.cache, signal);
+    api.watch(LEASES, rosterName(home), this.cache, signal);
     await this.report(progress());
     this.running = reconcileOn(changes, clock, signal, () => this.report(progress()));
   }
@@ -101,10 +101,10 @@ export class Roll {
     try {
       const at = clock.monotonic();
       const line = JSON.stringify({ replica, ...progress, beat: this.beats++ });
-      const roll = await this.write({ [this.key]: line });
+      const roster = await this.write({ [this.key]: line });
       this.written = { text, at };
       this.problem = undefined;
-      await this.strikeOffSilent(roll);
+      await this.strikeOffSilent(roster);
       return silenceMs / 4;
     } catch (error) {
       const problem = `cannot report to the other replicas: ${messageOf(error)}`;
@@ -116,10 +116,10 @@ export class Roll {
     }
   }
 
-  private async strikeOffSilent(roll: KubeObject): Promise<void> {
+  private async strikeOffSilent(roster: KubeObject): Promise<void> {
     const now = this.options.clock.monotonic();
     this.heard = new Map(
-      linesIn(roll).map(([key, text]) => {
+      linesIn(roster).map(([key, text]) => {
         const last = this.heard.get(key);
         return [key, last?.text === text ? last : { text, at: now }];
       }),
@@ -130,7 +130,7 @@ export class Roll {
 
   private async write(annotations: Record<string, string | null>): Promise<KubeObject> {
     const { api, home } = this.options;
-    const [name, call] = [rollName(home), { timeoutMs: 3000 }];
+    const [name, call] = [rosterName(home), { timeoutMs: 3000 }];
     const merge = (): Promise<KubeObject> => api.merge(LEASES, name, { metadata: { annotations } }, call);
     return merge().catch(async (error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
