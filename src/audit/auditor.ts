@@ -5,7 +5,7 @@ import type { DecideOptions } from '../rules/decide.js';
 import { enforce, type Finding } from '../rules/enforce.js';
 import type { Gate } from '../rules/gate.js';
 import { isUndecided, type Result } from '../rules/result.js';
-import { limitRangesIn } from '../rules/workloads/defaults.js';
+import { limitRangesIn } from '../rules/workloads/pod.js';
 import { AccessUnknownError } from '../runtime/access.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';

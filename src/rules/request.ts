@@ -4,10 +4,13 @@ import type { KubeObject } from '../runtime/object.js';
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
 
-export interface GroupVersionResource {
+export interface GroupResource {
   group: string;
-  version: string;
   resource: string;
+}
+
+export interface GroupVersionResource extends GroupResource {
+  version: string;
 }
 
 /** The `request` of an AdmissionReview. */
@@ -18,6 +21,7 @@ export interface AdmissionRequest {
   subResource?: string;
   /** What the client sent, before the API server converted it. */
   requestResource?: GroupVersionResource;
+  requestSubResource?: string;
   name?: string;
   namespace?: string;
   operation: Operation;

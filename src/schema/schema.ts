@@ -48,10 +48,6 @@ export class Schemas {
     return all.filter((it) => seen.size < seen.add(`${it.version} ${it.resource}`).size);
   }
 
-  async ofKind(name: { group: string; version: string; kind: string }): Promise<Schema | undefined> {
-    return (await this.inGroup(name.group, name.version)).find(({ kind }) => kind === name.kind)?.schema;
-  }
-
   async ofResource(
     { group, version, resource }: { group: string; version: string; resource: string },
     subresource?: string,

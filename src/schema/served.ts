@@ -23,7 +23,7 @@ export async function readIndex(get: (path: string) => Promise<unknown>): Promis
 }
 
 /** Asking by a hash that has just gone stale would be answered with a redirect. */
-export const withoutHash = (url: string): string => url.replace(/\?.*/, '');
+const withoutHash = (url: string): string => url.replace(/\?.*/, '');
 
 /** A cluster's schemas. An API version is read on first use, and again once its hash has changed. */
 export function servedSchemas(get: (path: string) => Promise<unknown>, clock = systemClock): SchemaSource {

@@ -1,7 +1,7 @@
 import { splitApiVersion } from '../kube/resources.js';
 import { listed, mainResources, namesResource, type ResourceRule } from '../rules/matching/resources.js';
 import { EVENT_GROUPS, isEvents } from '../rules/matching/versions.js';
-import type { Operation } from '../rules/request.js';
+import type { GroupResource, Operation } from '../rules/request.js';
 import type { Rule } from '../rules/rule.js';
 import { PODS, WORKLOADS } from '../rules/workloads/kinds.js';
 import { and, atom, comparison, membership, not, or, type Formula } from './formula.js';
@@ -25,12 +25,12 @@ export interface Case {
 type Target = Omit<Case, 'named' | 'rules'>;
 
 /** A condition sees an Event in the group that it was sent to, and Scopegate may get it in the other. */
-export const groupsOf = ({ group, resource }: Pick<Case, 'group' | 'resource'>): string[] =>
-  isEvents({ group, resource, version: '' }) ? EVENT_GROUPS : [group];
+export const groupsOf = (target: GroupResource): string[] =>
+  isEvents(target) ? EVENT_GROUPS : [target.group];
 
 export const names = (entry: ResourceRule, target: Target, group: string): boolean =>
   listed(entry.operations, target.operation) &&
-  namesResource(entry, { group, resource: target.resource, version: '' }, target.subresource);
+  namesResource(entry, { group, resource: target.resource }, target.subresource);
 
 /** Versions, scopes and names are left out of it, so it errs towards yes. */
 export const mayCover = (entry: ResourceRule, target: Target): boolean =>

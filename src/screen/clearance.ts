@@ -9,7 +9,7 @@ import { inputsOf, type Facts, type Inputs } from './inputs.js';
 import { unselected } from './matching.js';
 import { cannot, noting, type Try } from './obstacle.js';
 import { Shape, type Limits } from './shape.js';
-import { templateInputs } from './templates.js';
+import { showsItsPod, templateInputs } from './templates.js';
 import { unchanged } from './unchanged.js';
 
 export const TOO_COSTLY = 'may cost too much';
@@ -48,7 +48,10 @@ export function clearanceOf(rule: Rule, facts: Facts, limits: Limits, mutations:
     const inputs = rule.onPods ? templateInputs(rule, mutations, watched, shape) : inputsOf(watched, shape);
     const skipped = unselected((rule.onPods ?? rule).match, inputs, shape);
     const quiet = (): Formula =>
-      and(...paramsOf(rule).map((param) => quietWith(rule, param, inputs, shape, orFalse)));
+      and(
+        !rule.onPods || showsItsPod(rule, inputs, shape),
+        ...paramsOf(rule).map((param) => quietWith(rule, param, inputs, shape, orFalse)),
+      );
     return or(skipped, skipped === true || orFalse(quiet));
   });
   const clearance = { formula, shape, obstacle };

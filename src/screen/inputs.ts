@@ -24,8 +24,7 @@ export interface Facts {
 export function factsOf(target: Case): Facts {
   const { group, resource, subresource, operation } = target;
   const known = (name: string): string | undefined => (name === OTHER ? undefined : name);
-  const gvr = { group, resource, version: '' };
-  const workload = workloadAt(gvr);
+  const workload = workloadAt(target);
   const carriesItself =
     /^(?:|status|ephemeralcontainers|resize)$/.test(subresource) && operation !== 'CONNECT';
   return {
@@ -36,7 +35,7 @@ export function factsOf(target: Case): Facts {
     isEvent: groupsOf(target).length > 1,
     hasObject: operation !== 'DELETE',
     hasOldObject: operation === 'UPDATE' || operation === 'DELETE',
-    kind: carriesItself ? (isPods(gvr) ? PODS : workload)?.kind : undefined,
+    kind: carriesItself ? (isPods(target) ? PODS : workload)?.kind : undefined,
     template: subresource === '' ? workload?.template.join('.') : undefined,
   };
 }

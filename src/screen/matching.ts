@@ -1,5 +1,4 @@
-import type { Requirement } from '../kube/selector.js';
-import { requirementsOf } from '../kube/selector.js';
+import { requirementsOf, type Requirement } from '../kube/selector.js';
 import type { Match, MatchResources } from '../rules/match.js';
 import { listed, type ResourceRule } from '../rules/matching/resources.js';
 import { isConvertible } from '../rules/matching/versions.js';

@@ -79,7 +79,7 @@ class Compiler {
     const coverage: Coverage[] = [];
     const alike = new Map<string, Coverage[]>();
     // Where there is no room for all, Pods come first: an outage that stops them stops everything.
-    const isPod = (target: Case): number => Number(isPods({ ...target, version: '' }));
+    const isPod = (target: Case): number => Number(isPods(target));
     for (const target of casesOf(rules).sort((a, b) => isPod(b) - isPod(a))) {
       const { formula, ...rest } = this.case(target);
       const covered = { target, cost: costOf(formula), ...rest };
@@ -144,8 +144,7 @@ class Compiler {
 }
 
 /** As far as it is known without asking the cluster. */
-const isNamespaced = (target: Case): boolean =>
-  isPods({ ...target, version: '' }) || workloadAt({ ...target, version: '' }) !== undefined;
+const isNamespaced = (target: Case): boolean => isPods(target) || workloadAt(target) !== undefined;
 
 function nameOf([first]: readonly Case[]): string {
   const label = first && first.resource !== OTHER ? labelOf(first) : '';

@@ -29,7 +29,6 @@ export const QUANTITY = /^[0-9]{1,12}([.][0-9]{1,6})?([mkMGT]|[KMGT]i)?$/;
 const NEEDS = {
   present: undefined,
   null: ['null_type'],
-  false: ['bool'],
   map: ['map'],
   list: ['list'],
   collection: ['list', 'map'],
@@ -136,7 +135,7 @@ export class Shape {
 
   private bound(place: Place, type: string, needs: ReadonlySet<Need>): Formula {
     const { text } = place;
-    if (type === 'bool') return !needs.has('false') || comparison(text, '==', 'false');
+    if (type === 'bool') return true;
     if (type === 'int')
       return and(comparison(text, '<=', `${MAX_INT}`), comparison(text, '>=', `${-MAX_INT}`));
     if (type !== 'string') return comparison(`size(${text})`, '<=', `${this.maxItems(place)}`);

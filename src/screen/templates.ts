@@ -1,7 +1,10 @@
-import type { Read } from '../cel/index.js';
+import { compile, type Read } from '../cel/index.js';
 import type { Rule } from '../rules/rule.js';
 import { access } from './expression/access.js';
+import { truthOf } from './expression/operands.js';
+import { Translator } from './expression/translator.js';
 import { at, constant, NONE, present, type Value } from './expression/value.js';
+import { and, type Formula } from './formula.js';
 import { fieldOf, known, record, unreadable, type Facts, type Inputs } from './inputs.js';
 import { cannot } from './obstacle.js';
 import { field, ITEMS, root, type Place } from './place.js';
@@ -13,15 +16,16 @@ interface Reading {
   use: Read['use'];
 }
 
-/** On the host's network, the Pod gets these though its template does not show them. */
-const HOST_PORTS = ['containers', 'initContainers'].map((list) => [
-  'spec',
-  list,
-  '*',
-  'ports',
-  '*',
-  'hostPort',
-]);
+/** What `podOf` writes into the Pod, and when it has nothing to write there. */
+const IMPLIED = ['containers', 'initContainers']
+  .flatMap((list) => [
+    { path: `spec.${list}.*.ports.*.hostPort`, unless: '!object.spec.?hostNetwork.orValue(false)' },
+    {
+      path: `spec.${list}.*.resources.requests`,
+      unless: `object.spec.?${list}.orValue([]).all(c, c.?resources.?limits.orValue({}).all(k, k in c.resources.requests))`,
+    },
+  ])
+  .map(({ path, unless }) => ({ keys: path.split('.'), unless: compile(unless, { names: ['object'] }) }));
 
 const isItem = (key: string | undefined): boolean => /^(?:\*|\d+)$/.test(key ?? '');
 
@@ -35,8 +39,6 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   const template = path.reduce((place, key) => required(shape, place, key), root('object'));
   const spec = required(shape, template, 'spec');
   const readings = readingsOf(rule);
-  if (readings.some((reading) => HOST_PORTS.some((keys) => sharedSteps(reading, keys) === undefined)))
-    shape.need(field(spec, 'hostNetwork'), 'false');
   for (const mutation of mutations) {
     const writes = writesOf(mutation);
     const after = `judges a template after the mutation "${mutation.name}"`;
@@ -50,6 +52,8 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     if (key === 'namespace')
       return access(shape, fieldOf(shape, root('object'), 'metadata'), constant(key), true);
     if (!/^(?:labels|annotations|finalizers)$/.test(key)) unreadable(`the Pod's metadata.${key}`);
+    // The Pod does not have one that is null.
+    shape.need(field(field(template, 'metadata'), key), key === 'finalizers' ? 'list' : 'map');
     return access(shape, fieldOf(shape, template, 'metadata'), constant(key), true);
   });
   const fields = new Map<string, Value>([
@@ -67,6 +71,13 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
     if (name === 'object') return record((key) => fields.get(key) ?? unreadable(`the Pod's ${key}`));
     return name === 'oldObject' ? constant(null) : name === 'request' ? request : unreadable(name);
   };
+}
+
+/** When the template shows all that the rule will read of its Pod. */
+export function showsItsPod(rule: Rule, inputs: Inputs, shape: Shape): Formula {
+  const readings = readingsOf(rule);
+  const read = IMPLIED.filter(({ keys }) => readings.some((it) => sharedSteps(it, keys) === undefined));
+  return and(...read.map(({ unless }) => truthOf(new Translator(shape, inputs).value(unless)).yes));
 }
 
 function required(shape: Shape, place: Place, key: string): Place {
@@ -102,7 +113,7 @@ function sharedSteps({ keys, use }: Reading, write: readonly string[]): number |
     read === undefined || read === written || isItem(written);
   while (shared < keys.length && shared < write.length && meets(keys[shared], write[shared])) shared++;
   if (shared === write.length) return undefined;
-  const keepsKeys = use === 'presence' || (use === 'shape' && isItem(write[shared]));
+  const keepsKeys = use === 'presence' || (use === 'shape' && write[shared] === '*');
   return shared < keys.length || keepsKeys ? shared : undefined;
 }
 

@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
-import { parseManifests } from '../../src/manifests/files.js';
-import { compilePolicies } from '../../src/rules/loading/policy-files.js';
+import { parseManifests, type Manifest } from '../../src/manifests/files.js';
+import { compileSource, linkAll } from '../../src/rules/loading/policy-files.js';
 
 const ADMISSION = 'admissionregistration.k8s.io/v1';
 
@@ -48,6 +48,8 @@ export function crd(kind: string, scope: string, versions = ['v1'], properties?:
     },
   };
 }
+
+export const compilePolicies = (manifests: Manifest[]) => linkAll([compileSource(manifests)]);
 
 export const loadText = (text: string) => compilePolicies(parseManifests(text, 'policy.yaml'));
 

@@ -154,6 +154,46 @@ describe('tolerance', () => {
     );
   });
 
+  test('does not cover a subresource that the rule forbids as such', async () => {
+    const { standing } = occupied(denying('rule', '!has(request.requestSubResource)'));
+    const request = { subResource: 'ephemeralcontainers', requestSubResource: 'ephemeralcontainers' };
+    expect(await standing(pod, { old: pod, request })).toBe('refused');
+  });
+
+  test.each(['quantity(c.resources.requests.cpu)', "quantity(c.resources.?requests.?cpu.orValue('0'))"])(
+    'takes a limit for the request that it implies, in %s',
+    async (cpu) => {
+      const spec = (cpu) => ({ containers: [container('app', false, { resources: { limits: { cpu } } })] });
+      const legacy = inShop('ReplicaSet', 'legacy', spec('2'));
+      const made = edited(
+        podOf(legacy, spec('2')),
+        (it) => (it.spec.containers[0].resources.requests = { cpu: '2' }),
+      );
+      const { standing, hold } = occupied(
+        denying('rule', `object.spec.containers.all(c, ${cpu}.isLessThan(quantity('1')))`),
+      );
+      hold(legacy);
+      expect([
+        await standing(made, BY_CONTROLLER),
+        await standing(inShop('ReplicaSet', 'legacy', spec('64')), { old: legacy }),
+        await standing(inShop('ReplicaSet', 'legacy', spec('500m')), { old: legacy }),
+      ]).toEqual(['tolerated', 'refused', 'sound']);
+    },
+  );
+
+  test('of a rule in code does not cover one more finding in the same words', async () => {
+    const validate = ({ object, deny }) => Object.keys(object.metadata.annotations).forEach(() => deny('no'));
+    const code = [defineValidation({ name: 'code', for: POD, validate })];
+    const { standing } = occupied([], { tolerate: true, code });
+    const [one, two] = [{ a: '' }, { a: '', b: '' }].map((annotations) =>
+      inShop('Pod', 'pod', BAD, { annotations }),
+    );
+    expect([await standing(one, { old: two }), await standing(two, { old: one })]).toEqual([
+      'tolerated',
+      'refused,refused',
+    ]);
+  });
+
   test("does not let a workload's own violation hide a new one in its template", async () => {
     const rules = [...ON_PODS, on('apps/v1', 'deployments replicasets', 'CREATE UPDATE')];
     const { standing, hold } = occupied(denying('rule', 'object.metadata.?labels.app.hasValue()', rules));

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseManifests } from '../../src/manifests/files.js';
-import { compilePolicies } from '../../src/rules/loading/policy-files.js';
 import { mismatch } from '../../src/rules/match.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { boundPolicy, review } from '../support/reviews.js';
+import { compilePolicies } from './documents.js';
 
 test('the index finds the rules that a scan finds, in the same order', () => {
   const [key, value] = [fc.constantFrom('a', 'b'), fc.constantFrom('x', 'y', '')];

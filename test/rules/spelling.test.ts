@@ -1,10 +1,9 @@
 import { expect, test } from 'vitest';
-import { compilePolicies } from '../../src/rules/loading/policy-files.js';
 import { readPresets } from '../../src/rules/loading/presets.js';
 import { spellingWarnings } from '../../src/rules/spelling/check.js';
 import { builtInSchemas, definedSchemas, definitionsIn } from '../../src/schema/offline.js';
 import { Schemas } from '../../src/schema/schema.js';
-import { binding, crd, load, loadText, on, own, policy } from './documents.js';
+import { binding, compilePolicies, crd, load, loadText, on, own, policy } from './documents.js';
 import { apply, manual, mutatingBinding, mutatingPolicy, patch } from './mutation-cases.js';
 
 const size = {

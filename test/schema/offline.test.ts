@@ -29,7 +29,7 @@ const at = (schema, path) =>
   path.split('.').reduce((node, key) => node && (key === '*' ? node.items : fieldOf(node, key)), schema);
 
 test('the table knows the fields of built-in kinds, and how they merge', async () => {
-  const pod = await schemas.ofKind({ group: '', version: 'v1', kind: 'Pod' });
+  const pod = await schemas.ofResource({ group: '', version: 'v1', resource: 'pods' });
   expect(at(pod, 'spec.containers.*.securityContext.privileged')).toEqual({ type: 'boolean' });
   expect(at(pod, 'spec.containers.*.securityContext.priviledged')).toBeUndefined();
   expect(at(pod, 'spec.constructor')).toBeUndefined();
@@ -51,7 +51,7 @@ test('a subresource has the schema of what is written to it', async () => {
 });
 
 test('a CRD in the files describes its kind, with the usual metadata', async () => {
-  const goose = await schemas.ofKind({ group: 'example.com', version: 'v1', kind: 'Goose' });
+  const goose = await schemas.ofResource({ group: 'example.com', version: 'v1', resource: 'geese' });
   expect(at(goose, 'metadata.labels.team')).toEqual({ type: 'string' });
   expect(at(goose, 'spec.size')).toEqual({ type: 'scalar' });
   expect(at(goose, 'spec.tags').keys).toEqual({});

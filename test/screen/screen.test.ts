@@ -282,15 +282,51 @@ test('with holdPods, every new Pod is sent, and nothing else is', async () => {
   ]);
 });
 
-test("a template on the host's network is sent to a rule that reads host ports, which its Pod will get", async () => {
-  const expression = 'object.spec.containers.all(c, c.ports.all(p, !has(p.hostPort)))';
-  const snapshot = snapshotOf(rule(expression, { matchConstraints: { resourceRules: [on('v1', 'pods')] } }), {
-    workloads: true,
+describe('a template is sent where its Pod will differ in what the rule reads', () => {
+  const PODS = on('v1', 'pods');
+  const one = (container: object, more = {}) => ({ spec: { containers: [container], ...more } });
+  const ports = [{ containerPort: 80 }];
+  const limits = { cpu: '2' };
+  const labelled = (labels: object) => ({ ...one({}), metadata: { labels } });
+  test.each([
+    [
+      "host ports, on the host's network",
+      'object.spec.containers.all(c, c.ports.all(p, !has(p.hostPort)))',
+      one({ ports }, { hostNetwork: false }),
+      one({ ports }, { hostNetwork: true }),
+    ],
+    [
+      'a request that a limit implies',
+      'object.spec.containers.all(c, c.resources.?requests.?cpu.orValue("1") == "1")',
+      one({ resources: { limits, requests: { cpu: '1' } } }),
+      one({ resources: { limits, requests: { memory: '1' } } }),
+    ],
+    [
+      'whether there are requests at all',
+      'object.spec.containers.all(c, !has(c.resources.requests))',
+      one({ resources: {} }),
+      one({ resources: { limits } }),
+    ],
+    [
+      'annotations that are null',
+      'has(object.metadata.annotations)',
+      { ...one({}), metadata: { annotations: {} } },
+      { ...one({}), metadata: { annotations: null } },
+    ],
+    [
+      'a label from a mutation, whose key is a number',
+      'size(object.metadata.labels) < 2',
+      undefined,
+      labelled({ a: 'a' }),
+      [own('MutationRule', 'm', PODS, { mutations: [{ path: '/metadata/labels/2027', value: '"a"' }] })],
+    ],
+  ])('%s', async (_, expression, sound, failing, mutations = []) => {
+    const documents = [...rule(expression, { matchConstraints: { resourceRules: [PODS] } }), ...mutations];
+    const snapshot = snapshotOf(documents, { workloads: true });
+    const request = (template: object) =>
+      write({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'a' }, spec: { template } });
+    expect(await whatScopegateSays(snapshot, 'validate', request(failing))).toHaveLength(1);
+    expect(isScreened(snapshot, request(failing))).toBe(false);
+    if (sound) expect(isScreened(snapshot, request(sound))).toBe(true);
   });
-  const request = (hostNetwork: boolean) => {
-    const template = { spec: { hostNetwork, containers: [{ ports: [{ containerPort: 80 }] }] } };
-    return write({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'a' }, spec: { template } });
-  };
-  expect(await whatScopegateSays(snapshot, 'validate', request(true))).toHaveLength(1);
-  expect([isScreened(snapshot, request(false)), isScreened(snapshot, request(true))]).toEqual([true, false]);
 });

@@ -7,13 +7,13 @@ import { madeFrom, type Owner, type Precedents } from './precedent.js';
 import type { Violation } from './violation.js';
 
 /** Whether the exception is for the violation's rule, whatever its objects and its date. */
-export const concerns = ({ rules }: RuleException, { rule, results }: Violation): boolean =>
+export const namesRule = ({ rules }: RuleException, { rule, results }: Violation): boolean =>
   isLiftable(rule) &&
   !results.some(({ consulted }) => consulted === 'licence') &&
   (rules.includes(rule.name) || rules.includes(rule.binding ?? rule.name));
 
 /** Whether it names the object that is written. A custom resource does not pass for a built-in kind of its name. */
-export function names({ objects }: RuleException, write: AdmissionRequest): boolean {
+export function namesObject({ objects }: RuleException, write: AdmissionRequest): boolean {
   const { resource, subResource, object, oldObject } = write;
   const name = (oldObject ?? object)?.metadata?.name ?? write.name;
   const isKind = (kind: string): boolean => {

@@ -6,16 +6,16 @@ import { isUndecided, type Result } from '../result.js';
 import { bookkeepingOf, partOf, withoutAdditions } from '../workloads/additions.js';
 import type { Judge } from '../workloads/judge.js';
 import {
+  controllerOf,
   isMadeBy,
   isPods,
   objectAt,
-  podOf,
   REVISIONS,
   withAt,
   workloadAt,
-  workloadOf,
   type Workload,
 } from '../workloads/kinds.js';
+import { podOf } from '../workloads/pod.js';
 import { difference, isAt, judgesObject, type Violation } from './violation.js';
 
 /** What a controller makes an object from. */
@@ -35,7 +35,7 @@ export class Precedents {
 
   /** The stored object fails the validation too, and the update changes nothing that it reads. */
   async inStored(violation: Violation): Promise<Answer> {
-    const { write, pod, results, rule } = violation;
+    const { write, pod, results } = violation;
     const { operation, oldObject: stored } = write;
     if (operation !== 'UPDATE' || !stored) return false;
     // The write that brings a namespace in is the first that its rules see.
@@ -44,8 +44,8 @@ export class Precedents {
       return false;
 
     // Judged as new, so that a rule which forbids updates as such finds no precedent.
-    const asNew = { ...write, operation: 'CREATE', subResource: undefined, object: stored, oldObject: null };
-    const earlier = await this.failures(violation, asNew as AdmissionRequest);
+    const asNew = { operation: 'CREATE', subResource: undefined, requestSubResource: undefined } as const;
+    const earlier = await this.failures(violation, { ...write, ...asNew, object: stored, oldObject: null });
     if (earlier.length === 0) return false;
     const workload = workloadAt(write.resource);
     const [before, after] = pod && workload ? await this.pods(workload, write) : [];
@@ -54,10 +54,7 @@ export class Precedents {
       : (difference(violation, stored, write.object) ?? (await this.worseTemplate(violation, workload)));
     if (changed) return `this write changes ${pathText(changed)}`;
 
-    const key = ({ outcome, action, alias, target, message }: Result): string =>
-      JSON.stringify([outcome, action, alias, target, rule.kind === 'code' && message]);
-    const known = new Set(earlier.map(key));
-    return results.every((result) => known.has(key(result))) || 'the stored object fails it in another way';
+    return areAmong(results, earlier) || 'the stored object fails it in another way';
   }
 
   /** The controlling owner fails the validation too, on the same values. The caller says who may ask. */
@@ -81,11 +78,10 @@ export class Precedents {
     namespace = '',
     resource,
   }: AdmissionRequest): Promise<Owner | undefined> {
-    const reference = controllerOf(oldObject ?? object);
-    const workload = reference && workloadOf(reference);
+    const { workload, name = '', uid } = controllerOf(oldObject ?? object) ?? {};
     if (!workload || !isMadeBy(workload, resource)) return undefined;
-    const owner = await this.judge.read(workload, namespace, reference.name);
-    return owner && owner.metadata.uid === reference.uid ? { workload, object: owner } : undefined;
+    const owner = await this.judge.read(workload, namespace, name);
+    return owner && owner.metadata.uid === uid ? { workload, object: owner } : undefined;
   }
 
   /** Whether the owner could not be written as it is now, which shows that nobody did so to launder its Pods. */
@@ -170,12 +166,17 @@ export class Precedents {
   }
 }
 
-const NOBODY = { username: 'system:anonymous' };
+/** Whether each of `results` has an equal of its own in `earlier`. Only code is held to its words. */
+function areAmong(results: readonly Result[], earlier: readonly Result[]): boolean {
+  const keyOf = ({ rule, outcome, action, alias, target, message }: Result): string =>
+    JSON.stringify([outcome, action, alias, target, rule.code && message]);
+  const spare = new Map<string, number>();
+  for (const key of earlier.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) + 1);
+  for (const key of results.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) - 1);
+  return [...spare.values()].every((count) => count >= 0);
+}
 
-export const controllerOf = (
-  object: Partial<KubeObject> | null | undefined,
-): NonNullable<KubeObject['metadata']['ownerReferences']>[number] | undefined =>
-  object?.metadata?.ownerReferences?.find(({ controller }) => controller);
+const NOBODY = { username: 'system:anonymous' };
 
 /** A ReplicaSet or a Job as it would be with its owner's template. */
 export function madeFrom({ workload, object: owner }: Owner, kind: Workload, child: KubeObject): KubeObject {

@@ -1,10 +1,10 @@
 import type { AdmissionRequest } from '../request.js';
 import type { Standing } from '../result.js';
 import type { Judge } from '../workloads/judge.js';
-import { isController, isHousekeeper, revives, workloadOf } from '../workloads/kinds.js';
-import { ancestors, concerns, names } from './coverage.js';
+import { controllerOf, isController, isHousekeeper, revives } from '../workloads/kinds.js';
+import { ancestors, namesObject, namesRule } from './coverage.js';
 import type { RuleException } from './exception.js';
-import { controllerOf, Precedents, type Answer } from './precedent.js';
+import { Precedents, type Answer } from './precedent.js';
 import { isTolerable, type Violation } from './violation.js';
 
 const LAST_WEEK_MS = 7 * 24 * 3600 * 1000;
@@ -54,11 +54,11 @@ export class Standings {
     const { write } = violation;
     const candidates = this.judge.snapshot
       .exceptionsIn(write.namespace)
-      .filter((it) => concerns(it, violation));
+      .filter((it) => namesRule(it, violation));
     const [longest] = candidates;
-    if (!longest || names(longest, write)) return longest;
+    if (!longest || namesObject(longest, write)) return longest;
     const writes = [write, ...(await this.makersOf(violation).catch(() => []))];
-    return candidates.find((exception) => writes.some((it) => names(exception, it)));
+    return candidates.find((exception) => writes.some((it) => namesObject(exception, it)));
   }
 
   /** Only its controller may make an excepted workload's object. Others may update one, but not its violation. */
@@ -74,7 +74,6 @@ export class Standings {
 
 /** Trust comes from the authenticated user, since anyone can write an owner reference. */
 function isByController({ object, userInfo }: AdmissionRequest): boolean {
-  const reference = controllerOf(object);
-  const workload = reference && workloadOf(reference);
+  const workload = controllerOf(object)?.workload;
   return workload !== undefined && isController(userInfo, workload);
 }

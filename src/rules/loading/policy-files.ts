@@ -85,9 +85,6 @@ export function linkAll(sources: readonly PolicySource[]): Linked {
   return linked;
 }
 
-export const compilePolicies = (manifests: readonly Manifest[], options?: CompileOptions): Linked =>
-  linkAll([compileSource(manifests, options)]);
-
 function refuse(problems: string[]): void {
   if (problems.length > 0) throw new InputError(problems.join('\n'));
 }

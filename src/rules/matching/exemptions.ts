@@ -44,7 +44,7 @@ export function keepsScopegateRunning(
 }
 
 /** Refusing such an update would leave the object undeletable for ever. */
-export function onlyRemovesFinalizers(request: AdmissionRequest): boolean {
+function onlyRemovesFinalizers(request: AdmissionRequest): boolean {
   const { operation, object, oldObject } = request;
   if (operation !== 'UPDATE' || !object || !oldObject?.metadata?.deletionTimestamp) return false;
   const inSpec = isNamespaceRequest(request);

@@ -47,7 +47,7 @@ function versionsOf(entry: ResourceRule): string {
 const known = new WeakMap<Rule, Map<string, ResourceRule[]>>();
 
 /** A rule's entries by lane. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
-export function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
+function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
   let lanes = known.get(rule);
   if (lanes) return lanes;
   known.set(rule, (lanes = new Map()));

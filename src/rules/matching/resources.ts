@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isClusterScoped, type AdmissionRequest, type GroupVersionResource } from '../request.js';
+import { isClusterScoped, type AdmissionRequest, type GroupResource } from '../request.js';
 
 const alone = (values: string[]): boolean => values.length === 1 || !values.includes('*');
 const ALONE = '"*" must be the only entry';
@@ -29,7 +29,7 @@ export const mainResources = (rule: ResourceRule): string[] =>
 
 export function namesResource(
   rule: ResourceRule,
-  { group, resource }: GroupVersionResource,
+  { group, resource }: GroupResource,
   subresource = '',
 ): boolean {
   if (!listed(rule.apiGroups, group)) return false;

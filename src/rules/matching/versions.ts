@@ -1,4 +1,4 @@
-import type { GroupVersionResource } from '../request.js';
+import type { GroupResource } from '../request.js';
 
 /** Built-in groups that serve one version at most, so nothing in them is ever converted. */
 const SINGLE_VERSION = new Set([
@@ -18,5 +18,5 @@ export const isConvertible = (group: string): boolean => !SINGLE_VERSION.has(gro
 /** The one resource that the API server converts between groups. */
 export const EVENT_GROUPS = ['', 'events.k8s.io'];
 
-export const isEvents = ({ group, resource }: GroupVersionResource): boolean =>
+export const isEvents = ({ group, resource }: GroupResource): boolean =>
   resource === 'events' && EVENT_GROUPS.includes(group);

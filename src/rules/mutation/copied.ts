@@ -1,17 +1,16 @@
 import { requirementsOf, type LabelSelector } from '../../kube/selector.js';
 import { getOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
-import { controllerOf } from '../existing/precedent.js';
 import type { AdmissionRequest } from '../request.js';
 import type { Resolver } from '../resolve.js';
 import {
+  controllerOf,
   isController,
   isPods,
   objectAt,
   REPLICA_SETS,
   REVISIONS,
   workloadAt,
-  workloadOf,
   type Workload,
 } from '../workloads/kinds.js';
 import { settle } from './settle.js';
@@ -56,9 +55,9 @@ function ownerOf({
   oldObject,
   userInfo,
 }: AdmissionRequest): { workload: Workload; name: string; uid: string } | undefined {
-  const reference = controllerOf(oldObject) ?? controllerOf(object);
-  const workload = reference && workloadOf(reference);
-  return workload && (oldObject || isController(userInfo, workload)) ? { ...reference, workload } : undefined;
+  const owner = controllerOf(oldObject) ?? controllerOf(object);
+  const workload = owner?.workload;
+  return workload && (oldObject || isController(userInfo, workload)) ? { ...owner, workload } : undefined;
 }
 
 /** A ReplicationController's selector is a plain map. */

@@ -1,6 +1,7 @@
 import type { Expr, Read, Site, Step } from '../../cel/index.js';
 import { suggest } from '../../runtime/field-errors.js';
 import { ANYTHING, fieldOf, type Schema } from '../../schema/schema.js';
+import { keysOf } from '../mutation/json-patch.js';
 import { everyNode } from './subjects.js';
 
 /** All that a value may be, since a rule may match several kinds. With none, nothing more can be said. */
@@ -63,8 +64,7 @@ export function missesInReads(
 /** Follows a JSON Pointer, in which `*` stands for every item of a list. */
 export function follow(pointer: string, from: Shapes): { shapes: Shapes; miss?: Miss } {
   let shapes = from;
-  for (const key of pointer.split('/').slice(1)) {
-    const name = key.replaceAll('~1', '/').replaceAll('~0', '~');
+  for (const name of keysOf(pointer)) {
     const next = [...field(shapes, name), ...(/^(?:[-*]|\d+)$/.test(name) ? items(shapes) : [])];
     if (next.length === 0)
       return { shapes: [], ...(shapes.length > 0 && { miss: { name, within: shapes } }) };

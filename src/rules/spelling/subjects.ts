@@ -72,9 +72,9 @@ export class Subjects {
   }
 }
 
-export function names(entry: ResourceRule, { group, version, resource }: Subject): boolean {
+export function names(entry: ResourceRule, { group, resource }: Subject): boolean {
   const [main = '', subresource] = resource.split('/');
-  return namesResource(entry, { group, version, resource: main }, subresource);
+  return namesResource(entry, { group, resource: main }, subresource);
 }
 
 export const everyNode = (expr: Expr): Expr[] => [expr, ...childrenOf(expr).flatMap(everyNode)];

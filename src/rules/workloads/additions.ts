@@ -1,7 +1,7 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
 import type { KubeObject } from '../../runtime/object.js';
-import { TOKEN_VOLUME } from './defaults.js';
 import { objectAt } from './kinds.js';
+import { TOKEN_VOLUME } from './pod.js';
 
 /** The labels and annotations that controllers and admission plugins put on a Pod. */
 const BOOKKEEPING =

@@ -11,11 +11,9 @@ import { Resolver } from '../resolve.js';
 import { errored, isViolation, skipped, type Result } from '../result.js';
 import type { Rule, Step } from '../rule.js';
 import type { Snapshot } from '../snapshot.js';
-import { limitRangesIn, withDefaults } from './defaults.js';
 import {
   isHousekeeper,
   objectAt,
-  podOf,
   PODS,
   revives,
   usernameOf,
@@ -23,6 +21,7 @@ import {
   workloadAt,
   type Workload,
 } from './kinds.js';
+import { limitRangesIn, podOf, withDefaults } from './pod.js';
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
 export class Judge {

@@ -1,9 +1,8 @@
-import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
 import { splitApiVersion, type Resource } from '../../kube/resources.js';
 import type { UserInfo } from '../../runtime/access.js';
 import { getOwn, isObject, type JsonObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
-import type { AdmissionRequest, GroupVersionResource } from '../request.js';
+import type { AdmissionRequest, GroupResource } from '../request.js';
 
 /** A built-in kind that holds a Pod template. */
 export interface Workload extends Resource {
@@ -41,7 +40,7 @@ const BY_RESOURCE = new Map(
   [...WORKLOADS, REVISIONS].map((it) => [`${splitApiVersion(it.apiVersion).group}/${it.plural}`, it]),
 );
 
-export const workloadAt = ({ group, resource }: GroupVersionResource): Workload | undefined =>
+export const workloadAt = ({ group, resource }: GroupResource): Workload | undefined =>
   BY_RESOURCE.get(`${group}/${resource}`);
 
 export const workloadOf = ({
@@ -50,8 +49,15 @@ export const workloadOf = ({
 }: Pick<KubeObject, 'apiVersion' | 'kind'>): Workload | undefined =>
   WORKLOADS.find((it) => it.apiVersion === apiVersion && it.kind === kind);
 
-export const isPods = ({ group, resource }: GroupVersionResource): boolean =>
-  group === '' && resource === 'pods';
+/** What the object names as its controller. `workload` is undefined unless that is a built-in one. */
+export function controllerOf(
+  object: AdmissionRequest['object'],
+): { workload: Workload | undefined; name: string; uid: string } | undefined {
+  const reference = object?.metadata?.ownerReferences?.find(({ controller }) => controller);
+  return reference && { ...reference, workload: workloadOf(reference) };
+}
+
+export const isPods = ({ group, resource }: GroupResource): boolean => group === '' && resource === 'pods';
 
 export const usernameOf = ({ controller }: Workload): string =>
   `system:serviceaccount:kube-system:${controller}`;
@@ -68,7 +74,7 @@ export const isHousekeeper = (user: UserInfo): boolean =>
   user.username === COLLECTOR || WORKLOADS.some((workload) => isController(user, workload));
 
 /** Whether the workload's controller makes such objects. */
-export function isMadeBy({ kind }: Workload, resource: GroupVersionResource): boolean {
+export function isMadeBy({ kind }: Workload, resource: GroupResource): boolean {
   const made = isPods(resource) ? 'Pod' : workloadAt(resource)?.kind;
   if (made === REVISIONS.kind) return kind === 'StatefulSet' || kind === 'DaemonSet';
   return made === (kind === 'Deployment' ? 'ReplicaSet' : kind === 'CronJob' ? 'Job' : 'Pod');
@@ -98,50 +104,4 @@ export function withAt<T extends JsonObject>(
   value: unknown,
 ): T {
   return { ...object, [key]: rest.length > 0 ? withAt(objectAt(object, [key]) ?? {}, rest, value) : value };
-}
-
-/** On the host's network every port is a host port, which the API server writes into a Pod but not a template. */
-function withHostPorts(spec: V1PodSpec): V1PodSpec {
-  const bound = (container: V1Container): V1Container =>
-    Array.isArray(container?.ports)
-      ? {
-          ...container,
-          ports: container.ports.map((it) => ({ ...it, hostPort: it?.hostPort || it?.containerPort })),
-        }
-      : container;
-  const { containers, initContainers } = spec;
-  return {
-    ...spec,
-    containers: containers.map(bound),
-    ...(Array.isArray(initContainers) && { initContainers: initContainers.map(bound) }),
-  };
-}
-
-/**
- * The Pod that a workload's template would make, before any admission. Its `spec`, labels, annotations and
- * finalizers are the template's own, but for the ports under `hostNetwork`. The rest stands in for what only the Pod can tell.
- */
-export function podOf(workload: Workload, object: Partial<KubeObject>): KubeObject | undefined {
-  const template = objectAt(object, workload.template);
-  const spec = objectAt(template, ['spec']);
-  if (!spec || !Array.isArray(spec.containers)) return undefined;
-  const { labels, annotations, finalizers } = (objectAt(template, ['metadata']) ??
-    {}) as KubeObject['metadata'];
-  const { generateName = '', name = generateName, namespace, uid = '' } = object.metadata ?? {};
-  const { apiVersion, kind } = workload;
-  const metadata = {
-    name,
-    generateName: `${name}-`,
-    ...(namespace && { namespace }),
-    ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
-    ...(labels && { labels }),
-    ...(annotations && { annotations }),
-    ...(finalizers && { finalizers }),
-  };
-  return {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata,
-    spec: spec.hostNetwork ? withHostPorts(spec as unknown as V1PodSpec) : spec,
-  };
 }
