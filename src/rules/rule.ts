@@ -20,6 +20,7 @@ export type RuleKind =
   | 'ReferenceRule'
   | 'LicenseRule'
   | 'code'
+  /** Passes every new Pod. It is there so that the API server sends them, for `tenants.holdPods`. */
   | 'hold';
 
 /** A policy with one of its bindings, a scopegate.dev rule, or a rule in code. */

@@ -46,10 +46,8 @@ export class Snapshot {
     const excepted = exceptions.map((exception) => ({ ...exception, source: undefined }));
     this.digest = digestOf([rules.map(({ digest }) => digest), this.workloads, tolerate, excepted]);
     if (this.workloads) {
-      const readsNamespace = this.covering('mutate', POD_CREATION).some((rule) => rule.readsNamespace);
-      this.onTemplates = this.of('validate').flatMap(
-        (rule) => templateRule(rule, tolerate, readsNamespace) ?? [],
-      );
+      const mutations = this.covering('mutate', POD_CREATION);
+      this.onTemplates = this.of('validate').flatMap((rule) => templateRule(rule, tolerate, mutations) ?? []);
     }
     this.namespaceView = namespaceViewOf(rules);
   }

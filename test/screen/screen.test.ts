@@ -256,8 +256,10 @@ describe('mutations', () => {
       metadata: { name: 'a' },
       spec: { template },
     });
+    // The rule is shared, as it is between the snapshots before and after a live change.
+    const { rules } = load(...noTeam);
     const screened = (path: string) =>
-      isScreened(snapshotOf([...noTeam, mutation(PODS, path)], { workloads: true }), request);
+      isScreened(new Snapshot([...rules, ...load(mutation(PODS, path)).rules], { workloads: true }), request);
     expect([screened('/metadata/labels/tier'), screened('/metadata/labels/team')]).toEqual([true, false]);
   });
 });

@@ -3,6 +3,7 @@ import type { Manifest } from '../../manifests/files.js';
 import type { Source } from '../../manifests/source.js';
 import { InputError } from '../../runtime/errors.js';
 import { suggest } from '../../runtime/field-errors.js';
+import { sameItems } from '../../runtime/json.js';
 import type { RuleException } from '../existing/exception.js';
 import { bind, type Binding, type Policy } from '../kinds/policy.js';
 import { isOfKind } from '../params/params.js';
@@ -148,8 +149,7 @@ function joined(policy: Policy, bound: Bound, others: readonly Manifest[]): Join
   );
   const inputs = [policy, ...params];
   const last = lastJoined.get(bound);
-  if (last?.inputs.length === inputs.length && inputs.every((input, at) => input === last.inputs[at]))
-    return last;
+  if (last && sameItems(inputs, last.inputs)) return last;
 
   const next: Joined = { inputs, rule: bind(policy, bound.binding, params, bound.liveParams), notices: [] };
   if (paramKind && !bound.liveParams && next.rule.params?.inFiles.length === 0) {

@@ -1,5 +1,6 @@
 import type { Program, Read } from '../../cel/index.js';
 import type { Resource } from '../../kube/resources.js';
+import { sameItems } from '../../runtime/json.js';
 import { compileMatch } from '../match.js';
 import { covers, type ResourceRule } from '../matching/resources.js';
 import { requestFor, type AdmissionRequest, type Operation } from '../request.js';
@@ -41,6 +42,8 @@ const probe = (resource: Resource, operation: Operation): AdmissionRequest => ({
   operation,
 });
 
+export const POD_CREATION = probe(PODS, 'CREATE');
+
 /** Whether the rule and its binding take in such a request, whatever the object is called. */
 function reaches({ match }: Rule, request: AdmissionRequest): boolean {
   const forAnyName = (entry: ResourceRule): boolean => !entry.resourceNames?.length && covers(entry, request);
@@ -61,13 +64,23 @@ function entryFor(resource: Resource, operations: Operation[], subresource = '')
   };
 }
 
+const lastMade = new WeakMap<Rule, { inputs: unknown[]; form: Rule | undefined }>();
+
 /**
  * The rule that judges workloads for a rule on Pods, on the kinds and operations that this does not name itself.
  * Undefined if a template can tell nothing that the rule asks. A licence is only ever checked for the Pod.
+ * It stays the same object for as long as the arguments do, so that the screen need not translate it again.
  */
-export function templateRule(rule: Rule, tolerate: boolean, readsNamespace: boolean): Rule | undefined {
-  if (rule.kind === 'LicenseRule' || rule.kind === 'hold' || !reaches(rule, probe(PODS, 'CREATE')))
-    return undefined;
+export function templateRule(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
+  const inputs = [tolerate, ...podMutations];
+  let last = lastMade.get(rule);
+  if (!sameItems(inputs, last?.inputs))
+    lastMade.set(rule, (last = { inputs, form: formFor(rule, tolerate, podMutations) }));
+  return last?.form;
+}
+
+function formFor(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
+  if (rule.kind === 'LicenseRule' || rule.kind === 'hold' || !reaches(rule, POD_CREATION)) return undefined;
   const steps = rule.steps.filter(judgesTemplate);
   if (
     steps.length === 0 ||
@@ -85,10 +98,8 @@ export function templateRule(rule: Rule, tolerate: boolean, readsNamespace: bool
   return {
     ...rule,
     match: compileMatch({ resourceRules, excludeResourceRules: [], matchPolicy: 'Equivalent' }),
-    readsNamespace: rule.readsNamespace || readsNamespace,
+    readsNamespace: [rule, ...podMutations].some((it) => it.readsNamespace),
     steps,
     onPods: rule,
   };
 }
-
-export const POD_CREATION = probe(PODS, 'CREATE');
