@@ -41,6 +41,16 @@ const documents = [
     validations: [{ expression: 'object.spec.containers.all(c, c.resources.?limits.?memory.hasValue())' }],
   }),
   binding('limits'),
+  policy('requests', {
+    matchConstraints: {
+      resourceRules: [on('v1', 'pods')],
+      namespaceSelector: { matchLabels: { style: 'requests' } },
+    },
+    validations: [
+      { expression: "object.spec.containers.all(c, c.resources.?requests.?cpu.orValue('1') == '1')" },
+    ],
+  }),
+  binding('requests'),
   {
     apiVersion: 'scopegate.dev/v1',
     kind: 'RuleException',
@@ -349,6 +359,13 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
     );
     expect((await here.create(workload('Deployment', 'new', SOUND))).warnings).toEqual([]);
     await here.pods('new', 1);
+  });
+
+  test('a limit counts as the request that the Pod will get', async () => {
+    const limited = (cpu) => ({ containers: [container('app', false, { resources: { limits: { cpu } } })] });
+    const here = await occupy('requests', 'requests', [workload('Deployment', 'old', limited('2'))]);
+    await here.replace('old', 1, (pod) => pod.spec.containers[0].resources.requests.cpu === '2');
+    refused(await here.edit('Deployment', 'old', limited('64')), /changes \S*resources.requests.cpu/);
   });
 
   test('an exception covers the workload that it names and its Pods, and nothing like it', async () => {
