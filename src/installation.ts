@@ -3,7 +3,6 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Config } from './config/schema.js';
 import { readPublicKeys, type Key } from './license/keys.js';
-import { readManifests } from './manifests/files.js';
 import { idleExceptions } from './rules/existing/exception.js';
 import { fromCode, type CodeRule } from './rules/kinds/code-rule.js';
 import { readPolicyFiles } from './rules/loading/library-files.js';
@@ -15,7 +14,7 @@ import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
 import type { Controller, Subscriber } from './tenants/api.js';
 import { HOLD_RULE } from './tenants/provisioning/hold.js';
-import { compileTemplates, type Template } from './tenants/provisioning/templates.js';
+import { loadTemplates, type Template } from './tenants/provisioning/templates.js';
 
 /** What code adds to Scopegate. */
 export interface Extensions {
@@ -57,7 +56,7 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   const sources = loadSources(config);
   const linked = linkAll(sources);
   const { notices } = linked;
-  const { templates, notices: templateNotices } = compileTemplates(readManifests(config.tenants.templates));
+  const { templates, notices: templateNotices } = await loadTemplates(config.tenants.templates);
   notices.push(...templateNotices);
   const keys = readPublicKeys(config.license?.publicKeys ?? []);
   const code = [given];

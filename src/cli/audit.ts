@@ -1,4 +1,4 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import { sweep } from '../audit/sweep.js';
 import { standingOf } from '../audit/violations.js';
 import { buildGate } from '../build-gate.js';
@@ -9,11 +9,12 @@ import { unservedResources } from '../rules/spelling/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Matcher } from '../scope/matcher.js';
 import { contentOf, type Namespace } from '../scope/namespace.js';
-import { asYaml, exceptionsFor } from './audit/exceptions.js';
+import { exceptionsFor } from './audit/exceptions.js';
 import { rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
-import { examples, namespaceName, quiet } from './options.js';
-import { count, note, print, type OutputOptions } from './output.js';
+import { quiet } from './connect.js';
+import { append, examples, namespaceName } from './options.js';
+import { asYaml, count, note, outputOption, print, type OutputOptions } from './output.js';
 
 interface Options extends ConfigurationOptions, OutputOptions {
   selector?: string;
@@ -35,17 +36,13 @@ export function addAudit(program: Command): void {
     .argument(
       '[namespace...]',
       'managed or not; default: every managed one',
-      (text: string, earlier: string[] = []) => [...earlier, namespaceName(text)],
+      (text: string, earlier?: string[]) => append(namespaceName(text), earlier),
     )
     .option('-l, --selector <labels>', 'the namespaces with these labels, managed or not')
     .option('-A, --all-namespaces', 'every namespace that is not excluded, managed or not')
     .option('--exceptions', 'print a RuleException for each violator')
     .option('--days <number>', `how long those last (default: ${DEFAULT_DAYS})`, days)
-    .addOption(
-      new Option('-o, --output <format>', 'output format')
-        .choices(['table', 'wide', 'json'])
-        .default('table'),
-    )
+    .addOption(outputOption(['table', 'wide']))
     .addHelpText(
       'after',
       examples(
@@ -76,7 +73,7 @@ async function run(names: string[], options: Options): Promise<void> {
     note(
       `no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`,
     );
-  if (!options.clusterDir) (await unservedResources(snapshot.rules, cluster)).forEach((text) => note(text));
+  if (!options.clusterDir) (await unservedResources(snapshot.rules, cluster)).forEach(note);
 
   const progress = (resource: string, judged: number): void => {
     if (process.stderr.isTTY) process.stderr.write(`\r\x1b[Kreading ${resource} (${judged} judged so far)`);
@@ -89,7 +86,7 @@ async function run(names: string[], options: Options): Promise<void> {
 
   if (options.exceptions) {
     const items = exceptionsFor(violations, snapshot, cluster.clock.now(), options.days ?? DEFAULT_DAYS);
-    print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items).trimEnd());
+    print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items));
     note(`${count(items.length, 'exception')}; give each its true reason before you commit it`);
   } else {
     const totals = totalsOf(violations);

@@ -4,12 +4,11 @@ import { keyOf } from '../kube/resources.js';
 import { manifestFiles, parseManifests, readManifests, type Manifest } from '../manifests/files.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import { readStdin } from '../runtime/text.js';
-import { impersonate, placeIn, setUpOffline } from './check/offline.js';
+import { DEFAULT_USER, impersonate, placeIn, setUpOffline } from './check/offline.js';
 import { describe, summary } from './check/report.js';
-import { spellingOf } from './check/spelling.js';
 import { judge, type Verdict } from './check/verdict.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
-import { withValues } from './configuration/local.js';
+import { spellingOf, withValues } from './configuration/local.js';
 import { append, examples, namespaceName } from './options.js';
 import { note, outputOption, print, warn, type OutputOptions } from './output.js';
 
@@ -26,7 +25,7 @@ export function addCheck(program: Command): void {
     .description('judge manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
     .argument('<file...>', 'files or folders, or - for standard input')
     .option('-n, --namespace <name>', 'for objects that name none', namespaceName, 'default')
-    .option('--as <user>', 'who makes the request', 'system:scopegate:check')
+    .option('--as <user>', 'who makes the request', DEFAULT_USER)
     .option('--as-group <group>', 'a group of that user; may be repeated', append)
     .option('--old <file>', 'the objects as they are stored; their namesakes are judged as an UPDATE')
     .option('--trace', 'list each rule as passed, failed, errored or skipped, with the reason')
@@ -82,7 +81,7 @@ async function run(files: string[], options: Options): Promise<void> {
   print(options, { allowed, results, notes: [...notes], warnings }, () =>
     [...results.flatMap(describe), summary(results)].join('\n'),
   );
-  if (options.output !== 'json') notes.forEach((text) => note(text));
+  if (options.output !== 'json') notes.forEach(note);
   process.exitCode = allowed === null ? 2 : allowed ? 0 : 1;
 }
 

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { stringify } from 'yaml';
 import { isDnsLabel, labelValue } from '../kube/names.js';
 import { foldStringData } from '../kube/stored.js';
 import { LICENSE_LABEL } from '../license/checker.js';
@@ -22,8 +21,8 @@ import { parseManifests } from '../manifests/files.js';
 import { fileError, InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { readStdin, readText } from '../runtime/text.js';
-import { examples, namespaceName } from './options.js';
-import { fields, note, outputOption, print, type OutputOptions } from './output.js';
+import { append, examples, namespaceName } from './options.js';
+import { asYaml, fields, note, outputOption, print, type OutputOptions } from './output.js';
 
 const DAY_SECONDS = 86_400;
 
@@ -110,7 +109,7 @@ export function addLicense(program: Command): void {
     .command('inspect')
     .description('show a licence, and verify it if given a key; exit 1 if it is not valid')
     .argument('<file>', 'a token or a Secret manifest, or - for standard input')
-    .option('--key <file>', 'a public key; may be repeated', (file, all: string[]) => [...all, file], [])
+    .option('--key <file>', 'a public key; may be repeated', append, [])
     .option('--product <name>', 'the product it must be for')
     .addOption(outputOption())
     .addHelpText(
@@ -177,7 +176,7 @@ async function issue(options: IssueOptions): Promise<void> {
   if (!secret) return console.log(token);
   const metadata = { name: secret, namespace, labels: { [LICENSE_LABEL]: product } };
   const manifest = { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { license: token } };
-  process.stdout.write(stringify(manifest, { version: '1.1', lineWidth: 0 }));
+  console.log(asYaml([manifest]));
 }
 
 function readToken(text: string, file: string): { bytes: Buffer; secret?: KubeObject } {

@@ -1,26 +1,5 @@
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { pino } from 'pino';
-import { ApiServer } from '../kube/api-server.js';
-import type { Cluster } from '../kube/cluster.js';
-import { inPod, podCredentials, type Credentials } from '../kube/credentials.js';
-import { Http } from '../kube/http.js';
-import { kubeconfigCredentials } from '../kube/kubeconfig/credentials.js';
-import { isEmpty, readKubeconfig } from '../kube/kubeconfig/files.js';
+import { InvalidArgumentError, Option } from 'commander';
 import { isDnsLabel } from '../kube/names.js';
-import { StaticCluster } from '../kube/static-cluster.js';
-import { readManifests } from '../manifests/files.js';
-import { InputError } from '../runtime/errors.js';
-
-export const quiet = pino({ level: 'silent' });
-
-export interface ClusterOptions {
-  kubeconfig?: string;
-  context?: string;
-  clusterDir?: string;
-}
 
 export const configOption = (fallback?: string): Option =>
   new Option('-c, --config <file>', `the configuration file${fallback ? `; ${fallback}` : ''}`).env(
@@ -31,11 +10,6 @@ export const clusterDirOption = (): Option =>
   new Option('--cluster-dir <folder>', 'a folder of manifests that stands in for the cluster').conflicts(
     'kubeconfig',
   );
-
-export const withKubeconfig = (command: Command): Command =>
-  command
-    .option('--kubeconfig <file>', "default: $KUBECONFIG, ~/.kube/config, or the pod's credentials")
-    .option('--context <name>', 'the kubeconfig context to use');
 
 export const examples = (...lines: string[]): string =>
   `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
@@ -54,21 +28,3 @@ export function instanceName(text: string): string {
 
 /** For an option that may be repeated. */
 export const append = (item: string, list: string[] = []): string[] => [...list, item];
-
-export const folderOrNothing = (folder: string | undefined): Cluster =>
-  new StaticCluster(readManifests(folder ? [folder] : []).map(({ object }) => object));
-
-/** Commands that only read find their cluster as kubectl does. `serve` never does. */
-export async function connect(options: ClusterOptions): Promise<Cluster> {
-  return new ApiServer(new Http(await ambientCredentials(options)), quiet);
-}
-
-async function ambientCredentials({ kubeconfig, context }: ClusterOptions): Promise<Credentials> {
-  const ambient = (process.env.KUBECONFIG || join(homedir(), '.kube', 'config')).split(delimiter);
-  const configs = (kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file))).map(
-    readKubeconfig,
-  );
-  if (kubeconfig || !configs.every(isEmpty)) return kubeconfigCredentials(configs, context, process.env);
-  if (inPod() && !context) return podCredentials();
-  throw new InputError(`found no kubeconfig at ${ambient.join(', ')}; pass --kubeconfig or set KUBECONFIG`);
-}

@@ -1,4 +1,5 @@
 import { Option } from 'commander';
+import { stringify } from 'yaml';
 import { oneLine } from '../runtime/text.js';
 
 const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90 };
@@ -15,12 +16,19 @@ export interface OutputOptions {
   output?: string;
 }
 
-export const outputOption = (usual = 'text'): Option =>
-  new Option('-o, --output <format>', 'output format').choices([usual, 'json']).default(usual);
+export const outputOption = (formats = ['text']): Option =>
+  new Option('-o, --output <format>', 'output format').choices([...formats, 'json']).default(formats[0]);
 
 export function print({ output }: OutputOptions, value: unknown, text: () => string): void {
   console.log(output === 'json' ? JSON.stringify(value, null, 2) : text());
 }
+
+/** In YAML 1.1, which kubectl reads: `yes` and `on` must be quoted. */
+export const asYaml = (documents: readonly object[]): string =>
+  documents
+    .map((it) => stringify(it, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }))
+    .join('---\n')
+    .trimEnd();
 
 export function note(text: string): void {
   console.error(`${paint('grey', 'note:', process.stderr)} ${oneLine(text)}`);

@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { stringify } from 'yaml';
 import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
@@ -9,7 +8,7 @@ import { withProbe } from '../registration/probe.js';
 import { describeScreen } from '../screen/report.js';
 import { loadConfiguration } from './configuration/load.js';
 import { configOption, examples } from './options.js';
-import { note, outputOption, print, type OutputOptions } from './output.js';
+import { asYaml, note, outputOption, print, type OutputOptions } from './output.js';
 
 export function addRegistration(program: Command): void {
   program
@@ -17,7 +16,7 @@ export function addRegistration(program: Command): void {
     .description('print the webhook configurations, for keeping in git')
     .addOption(configOption().makeOptionMandatory())
     .option('--ca-file <file>', 'the CA bundle to put in every entry')
-    .addOption(outputOption('yaml'))
+    .addOption(outputOption(['yaml']))
     .addHelpText(
       'after',
       examples('scopegate registration --config scopegate.yaml --ca-file ca.crt > webhooks.yaml'),
@@ -40,14 +39,8 @@ async function run(options: OutputOptions & { config: string; caFile?: string })
       ? { ...emptyConfiguration(config.instance, phase), webhooks }
       : [];
   });
-  print(options, { apiVersion: 'v1', kind: 'List', items }, () =>
-    items
-      .map((item) => stringify(item, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }))
-      .join('---\n')
-      .trimEnd(),
-  );
+  print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items));
   if (registration.screen)
-    for (const phase of ['validate', 'mutate'] as const)
-      describeScreen(snapshot, phase).forEach((line) => note(line));
+    for (const phase of ['validate', 'mutate'] as const) describeScreen(snapshot, phase).forEach(note);
   if (!cas) note('the entries have no caBundle; pass --ca-file, or have one injected');
 }

@@ -9,15 +9,8 @@ import { readLiveStatus, untilInForce, withLiveStatus, type LiveStatus } from '.
 import { graceOf } from '../ops/checks.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
 import { withLocal } from './configuration/local.js';
-import {
-  configOption,
-  connect,
-  examples,
-  namespaceName,
-  quiet,
-  withKubeconfig,
-  type ClusterOptions,
-} from './options.js';
+import { connect, quiet, withKubeconfig, type ClusterOptions } from './connect.js';
+import { configOption, examples, namespaceName } from './options.js';
 import { count, fields, outputOption, print, type OutputOptions } from './output.js';
 
 interface Options extends ClusterOptions, OutputOptions {
@@ -89,50 +82,22 @@ async function readLicense(
   return checker && summarize(await checker.readLive(), checker.clock);
 }
 
-function describe(
-  {
-    instance,
-    namespace,
-    leader,
-    registration,
-    namespaces,
-    license,
-    certificateExpires,
-    replicas,
-    digestsAgree,
-    live,
-    problems,
-    notes,
-  }: Status & { live?: LiveStatus },
-  inGrace: boolean,
-): string {
+function describe(status: Status & { live?: LiveStatus }, inGrace: boolean): string {
+  const { leader, namespaces, license, certificateExpires, replicas, digestsAgree, live, problems } = status;
   const phases = Object.entries(namespaces.phases).filter(([, amount]) => amount > 0);
   const managed =
     namespaces.managed === null ? 'scope unknown without --config' : `${namespaces.managed} managed`;
   return fields({
-    Instance: `${instance} in ${namespace}`,
+    Instance: `${status.instance} in ${status.namespace}`,
     Leader: leader ? `${leader.identity} (renewed ${leader.renewedSecondsAgo} s ago)` : 'none',
-    Registration: registration.map(
+    Registration: status.registration.map(
       ({ kind, entries }) => `${kind}: ${entries ? entries.join(', ') || 'no entries' : 'absent'}`,
     ),
     Namespaces: `${managed}${phases.length > 0 ? `; tenants: ${phases.map(([phase, n]) => `${n} ${phase}`).join(', ')}` : ''}`,
     Policies:
       live &&
       `${count(live.sources.length, 'ConfigMap')}; ${live.pending.join('; ') || `settled on ${count(live.replicas.length, 'replica')}`}`,
-    Licence: license
-      ? [
-          license.licensed
-            ? `${inGrace ? 'in its grace period since' : 'valid until'} ${license.expires}; features: ${license.features.join(', ') || 'none'}`
-            : `${license.note}`,
-          ...(license.licensed && license.note ? [license.note] : []),
-          ...(license.secrets.length > 0
-            ? []
-            : [`no Secret in scope has the label ${LICENSE_LABEL}=<product>`]),
-          ...license.secrets.map(
-            (it) => `Secret ${it.secret}: ${it.problem ?? `${it.state}, ${it.tier}, for ${it.customer}`}`,
-          ),
-        ]
-      : 'not configured',
+    Licence: license ? describeLicense(license, inGrace) : 'not configured',
     Certificate: certificateExpires ? `expires ${certificateExpires}` : 'unknown',
     Replicas: replicas?.map(({ url, report, problem }) =>
       report
@@ -143,7 +108,22 @@ function describe(
       digestsAgree === undefined
         ? undefined
         : `${digestsAgree ? 'agree' : 'differ'} on ${count(replicas?.filter(({ report }) => report).length ?? 0, 'replica')}`,
-    Notes: notes.length > 0 ? notes : undefined,
+    Notes: status.notes,
     Problems: problems.length > 0 ? problems : 'none',
   });
+}
+
+function describeLicense(
+  { licensed, expires, features, note, secrets }: LicenseSummary,
+  inGrace: boolean,
+): string[] {
+  const term = `${inGrace ? 'in its grace period since' : 'valid until'} ${expires}`;
+  return [
+    ...(licensed ? [`${term}; features: ${features.join(', ') || 'none'}`] : []),
+    ...(note ? [note] : []),
+    ...(secrets.length > 0 ? [] : [`no Secret in scope has the label ${LICENSE_LABEL}=<product>`]),
+    ...secrets.map(
+      (it) => `Secret ${it.secret}: ${it.problem ?? `${it.state}, ${it.tier}, for ${it.customer}`}`,
+    ),
+  ];
 }

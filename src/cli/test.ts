@@ -5,8 +5,7 @@ import { StaticCluster } from '../kube/static-cluster.js';
 import { manifestFiles, readManifests } from '../manifests/files.js';
 import { isTestFile } from '../rules/loading/library-files.js';
 import { fileError, InputError } from '../runtime/errors.js';
-import { spellingOf } from './check/spelling.js';
-import { withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';
+import { spellingOf, withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';
 import { clusterDirOption, configOption, examples } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
 import { readCases } from './test/cases.js';
@@ -66,7 +65,7 @@ async function run(given: string[], options: Options, local: Local): Promise<voi
   };
 
   print(options, report, () => describe(report));
-  installation.notices.forEach((text) => note(text));
+  installation.notices.forEach(note);
   if (options.junit !== undefined) save(options.junit, junit(report));
   process.exitCode = report.passed ? 0 : 1;
 }

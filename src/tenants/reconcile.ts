@@ -10,6 +10,8 @@ export interface TenantView {
   state: TenantState;
 }
 
+export type Hook = 'enter' | 'leave';
+
 export interface Progress {
   pending: boolean;
   problems: string[];
@@ -45,7 +47,7 @@ export interface Reconciler {
   provisioning: Provisioning;
   subscribers: {
     /** Starts the calls that are due, and waits for none. The end of each has the tenant reconciled again. */
-    start(tenant: TenantView, hook: 'enter' | 'leave'): void;
+    start(tenant: TenantView, hook: Hook): void;
     progress(tenant: TenantView): Progress;
     forget(tenant: TenantView): void;
   };

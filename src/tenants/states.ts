@@ -1,6 +1,6 @@
 import { conditionType as readyType, type Condition, type Namespace } from '../scope/namespace.js';
 
-export const STATES = [
+const STATES = [
   'Discovered',
   'Paused',
   'Registering',

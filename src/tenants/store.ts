@@ -4,7 +4,15 @@ import type { KubeObject } from '../runtime/object.js';
 import type { Condition, Namespace } from '../scope/namespace.js';
 import type { ControllerContext } from './controller-context.js';
 import type { TenantView } from './reconcile.js';
-import { conditionOf, conditionType, fieldManager, MESSAGES, stateIn, type TenantState } from './states.js';
+import {
+  conditionOf,
+  conditionType,
+  fieldManager,
+  MESSAGES,
+  stateIn,
+  stateOf,
+  type TenantState,
+} from './states.js';
 
 interface Entry {
   /** As the watch last showed it, which outlasts its deletion. */
@@ -35,7 +43,7 @@ export class TenantStore {
     const { name, uid } = namespace.metadata;
     const known = this.entries.get(uid);
     const inScope = scope.includes(namespace);
-    const state = stateIn(conditionOf(namespace, instance)) ?? 'Removed';
+    const state = stateOf(namespace, instance) ?? 'Removed';
     if (name === scope.matcher.own || (!known && !inScope && state === 'Removed')) return false;
     const arrival = known && scope.includes(known.namespace) === inScope ? known.arrival : ++this.arrivals;
     this.entries.set(uid, Object.assign(known ?? {}, { namespace, arrival }));

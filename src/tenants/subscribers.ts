@@ -3,9 +3,7 @@ import { backoff, sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Subscriber, Tenant } from './api.js';
 import { DEFAULT_CONCURRENCY } from './controller-context.js';
-import type { Progress, TenantView } from './reconcile.js';
-
-export type Hook = 'enter' | 'leave';
+import type { Hook, Progress, TenantView } from './reconcile.js';
 
 export interface SubscribersOptions {
   /** Makes one call. False if the namespace turned out not to be where the hook needs it. */

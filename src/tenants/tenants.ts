@@ -21,7 +21,7 @@ import { Subscribers } from './subscribers.js';
 
 const CONCURRENCY = 8;
 
-export interface TenantsOptions {
+interface TenantsOptions {
   config: Config['tenants'];
   templates: readonly Template[];
   subscribers: readonly Subscriber[];

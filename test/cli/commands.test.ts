@@ -124,22 +124,25 @@ describe('check', () => {
     expect(stderr).toContain('the licence in "default" does not count');
   });
 
-  test('does not load the Kubernetes client', async () => {
+  test('loads the Kubernetes client only for a kubeconfig that needs it', async () => {
     const hook = `export const resolve = (name, context, next) => { if (name.startsWith('@kubernetes')) throw new Error('client loaded'); return next(name, context); };`;
+    const server = `https://127.0.0.1:${await freePort()}`;
+    const kubeconfig = (cluster) => ({
+      'current-context': 'local',
+      contexts: [{ name: 'local', context: { cluster: 'local' } }],
+      clusters: [{ name: 'local', cluster: { server, ...cluster } }],
+    });
     const dir = writeFiles({
       'hook.mjs': hook,
       'on.mjs': "(await import('node:module')).register('./hook.mjs', import.meta.url);",
-      kubeconfig: {
-        'current-context': 'local',
-        contexts: [{ name: 'local', context: { cluster: 'local' } }],
-        clusters: [{ name: 'local', cluster: { server: `https://127.0.0.1:${await freePort()}` } }],
-      },
+      plain: kubeconfig({}),
+      proxied: kubeconfig({ 'proxy-url': server }),
     });
     const env = { NODE_OPTIONS: `--import ${join(dir, 'on.mjs')}` };
     expect((await cli(`check ${EXAMPLE} -n shop manifests/good-pod.yaml`, { env })).code).toBe(0);
-    expect((await cli('status --kubeconfig kubeconfig', { env, cwd: dir })).stderr).toContain(
-      'client loaded',
-    );
+    const status = async (file) => (await cli(`status --kubeconfig ${file}`, { env, cwd: dir })).stderr;
+    expect(await status('plain')).toContain('ECONNREFUSED');
+    expect(await status('proxied')).toContain('client loaded');
   });
 });
 

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
+import { configFrom } from '../../src/config/load.js';
+import { loadInstallation } from '../../src/installation.js';
 import { parseManifests } from '../../src/manifests/files.js';
 import { compileTemplates, render } from '../../src/tenants/provisioning/templates.js';
+import { writeFiles } from '../support/replica.js';
 
 const load = (...documents: string[]) =>
   compileTemplates(parseManifests(documents.join('\n---\n'), 'tenant.yaml'));
@@ -29,6 +32,21 @@ test.each([
   [document('v1', 'ConfigMap', '{name: a, namespace: shop}'), /tenant.yaml:3.*each tenant's own namespace/],
 ])('a bad template is refused with its place: %#', (text, message) => {
   expect(() => compile(text)).toThrow(message);
+});
+
+test.for([
+  ['v1', 'Configmap', 'ConfigMap'],
+  ['networking.k8s.io/v1', 'Networkpolicy', 'NetworkPolicy'],
+  ['rbac.authorization.k8s.io/v1', 'ROLE', 'Role'],
+  ['v1', 'ConfigMap'],
+  ['a.example/v1', 'Configmap'],
+])('the kind %s %s loads, with a warning if its case is wrong', async ([apiVersion, kind, meant]) => {
+  const dir = writeFiles({ 'tenant.yaml': document(apiVersion, kind, '{name: a}') });
+  const { templates, notices } = await loadInstallation(configFrom({ tenants: { templates: [dir] } }));
+  expect(templates).toHaveLength(1);
+  expect(notices.filter((line) => line.includes('tenant.yaml'))).toEqual(
+    meant ? [expect.stringMatching(`tenant.yaml:2:\\d+: kind: .*did you mean "${meant}"`)] : [],
+  );
 });
 
 test('one object cannot be defined twice, even in two versions, but two groups may share a kind', () => {

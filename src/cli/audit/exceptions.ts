@@ -1,4 +1,3 @@
-import { stringify } from 'yaml';
 import { standingOf, type Violation } from '../../audit/violations.js';
 import { isLiftable } from '../../rules/existing/exception.js';
 import type { Snapshot } from '../../rules/snapshot.js';
@@ -42,6 +41,3 @@ export function exceptionsFor(
     };
   });
 }
-
-export const asYaml = (documents: readonly object[]): string =>
-  documents.map((document) => stringify(document, { version: '1.1', lineWidth: 0 })).join('---\n');

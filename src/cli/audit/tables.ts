@@ -1,7 +1,7 @@
 import { standingOf, STANDINGS, type Standing, type Violation } from '../../audit/violations.js';
 import { count, table } from '../output.js';
 
-export interface RuleTotals extends Record<Standing, number> {
+interface RuleTotals extends Record<Standing, number> {
   namespace: string;
   rule: string;
 }

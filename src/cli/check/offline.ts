@@ -10,7 +10,9 @@ import type { Write } from '../../rules/admit.js';
 import type { Gate } from '../../rules/gate.js';
 import type { UserInfo } from '../../runtime/access.js';
 import type { KubeObject } from '../../runtime/object.js';
-import { quiet } from '../options.js';
+import { quiet } from '../connect.js';
+
+export const DEFAULT_USER = 'system:scopegate:check';
 
 type Written = Manifest['object'];
 

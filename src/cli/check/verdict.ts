@@ -28,7 +28,7 @@ export interface Verdict {
   trace: TraceEntry[] | undefined;
 }
 
-export interface JudgeOptions {
+interface JudgeOptions {
   user: UserInfo;
   oldObject?: Manifest['object'] | undefined;
   trace?: boolean | undefined;
@@ -65,7 +65,7 @@ export async function judge(
     namespace,
     name: object.metadata.name ?? object.metadata.generateName ?? '',
     skipped,
-    ...settle(results),
+    ...answerFrom(results),
     // A patch to a Secret may hold its data.
     mutations: patch.map((step) =>
       object.kind === 'Secret' && 'value' in step && !step.path.startsWith('/metadata')
@@ -80,7 +80,7 @@ export async function judge(
 const isUnknown = (result: Result): boolean => isUndecided(result) && !(result.error instanceof TimeoutError);
 
 /** A failure policy says what to do when the cluster fails, and nothing about what the cluster would answer. */
-function settle(results: readonly Result[]): Pick<Verdict, 'allowed' | 'findings' | 'unknown'> {
+function answerFrom(results: readonly Result[]): Pick<Verdict, 'allowed' | 'findings' | 'unknown'> {
   // After a mutation whose outcome is unknown, so is the object that later rules would see.
   const last = results.findIndex((result) => result.rule.phase === 'mutate' && isUnknown(result));
   const reached = last < 0 ? results : results.slice(0, last + 1);

@@ -4,22 +4,17 @@ import type { Config } from '../../config/schema.js';
 import { loadInstallation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { inPod } from '../../kube/credentials.js';
+import { StaticCluster } from '../../kube/static-cluster.js';
+import { readManifests } from '../../manifests/files.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
-import {
-  clusterDirOption,
-  configOption,
-  connect,
-  folderOrNothing,
-  instanceName,
-  withKubeconfig,
-  type ClusterOptions,
-} from '../options.js';
+import { connect, withKubeconfig, type ClusterOptions } from '../connect.js';
+import { clusterDirOption, configOption, instanceName } from '../options.js';
 import { note, warn } from '../output.js';
 import { differingKeys, registersAnotherScope } from './differences.js';
 import { withInstalled, type Installed } from './installed.js';
 import { findInstance, type Instance } from './instances.js';
 import { chartPolicies, leftOutBecause, withLivePolicies } from './live.js';
-import { isLocal, withLocal, type Loaded, type LocalOptions } from './local.js';
+import { isLocal, onlyInImage, withLocal, type Loaded, type LocalOptions } from './local.js';
 
 /** Where the chart puts a replica's own configuration. */
 const MOUNTED = '/etc/scopegate/scopegate.yaml';
@@ -29,7 +24,7 @@ export interface ConfigurationOptions extends ClusterOptions, LocalOptions {
   runModules?: boolean | undefined;
 }
 
-export interface Configuration extends Loaded {
+interface Configuration extends Loaded {
   /** The real cluster, or the folder that stands in for it. Offline and with no folder, it is empty. */
   cluster: Cluster;
 }
@@ -70,7 +65,8 @@ async function findConfiguration(
     const onlyLive = live.policies && policies.length === 0;
     if (clusterDir || (preferOffline && !kubeconfig && !context && !instance && !(onlyLive && inPod()))) {
       if (live.policies && !clusterDir) note(leftOutBecause('no cluster was named'));
-      return { ...local, cluster: folderOrNothing(clusterDir) };
+      const manifests = readManifests(clusterDir ? [clusterDir] : []);
+      return { ...local, cluster: new StaticCluster(manifests.map(({ object }) => object)) };
     }
     const cluster = await connect(options);
     const running = inPod() && local.origin === MOUNTED;
@@ -109,12 +105,12 @@ function leftOut({ config, imageModules }: Installed, { runModules }: Configurat
   const names = (runModules ? [] : config.modules).map((file) =>
     basename(file).replace(/^module\.(.*)\.mjs$/, '$1'),
   );
-  const rules = (module: string): string => `the rules of the module "${module}" are left out`;
   return [
-    ...names.map((name) => `${rules(name)}; to run its code on this machine, pass --run-modules`),
-    ...imageModules.map(
-      (path) => `${rules(path)}, since only the replicas have it; pass --config with a copy`,
+    ...names.map(
+      (name) =>
+        `the rules of the module "${name}" are left out; to run its code on this machine, pass --run-modules`,
     ),
+    ...imageModules.map((path) => `${onlyInImage(path)}; pass --config with a copy`),
   ];
 }
 

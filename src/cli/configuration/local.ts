@@ -1,9 +1,12 @@
 import { sep } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
+import { schemasFor } from '../../build-gate.js';
 import { configFrom, loadConfig } from '../../config/load.js';
 import { loadInstallation, type Installation } from '../../installation.js';
+import type { Cluster } from '../../kube/cluster.js';
 import type { Source } from '../../manifests/source.js';
 import { parseDocuments } from '../../manifests/yaml.js';
+import { spellingWarnings } from '../../rules/spelling/check.js';
 import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
 import { append, instanceName } from '../options.js';
@@ -41,6 +44,11 @@ export interface Local extends Loaded {
   origin: string;
   /** The policy files and folders that the user keeps. */
   policyPaths: string[];
+}
+
+export async function spellingOf({ installation, relabel }: Loaded, cluster: Cluster): Promise<string[]> {
+  const warnings = await spellingWarnings(installation.snapshot.rules, schemasFor(installation, cluster));
+  return warnings.map(relabel);
 }
 
 export const withValues = (command: Command): Command =>
@@ -92,6 +100,9 @@ export async function withLocal<T>(options: LocalOptions, use: (local: Local) =>
   });
 }
 
+export const onlyInImage = (module: string): string =>
+  `the rules of the module "${module}" are left out, since only the replicas have it`;
+
 async function withChart<T>(
   sources: Source[],
   { setFile: set = [], release = 'scopegate' }: LocalOptions,
@@ -100,9 +111,7 @@ async function withChart<T>(
   const [name = '', namespace = 'scopegate-system'] = release.split('/').reverse();
   const given = set.map((it) => ({ ...it, text: readText(it.path) }));
   const { config, files, imageModules } = fromValues(sources, given, { name, namespace });
-  const warnings = imageModules.map(
-    (path) => `the rules of the module "${path}" are left out, since only the replicas have it`,
-  );
+  const warnings = imageModules.map(onlyInImage);
   warnings.forEach(warn);
 
   const placeOf = (file: ValueFile, line: number, column: number): string => {

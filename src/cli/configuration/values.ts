@@ -85,7 +85,7 @@ function asText(value: unknown): unknown {
   return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
 }
 
-export interface Release {
+interface Release {
   name: string;
   namespace: string;
 }

@@ -8,6 +8,7 @@ import { parseDocuments } from '../../manifests/yaml.js';
 import { problemsIn } from '../../rules/loading/link.js';
 import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
+import { DEFAULT_USER } from '../check/offline.js';
 
 const text = z.string().min(1);
 const texts = z.array(text);
@@ -37,7 +38,7 @@ const caseSchema = z.strictObject({
       'must look like v1/pods/exec or apps/v1/deployments/scale',
     )
     .optional(),
-  user: text.default('system:scopegate:check'),
+  user: text.default(DEFAULT_USER),
   groups: texts.optional(),
   namespace: dnsLabel.optional(),
   namespaceLabels: textMap.optional(),

@@ -58,12 +58,11 @@ export function podHolds(
     const wait = `Pods in namespace "${name}" must wait until Scopegate has applied its templates`;
     try {
       const namespace = await scope.content(name);
-      const { stage = 'Pending' } = readInventory(namespace, instance) ?? {};
-      if (!scope.includes(namespace) || stage !== 'Pending' || stateOf(namespace, instance) === 'Active')
-        return undefined;
+      const { stage } = readInventory(namespace, instance);
+      const state = stateOf(namespace, instance);
+      if (!scope.includes(namespace) || stage !== 'Pending' || state === 'Active') return undefined;
       if (await hasPods(cluster, name, { timeoutMs: READ_BUDGET_MS })) return undefined;
-      const condition =
-        stateOf(namespace, instance) === 'Removed' ? undefined : conditionOf(namespace, instance);
+      const condition = state === 'Removed' ? undefined : conditionOf(namespace, instance);
       return `${wait}. ${condition?.message ?? MESSAGES.Discovered}`;
     } catch (error) {
       if (stateOf(scope.cache.get(name), instance) === 'Active') return undefined;

@@ -21,7 +21,7 @@ export interface Verified {
   values: string;
 }
 
-export interface Claim {
+interface Claim {
   adopt: boolean;
   /** Whether Scopegate created this object. */
   created(live: KubeObject): boolean;

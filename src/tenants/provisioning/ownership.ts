@@ -31,10 +31,9 @@ export interface Inventory {
 const uids = z.record(z.string().regex(/^(?:[^/]+\/){2,3}[^/]+$/), z.string().min(1)).default({});
 const messageSchema = z.object({ created: uids, adopted: uids });
 
-export function readInventory(namespace: Namespace | undefined, instance: string): Inventory | undefined {
-  const condition = conditionOf(namespace, instance, 'Provisioned');
-  if (!condition) return undefined;
-  const { reason, message = '' } = condition;
+/** Pending and empty if there is none yet. */
+export function readInventory(namespace: Namespace | undefined, instance: string): Inventory {
+  const { reason, message = '{}' } = conditionOf(namespace, instance, 'Provisioned') ?? {};
   const stage = reason === 'Applied' || reason === 'InUse' ? reason : 'Pending';
   const read = (group: Record<string, string>, adopted: boolean): Owned[] =>
     Object.entries(group).map(([key, uid]) => {

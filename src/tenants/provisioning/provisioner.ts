@@ -8,8 +8,8 @@ import type { Condition, Namespace } from '../../scope/namespace.js';
 import type { ControllerContext } from '../controller-context.js';
 import type { Provisioning, ProvisioningProgress, TenantView } from '../reconcile.js';
 import { conditionOf, stateOf } from '../states.js';
-import { firstAnswer } from '../watches.js';
 import { hasPods } from './hold.js';
+import { ObjectCache } from './object-cache.js';
 import { Objects, problemWith, type Verified } from './objects.js';
 import {
   inventoryCondition,
@@ -20,7 +20,6 @@ import {
   type Owned,
 } from './ownership.js';
 import { couldBe } from './placeholders.js';
-import { Sightings } from './sightings.js';
 import { Sources } from './sources.js';
 import { groupKindOf, identityOf, render, type Rendered, type Template } from './templates.js';
 
@@ -31,7 +30,7 @@ const DONE: ProvisioningProgress = { pending: false, problems: [] };
 /** The namespace is not where the watch has it. The watch's next event brings the tenant back. */
 const OVERTAKEN: ProvisioningProgress = { pending: true, problems: [] };
 
-export interface ProvisionerOptions {
+interface ProvisionerOptions {
   templates: readonly Template[];
   onRemoval: 'keep' | 'delete';
   holdPods: boolean;
@@ -50,9 +49,8 @@ interface Memo {
 export class Provisioner implements Provisioning {
   private readonly marks: Marks;
   private readonly objects: Objects;
-  private readonly sightings: Sightings;
+  private readonly cache: ObjectCache;
   private readonly sources: Sources;
-  private readonly sourcesRead: Promise<unknown>;
   private readonly memos = new Map<string, Memo>();
 
   constructor(
@@ -62,18 +60,15 @@ export class Provisioner implements Provisioning {
     const { api, instance, scope, signal } = context;
     this.marks = new Marks(instance);
     this.objects = new Objects(api, this.marks, { signal });
-    this.sightings = new Sightings(options.templates, context, this.marks, options.changed);
+    this.cache = new ObjectCache(options.templates, context, this.marks, options.changed);
     this.sources = new Sources(options.templates, api, scope.matcher.own, signal);
     this.sources.subscribe(() => options.changed(), signal);
-    this.sourcesRead = Promise.all(
-      [...this.sources.caches.values()].map((cache) => firstAnswer(cache, signal)),
-    );
   }
 
   /** What fails every tenant that it concerns. */
   problems(): string[] {
     return this.options.templates.flatMap((template) => {
-      const problem = this.sources.problem(template) ?? this.sightings.problem(template.object);
+      const problem = this.sources.problem(template) ?? this.cache.problem(template.object);
       return problem ? `tenant template ${problemWith(template.object, problem)}` : [];
     });
   }
@@ -83,22 +78,22 @@ export class Provisioner implements Provisioning {
     this.memos.set(tenant.uid, memo);
     if (this.isSettled(tenant, memo)) return DONE;
     memo.settled = undefined;
-    await Promise.all([this.sightings.open(), this.sourcesRead]);
+    await Promise.all([this.cache.open(), this.sources.answered]);
     // Live: the cache has no annotations, and the objects' watches can show a namespace's deletion as drift.
     const namespace = await this.read(tenant);
     if (!namespace || !this.context.scope.includes(namespace)) return OVERTAKEN;
 
     const settled = { namespace: Number(namespace.metadata.resourceVersion), sources: this.sources.version };
-    const before = readInventory(namespace, this.context.instance) ?? { stage: 'Pending', objects: [] };
+    const before = readInventory(namespace, this.context.instance);
     const wanted = render(this.options.templates, namespace.metadata);
     const applied = await this.ensureAll(tenant.name, wanted, before, memo);
     const stage = applied.problems.length === 0 ? 'Applied' : await this.stageOf(namespace, before);
     if (this.options.holdPods && stage === 'Applied' && before.stage === 'Pending')
       await sleep(SETTLE_MS, this.context.signal);
 
-    const marked = this.sightings
-      .in(tenant.name)
-      .flatMap((seen) => (seen.marked ? ownedOf(seen, seen, false) : []));
+    const marked = [...this.cache.in(tenant.name).values()].flatMap((seen) =>
+      seen.marked ? ownedOf(seen, seen, false) : [],
+    );
     const rest = [...before.objects, ...marked].filter((owned) => !applied.objects.has(identityOf(owned)));
     // A template that fails keeps what it made, even under a name that cannot be worked out now.
     const isSpared = (owned: Owned): boolean =>
@@ -112,7 +107,7 @@ export class Provisioner implements Provisioning {
     );
     const objects = [...applied.objects.values(), ...rest.filter(isSpared), ...pruned.left];
 
-    const unwatched = new Set(wanted.flatMap(({ object }) => this.sightings.problem(object) ?? []));
+    const unwatched = new Set(wanted.flatMap(({ object }) => this.cache.problem(object) ?? []));
     const problems = [...unwatched, ...applied.problems, ...pruned.problems];
     const inventory = this.changeTo({ stage, objects }, namespace);
     if (problems.length === 0 && !inventory) memo.settled = settled;
@@ -122,7 +117,7 @@ export class Provisioner implements Provisioning {
   async postpone(tenant: TenantView): Promise<Condition | undefined> {
     const namespace = this.options.holdPods ? await this.read(tenant) : undefined;
     if (!namespace) return undefined;
-    const before = readInventory(namespace, this.context.instance) ?? { stage: 'Pending', objects: [] };
+    const before = readInventory(namespace, this.context.instance);
     return this.changeTo({ ...before, stage: await this.stageOf(namespace, before) }, namespace);
   }
 
@@ -132,13 +127,13 @@ export class Provisioner implements Provisioning {
     const namespace = await this.read(tenant);
     if (!namespace) return DONE;
     if (scope.includes(namespace)) return OVERTAKEN;
-    const objects = readInventory(namespace, instance)?.objects ?? [];
+    const { objects } = readInventory(namespace, instance);
     if (this.options.onRemoval === 'keep')
       return { ...DONE, inventory: this.changeTo({ stage: 'Pending', objects }, namespace) };
 
     const unlisted: string[] = [];
     const labels = requirementsOf({ matchLabels: this.marks.labels });
-    for (const kind of this.sightings.kinds) {
+    for (const kind of this.cache.kinds) {
       try {
         const query = { namespace: tenant.name, labels, metadataOnly: true };
         for await (const object of api.list(await api.resolve(kind), query, { signal }))
@@ -156,7 +151,7 @@ export class Provisioner implements Provisioning {
     if (!settled) return false;
     if (this.options.templates.length === 0) return true;
     if (Number(resourceVersion) > settled.namespace || this.sources.version !== settled.sources) return false;
-    const seen = new Map(this.sightings.in(name).map((object) => [identityOf(object), object]));
+    const seen = this.cache.in(name);
     return (
       [...verified].every(
         ([identity, last]) => seen.get(identity)?.metadata.resourceVersion === last.resourceVersion,
@@ -171,17 +166,22 @@ export class Provisioner implements Provisioning {
     memo: Memo,
   ): Promise<{ objects: Map<string, Owned>; problems: string[] }> {
     const { marks } = this;
-    const seen = new Map(this.sightings.in(namespace).map((object) => [identityOf(object), object]));
+    const seen = this.cache.in(namespace);
     const created = (live: KubeObject): boolean => {
       const listed = inventory.objects.find(({ metadata }) => metadata.uid === live.metadata.uid);
-      if (listed || marks.prove(live)) return marks.prove(live) || !listed?.adopted;
+      if (marks.prove(live)) return true;
+      if (listed) return !listed.adopted;
       const inherited = [...seen.values()].some((it) => it.marked && it.metadata.name === live.metadata.name);
       return inventory.stage !== 'Applied' && marks.suggest(live) && !inherited;
     };
-    const [known, objects, problems] = [memo.verified, new Map<string, Owned>(), [] as string[]];
+    const objects = new Map<string, Owned>();
+    const problems: string[] = [];
+    const known = memo.verified;
     memo.verified = new Map();
     for (const { template, object: bare, problem = this.sources.problem(template) } of wanted) {
-      const [identity, object, { adopt }] = [identityOf(bare), this.sources.fill(template, bare), template];
+      const { adopt } = template;
+      const object = this.sources.fill(template, bare);
+      const identity = identityOf(object);
       try {
         if (problem) throw new Error(problem);
         const last = known.get(identity);
@@ -205,7 +205,8 @@ export class Provisioner implements Provisioning {
     namespace: string,
     objects: Owned[],
   ): Promise<{ left: Owned[]; problems: string[] }> {
-    const [left, problems] = [[] as Owned[], [] as string[]];
+    const left: Owned[] = [];
+    const problems: string[] = [];
     for (const owned of new Map(objects.map((it) => [it.metadata.uid, it])).values()) {
       await this.objects.remove(owned, namespace).catch((error: unknown) => {
         left.push(owned);

@@ -3,6 +3,7 @@ import type { Cluster } from '../../kube/cluster.js';
 import { guessResource } from '../../kube/resources.js';
 import { Notifier } from '../../runtime/changes.js';
 import type { KubeObject } from '../../runtime/object.js';
+import { firstAnswer } from '../watches.js';
 import type { Named, Template } from './templates.js';
 
 const sourceOf = ({ object, copyFrom }: Template): string => `${object.kind} "${copyFrom}"`;
@@ -14,7 +15,9 @@ export const missingSource = (template: Template, namespace: string): string =>
 export class Sources extends Notifier {
   /** Counts their changes. */
   version = 0;
-  readonly caches = new Map<string, Cache>();
+  /** Resolves once each has been read, or could not be. */
+  readonly answered: Promise<unknown>;
+  private readonly caches = new Map<string, Cache>();
 
   constructor(
     templates: readonly Template[],
@@ -34,6 +37,7 @@ export class Sources extends Notifier {
       cache.subscribe(changed, signal);
       cluster.watch(guessResource(template.object), { namespace, name: template.copyFrom }, cache, signal);
     }
+    this.answered = Promise.all([...this.caches.values()].map((cache) => firstAnswer(cache, signal)));
   }
 
   /** Why the template's source cannot be copied now. */

@@ -2,9 +2,10 @@ import { parseSelector } from '../../kube/parse-selector.js';
 import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.js';
 import { meetsAll, selectorText, type Requirement } from '../../kube/selector.js';
 import { foldStringData } from '../../kube/stored.js';
-import type { Manifest } from '../../manifests/files.js';
+import { readManifests, type Manifest } from '../../manifests/files.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
+import { builtInSchemas } from '../../schema/offline.js';
 import { ADOPT, PROVISIONED } from './ownership.js';
 import { strayPlaceholders, substitute } from './placeholders.js';
 
@@ -35,10 +36,25 @@ export const groupKindOf = ({ apiVersion = '', kind }: Partial<Kind>): string =>
 /** Tells the objects of one namespace apart. */
 export const identityOf = (object: KubeObject): string => `${groupKindOf(object)} ${object.metadata.name}`;
 
-export function compileTemplates(manifests: readonly Manifest[]): {
+interface Templates {
   templates: Template[];
+  /** What is legal, but probably not what was meant. */
   notices: string[];
-} {
+}
+
+export async function loadTemplates(paths: readonly string[]): Promise<Templates> {
+  const manifests = readManifests(paths);
+  const { templates, notices } = compileTemplates(manifests);
+  for (const { object, source } of manifests) {
+    const builtIn = await builtInSchemas(splitApiVersion(object.apiVersion).group);
+    const meant = builtIn.find(({ kind }) => kind.toLowerCase() === object.kind.toLowerCase())?.kind;
+    const cause = `kinds are case-sensitive, so "${object.kind}" would fail each tenant; did you mean "${meant}"?`;
+    if (meant && meant !== object.kind) notices.push(source.error(['kind'], cause).message);
+  }
+  return { templates, notices };
+}
+
+export function compileTemplates(manifests: readonly Manifest[]): Templates {
   const notices: string[] = [];
   const defined = new Map<string, { selector: string; place: string }[]>();
   const templates = manifests.map((manifest) => {

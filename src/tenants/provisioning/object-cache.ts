@@ -6,10 +6,10 @@ import type { ControllerContext } from '../controller-context.js';
 import { firstAnswer } from '../watches.js';
 import type { Marks } from './ownership.js';
 import { couldBe } from './placeholders.js';
-import type { Template } from './templates.js';
+import { identityOf, type Template } from './templates.js';
 
 /** All that is kept of an object with our label, since tenants can put that on anything. */
-export interface Sighting extends KubeObject {
+interface CachedObject extends KubeObject {
   apiVersion: string;
   kind: string;
   /** Its marks prove that Scopegate created it, and it is not being deleted. */
@@ -19,9 +19,9 @@ export interface Sighting extends KubeObject {
 const keyOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
 
 /** One watch for each kind in the templates. It tells when to look at a tenant, and what has not changed. */
-export class Sightings {
+export class ObjectCache {
   readonly kinds: Kind[];
-  private readonly caches = new Map<string, ScopedCache<Sighting>>();
+  private readonly caches = new Map<string, ScopedCache<CachedObject>>();
   private readonly opening = new Map<string, Promise<void>>();
 
   constructor(
@@ -44,8 +44,10 @@ export class Sightings {
     await Promise.all(this.opening.values());
   }
 
-  in(namespace: string): Sighting[] {
-    return [...this.caches.values()].flatMap((cache) => cache.in(namespace));
+  /** By `identityOf`. */
+  in(namespace: string): Map<string, CachedObject> {
+    const objects = [...this.caches.values()].flatMap((cache) => cache.in(namespace));
+    return new Map(objects.map((object) => [identityOf(object), object]));
   }
 
   /** Why the kind has never been listed. */
@@ -58,7 +60,7 @@ export class Sightings {
     const { api: cluster, scope, signal } = this.context;
     const resource = await cluster.resolve(kind);
     const query = { labels: requirementsOf({ matchLabels: this.marks.labels }), metadataOnly: true };
-    const cache = new ScopedCache({ cluster, scope, resource, query }, signal, (object): Sighting => {
+    const cache = new ScopedCache({ cluster, scope, resource, query }, signal, (object): CachedObject => {
       const { namespace, name, uid, resourceVersion, deletionTimestamp } = object.metadata;
       const marked = !deletionTimestamp && this.marks.prove(object);
       return { ...kind, metadata: { namespace, name, uid, resourceVersion }, marked };
@@ -68,7 +70,7 @@ export class Sightings {
       keyOf(object) === keyOf(kind) ? object.metadata.name : [],
     );
     cache.subscribe((before, after) => {
-      const { metadata, marked } = (after ?? before) as Sighting;
+      const { metadata, marked } = (after ?? before) as CachedObject;
       if (marked || names.some((name) => couldBe(name, metadata.name ?? '')))
         this.changed(metadata.namespace ?? '');
     }, signal);
