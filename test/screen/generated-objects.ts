@@ -68,7 +68,12 @@ export function generatedPodOf(random: Random, name: string) {
     ...container,
     image: image(),
     args: random.chance(0.05) ? many(700, () => 'a') : many(random.pick([0, 1, 2]), () => random.pick(WORDS)),
-    ...(random.chance(0.6) && { resources: { limits: { memory: random.pick(QUANTITIES) } } }),
+    ...(random.chance(0.6) && {
+      resources: {
+        limits: { memory: random.pick(QUANTITIES) },
+        ...(random.chance(0.5) && { requests: { memory: '0' } }),
+      },
+    }),
   });
   const extra = random.chance(0.03)
     ? many(40, (at) => ({ ...pod.spec.containers[0], name: `c${at}`, ports: [] }))

@@ -13,7 +13,7 @@ const container = {
   imagePullPolicy: 'string',
   args: ['string'],
   ports: [{ hostPort: 'int' }],
-  resources: { limits: { memory: 'quantity' } },
+  resources: { limits: { memory: 'quantity' }, requests: { memory: 'quantity' } },
   securityContext: { runAsUser: 'int', runAsNonRoot: 'bool', capabilities: { drop: ['string'] } },
 };
 const POD = {
