@@ -1,7 +1,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 import { CONTROL_PLANE, hasTool, howToGet, installTools } from './test/support/tools.js';
 
 /** Installs what the cluster tests need, and says whether they can run. */
@@ -28,15 +29,55 @@ function warn(text: string): void {
 const scratch = mkdtempSync(join(tmpdir(), 'scopegate-test-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
 
-export default defineConfig(({ mode }) => ({
-  test: {
-    // Kubernetes' programs otherwise spend much of their start collecting garbage.
-    env: { TMPDIR: scratch, GOGC: '400' },
-    include: ['test/**/*.test.ts'],
-    exclude: mode !== 'unit' && prepareCluster() ? [] : ['test/cluster/**'],
-    // Cluster tests spend most of their time waiting on other processes.
-    maxWorkers: 3,
+/** The longest cluster tests, longest first. The unit tests go last, and fill the time until every worker is done. */
+const LONGEST =
+  `live availability registration reports consistency health chart-live policy-differential screen
+  mutation-differential tenants watch fairness existing cli kubeconfig admission chart-install`.split(/\s+/);
+
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ project, moduleId }: TestSpecification): number => {
+      if (project.name !== 'cluster') return LONGEST.length + 1;
+      const index = LONGEST.indexOf(basename(moduleId, '.test.ts'));
+      return index < 0 ? LONGEST.length : index;
+    };
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
+
+const CLUSTER = 'test/cluster/*.test.ts';
+/** These replace a module, so each needs a process of its own. The other unit tests load the source once per worker. */
+const MOCKING = ['test/license/notices.test.ts', 'test/registration/certificate-manager.test.ts'];
+
+export default defineConfig(({ mode }) => {
+  const common = {
+    env: {
+      TMPDIR: scratch,
+      // Kubernetes' programs otherwise spend much of their start collecting garbage.
+      GOGC: '400',
+      // No test leaves loopback, and every Node process would parse these at its start.
+      NODE_EXTRA_CA_CERTS: '',
+    },
     testTimeout: 90_000,
     hookTimeout: 120_000,
-  },
-}));
+  };
+  const projects = [
+    { name: 'cluster', include: mode !== 'unit' && prepareCluster() ? [CLUSTER] : [] },
+    { name: 'mocking', include: MOCKING },
+    {
+      name: 'unit',
+      include: ['test/**/*.test.ts'],
+      exclude: [CLUSTER, ...MOCKING],
+      isolate: false,
+      restoreMocks: true,
+    },
+  ];
+  return {
+    test: {
+      projects: projects.map((project) => ({ test: { ...common, ...project } })),
+      sequence: { sequencer: LongestFirst },
+      // Cluster tests spend much of their time waiting on other processes.
+      maxWorkers: 3,
+    },
+  };
+});
