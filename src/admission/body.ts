@@ -14,6 +14,7 @@ export class Body {
   private size = 0;
   private wanted = 0;
   private failure: Refusal | undefined;
+  private look: ((chunk: Buffer) => void) | undefined;
   private wake: (() => void) | undefined;
 
   constructor(private readonly request: IncomingMessage) {
@@ -55,6 +56,13 @@ export class Body {
     return (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)).toString();
   }
 
+  /** Shows the whole to `look` as it goes by, and holds none of it. */
+  scan(look: (chunk: Buffer) => void): Promise<void> {
+    for (const chunk of this.chunks.splice(0)) look(chunk);
+    this.look = look;
+    return this.read();
+  }
+
   /** Lets the rest go by, which frees the connection for its next request. */
   discard(): void {
     this.chunks = [];
@@ -62,7 +70,8 @@ export class Body {
   }
 
   private receive(chunk: Buffer): void {
-    this.chunks.push(chunk);
+    if (this.look) this.look(chunk);
+    else this.chunks.push(chunk);
     this.size += chunk.length;
     if (this.size > MAX_BODY_BYTES) this.fail(tooLarge());
     else if (this.size > this.wanted && this.size < this.declared) {

@@ -8,6 +8,7 @@ import type { Phase } from '../rules/rule.js';
 import type { Body } from './body.js';
 import { logDecision, logShed } from './decision-log.js';
 import type { InFlightLimiter } from './in-flight.js';
+import { LabelScanner } from './label-scanner.js';
 import { decodeHead, decodeReview, Refusal, uidIn } from './review.js';
 import { Overloaded, type Job, type Scheduler } from './scheduler.js';
 
@@ -83,25 +84,20 @@ export class Reviewer {
       if (!request) {
         if (!held) throw new Overloaded();
         await body.read();
-        // Only its body says whether a Namespace is managed.
-        request = await this.decodeInTurn(body, job, head !== undefined && isNamespaceRequest(head));
+        for (let turn; (turn = scheduler.pause(job));) await turn;
+        request = decodeReview(body.text());
       }
       return { uid: request.uid, decision: await this.judge(call, request, job) };
     } catch (error) {
       if (!(error instanceof Overloaded)) throw error;
-      body.discard();
       if (head && this.first?.protects(request ?? head)) throw new Refusal(503, 'overloaded');
-      if (!request && head && !(await this.mayBeJudged(head))) return { uid: head.uid, decision: UNMANAGED };
+      if (!request && head && !(await this.mayBeJudged(head, body)))
+        return { uid: head.uid, decision: UNMANAGED };
       return this.shed(request ?? head, account, opening);
     } finally {
       scheduler.close(job);
       if (held) limiter.release(account, bytes);
     }
-  }
-
-  private async decodeInTurn(body: Body, job: Job, evenIfLate: boolean): Promise<AdmissionRequest> {
-    for (let turn; !(evenIfLate && job.expired) && (turn = this.scheduler.pause(job));) await turn;
-    return decodeReview(body.text());
   }
 
   private async judge({ phase, lane }: Call, request: AdmissionRequest, job: Job): Promise<Decision> {
@@ -125,8 +121,13 @@ export class Reviewer {
   }
 
   /** As sure as any verdict, so that overload neither refuses an unmanaged namespace nor misses a fresh label. */
-  private async mayBeJudged(head: AdmissionRequest): Promise<boolean> {
-    return isClusterScoped(head) || (await membership(this.gate.scope, head, undefined)).managed;
+  private async mayBeJudged(head: AdmissionRequest, body: Body): Promise<boolean> {
+    const { scope } = this.gate;
+    const scanner = new LabelScanner(scope.matcher.requirements.map(({ key }) => key));
+    // Only its body says whether a Namespace is managed.
+    if (isNamespaceRequest(head)) await body.scan((chunk) => scanner.push(chunk));
+    else body.discard();
+    return (await membership(scope, { ...head, ...scanner.found }, undefined)).managed;
   }
 
   /** An HTTP error would be left to the entry's failure policy, which may admit. A denial never is. */

@@ -158,10 +158,23 @@ test('with no room, a review is told to retry unless its namespace is unmanaged,
     status: { code: 429, message: expect.stringContaining('namespace "shop"') },
   });
   expect(await answer(large('other', 2 << 20))).toEqual({ uid: 'u-1', allowed: true });
+  const ofNamespace = (labels, oldLabels) => {
+    const [object, oldObject] = [labels, oldLabels].map((it) => ({
+      metadata: { annotations: { ...MANAGED, padding: 'x'.repeat(1 << 20) }, labels: it },
+    }));
+    const resource = { group: '', version: 'v1', resource: 'namespaces' };
+    return answer(review('other', {}, { resource, operation: 'UPDATE', name: 'other', object, oldObject }));
+  };
+  const answers = await Promise.all([
+    ofNamespace({}, {}),
+    ofNamespace(MANAGED, {}),
+    ofNamespace({}, MANAGED),
+  ]);
+  expect(answers.map(({ status }) => status?.code)).toEqual([undefined, 429, 429]);
   // A name is not validated before the mutating webhooks, and this one hides the namespace.
   const hidden = { uid: 'u-2', name: 'x'.repeat(2 << 20) };
   expect(await answer({ request: hidden })).toMatchObject({ uid: 'u-2', status: { code: 429 } });
-  expect(await replica.metric('scopegate_reviews_total', 'outcome="shed"')).toBe(2);
+  expect(await replica.metric('scopegate_reviews_total', 'outcome="shed"')).toBe(4);
   await eventually(() => /"chargedTo":"namespace \\"shop\\""/.test(replica.process.output()));
   expect(await allowed(review('shop'))).toBe(true);
   for (const { answer } of slow) expect(await answer).toMatch(/^HTTP\/1.1 408/);

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { request } from 'node:https';
 import { createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { CHART, helm, mount } from '../support/chart.js';
@@ -101,18 +102,34 @@ describe('beside a noisy tenant', () => {
     expect(theirs.filter(({ response }) => response?.allowed === false)).toEqual([]);
   });
 
+  const createLargeRole = () =>
+    plane.request('POST', '/apis/rbac.authorization.k8s.io/v1/clusterroles?dryRun=All', {
+      metadata: { name: 'large', labels: { bad: 'yes' } },
+      rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'], resourceNames: ['x'.repeat(1 << 20)] }],
+    });
+
   test('a large forbidden ClusterRole is denied while large Pods flood in through the API server', async () => {
     const flood = JSON.stringify(pod(2000, 3 << 20));
     const noise = crowd(24, () => plane.request('POST', '/api/v1/namespaces/noisy/pods?dryRun=All', flood));
     await eventually(() => noise.answers.length > 0, 60_000);
-    const role = {
-      metadata: { name: 'large', labels: { bad: 'yes' } },
-      rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'], resourceNames: ['x'.repeat(1 << 20)] }],
-    };
-    const path = '/apis/rbac.authorization.k8s.io/v1/clusterroles?dryRun=All';
     for (let round = 0; round < 4; round++)
-      expect((await plane.request('POST', path, role)).body.message).toMatch(/\[no-bad\]/);
+      expect((await createLargeRole()).body.message).toMatch(/\[no-bad\]/);
     expect((await noise.stop()).filter(({ status }) => status === 201)).toEqual([]);
+  });
+
+  test('with all the memory taken, it is told to retry, though its entry fails open', async () => {
+    for (const namespace of ['noisy', 'quiet']) {
+      const headers = { 'content-type': 'application/json', 'content-length': 24 << 20 };
+      const options = { method: 'POST', headers, rejectUnauthorized: false };
+      const unfinished = request(`https://127.0.0.1:${replica.port}/validate`, options).on('error', () => {});
+      unfinished.write(podReview(namespace, pod(1, 1 << 20)).slice(0, 100_000));
+      onTestFinished(() => void unfinished.destroy());
+    }
+    await eventually(async () => (await replica.metric('scopegate_in_flight_bytes')) === 48 << 20);
+    expect(await createLargeRole()).toMatchObject({
+      status: 429,
+      body: { details: { retryAfterSeconds: 1 } },
+    });
   });
 
   test('one 429 on a live read is retried inside its budget', async () => {
