@@ -17,9 +17,7 @@ export const LICENSE_LABEL = 'scopegate.dev/license';
 
 /** Refusals may cause this many lists across the cluster in a row, and then one in each interval. */
 const LISTS_IN_A_ROW = 10;
-const LIST_INTERVAL_MS = 2000;
-/** How long a refusal that has no such list waits for the watch. */
-const WATCH_LAG_MS = 200;
+const LIST_INTERVAL_MS = 500;
 /** So many of the namespaces that hold a granting licence are asked before the whole cluster is. */
 const HOLDERS_ASKED = 3;
 const EVERYWHERE = '';
@@ -35,8 +33,7 @@ export class LicenseChecker {
   private readonly listFresh: (namespace: string) => Source;
   /** The time up to which lists across the cluster have used their allowance. */
   private listedUntil = -Infinity;
-  /** The last such list failed, or knew more than the watch. */
-  private doubtful = false;
+  private nextList: Promise<void> | undefined;
 
   constructor(
     readonly config: NonNullable<Config['license']>,
@@ -143,14 +140,13 @@ export class LicenseChecker {
       });
     if (this.config.from === 'own') return this.gather([list(EVERYWHERE)], grants, trusted);
     const near = namespace ? [list(namespace)] : [];
-    const allowed = this.listedUntil + LIST_INTERVAL_MS <= performance.now();
-    if (trusted && !allowed && !this.doubtful && !watched.entering) {
-      const later = sleep(WATCH_LAG_MS).then(() => [watched.read()]);
-      return this.gather([...near, list(this.scope.matcher.own), later], grants, true);
-    }
-    const reading = await this.gather([...near, list(EVERYWHERE)], grants, trusted);
-    this.doubtful = grants(reading.installed) ? !grants(watched.signed) : reading.errors.length > 0;
-    return reading;
+    return this.gather([...near, this.allowance().then(() => list(EVERYWHERE))], grants, trusted);
+  }
+
+  /** Resolves when the cluster may be listed again, for all who wait at once, so that they share that list. */
+  private async allowance(): Promise<void> {
+    const waitMs = this.listedUntil + LIST_INTERVAL_MS - performance.now();
+    if (waitMs > 0) await (this.nextList ??= sleep(waitMs).finally(() => (this.nextList = undefined)));
   }
 
   /** The first reading that grants, or else all of them. With `orWatch`, what the watch delivers meanwhile counts. */
@@ -171,7 +167,7 @@ export class LicenseChecker {
       );
       Promise.all(all).then(merged).then(resolve, reject);
     });
-    // A list, then each Secret's namespace, then the Secret.
+    // The allowance and a list, then each Secret's namespace, then the Secret.
     return within(3 * READ_BUDGET_MS, found, 'reading the licences')
       .catch(failure)
       .finally(() => done.abort());

@@ -64,12 +64,7 @@ export class WatchedLicenses {
 
   /** Whether every Secret in scope has been delivered and verified. */
   get complete(): boolean {
-    return this.current && !this.entering && this.loading.size + this.failed.size === 0;
-  }
-
-  /** Whether the Secrets of a namespace that has just entered the scope are still to be listed. */
-  get entering(): boolean {
-    return this.cache?.incomplete ?? false;
+    return this.current && !this.cache?.incomplete && this.loading.size + this.failed.size === 0;
   }
 
   get installed(): Installed[] {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
@@ -93,24 +94,23 @@ test('junk spread over namespaces is fetched on six connections', async (context
 test('refusals share a few lists across the cluster, and a licence installed a moment ago counts', async (context) => {
   const { checker, link, clusterWide } = await start(context, { product: 'absent' });
   await eventually(() => checker.complete);
-  const refuse = async () => expect((await checker.check('never', 'shop')).licensed).toBe(false);
-  let [refusals, listed] = [0, 0];
-  /** Until a refusal makes no such list. */
-  const exhaust = async () => {
-    do {
-      listed = clusterWide();
-      await refuse();
-      expect(++refusals).toBeLessThan(60);
-    } while (clusterWide() > listed);
-  };
-  await exhaust();
-  await install('billing', 'elsewhere', 'absent');
-  expect(await checker.check('elsewhere', 'shop')).toEqual({ licensed: true });
-
   link.stallWatches();
-  await exhaust();
-  await install('shop', 'beside', 'absent');
-  expect(await checker.check('beside', 'shop')).toEqual({ licensed: true });
+  const began = performance.now();
+  // Out of step, since callers that come together share a list in any case.
+  const refuse = async (_, client) => {
+    for (let round = 0; round < 6; round++) {
+      await sleep(client * 20);
+      expect((await checker.check('never', 'shop')).licensed).toBe(false);
+    }
+  };
+  await Promise.all(Array.from({ length: 20 }, refuse));
+  // The watch's own list, ten in a row, and two a second.
+  expect(clusterWide()).toBeLessThanOrEqual(12 + (performance.now() - began) / 500);
+
+  for (const namespace of ['billing', 'shop']) {
+    await install(namespace, `in-${namespace}`, 'absent');
+    expect(await checker.check(`in-${namespace}`, 'shop')).toEqual({ licensed: true });
+  }
 });
 
 test('a replica is not ready until it has read the licences, unless they cannot be listed', async (context) => {
