@@ -9,6 +9,7 @@ import {
 } from '../kube/resources.js';
 import { requirementsOf, type LabelSelector } from '../kube/selector.js';
 import type { KubeObject } from '../runtime/object.js';
+import { gather } from './gather.js';
 import type { Scope } from './scope.js';
 
 /** There is no such object, or it is outside the scope. Callers are not told which. */
@@ -69,18 +70,13 @@ export function scopedReader(
       const resource = await cluster.resolve(kind);
       if (resource.namespaced && namespace !== undefined && !(await visible(resource, { namespace })))
         return [];
-      const items: KubeObject[] = [];
       const verdicts = new Map<string | undefined, boolean>();
-      for await (const item of cluster.list(
-        resource,
-        { namespace, labels: requirementsOf(selector) },
-        options,
-      )) {
-        const home = item.metadata.namespace ?? item.metadata.name;
-        if (!verdicts.has(home)) verdicts.set(home, await visible(resource, item.metadata));
-        if (verdicts.get(home)) items.push(item);
-      }
-      return items;
+      const all = cluster.list(resource, { namespace, labels: requirementsOf(selector) }, options);
+      return gather(resource, all, async ({ metadata }) => {
+        const home = metadata.namespace ?? metadata.name;
+        if (!verdicts.has(home)) verdicts.set(home, await visible(resource, metadata));
+        return verdicts.get(home) === true;
+      });
     },
 
     async inScope(name) {
