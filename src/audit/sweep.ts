@@ -56,7 +56,7 @@ export async function sweep(
   }
   return {
     judged,
-    violations: rollUp(violations),
+    violations: await rollUp(violations),
     unread: [...unread].map(([what, problem]) => ({ what, problem })),
   };
 }

@@ -79,10 +79,14 @@ export class TenantAudit {
 
   async publish(namespace: KubeObject, reports: Reports | undefined, signal: AbortSignal): Promise<void> {
     const ledgers = [...this.ledgers.values()];
-    const violations = rollUp(ledgers.flatMap((ledger) => ledger.violations));
+    const violations = await rollUp(
+      ledgers.flatMap((ledger) => ledger.violations),
+      this.giveWay,
+    );
     this.undecided = [...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values()];
     const open = new Map<string, OpenViolations>();
     for (const violation of violations) {
+      for (let turn; (turn = this.giveWay());) await turn;
       const [rule, standing] = [violation.rule, standingOf(violation)];
       const count = (open.get(`${rule} ${standing}`)?.count ?? 0) + 1;
       open.set(`${rule} ${standing}`, { rule, standing, count });

@@ -26,15 +26,17 @@ const keyOf = ({ namespace, kind, name }: Reference): string => `${namespace} ${
 
 export const identityOf = (it: Violation): string => `${keyOf(it.object)} ${it.rule} ${it.message}`;
 
-const order = (a: string, b: string): number => Number(a > b) - Number(a < b);
-
 /**
  * Reports a workload once for each rule, however many ReplicaSets and Pods repeat its violation. One that the
  * workload itself does not have is reported under the workload too, so that no owner reference hides anything.
  */
-export function rollUp(violations: Iterable<Violation>): Violation[] {
+export async function rollUp(
+  violations: Iterable<Violation>,
+  giveWay?: () => Promise<void> | undefined,
+): Promise<Violation[]> {
   const groups = new Map<string, { rank: string; members: Violation[] }>();
   for (const violation of violations) {
+    for (let turn; (turn = giveWay?.());) await turn;
     const { object, workload, rule } = violation;
     const key = `${keyOf(workload ?? object)} ${rule} ${standingOf(violation)}`;
     // The workload's own come first, and then those of its first object by name.
@@ -43,9 +45,11 @@ export function rollUp(violations: Iterable<Violation>): Violation[] {
     if (known?.rank === rank) known.members.push(violation);
     else if (!known || rank < known.rank) groups.set(key, { rank, members: [violation] });
   }
-  return [...groups]
-    .sort(([a], [b]) => order(a, b))
-    .flatMap(([, { members }]) =>
-      members.map(({ workload, ...it }) => ({ ...it, object: workload ?? it.object })),
-    );
+  const rows: Violation[] = [];
+  for (const key of [...groups.keys()].sort()) {
+    for (let turn; (turn = giveWay?.());) await turn;
+    for (const { workload, ...it } of groups.get(key)?.members ?? [])
+      rows.push({ ...it, object: workload ?? it.object });
+  }
+  return rows;
 }

@@ -6,17 +6,18 @@ const ref = (kind: string, name: string) => ({ apiVersion: 'v1', kind, namespace
 const WEB = ref('Deployment', 'web');
 const found = (object, more = {}) => ({ rule: 'r', action: 'Deny', message: object.name, object, ...more });
 const pod = (name: string, more = {}) => found(ref('Pod', name), { workload: WEB, ...more });
-const rows = (...violations) => rollUp(violations).map((it) => `${it.object.name} ${it.rule} ${it.message}`);
+const rows = async (...violations) =>
+  (await rollUp(violations)).map((it) => `${it.object.name} ${it.rule} ${it.message}`);
 
-test("a workload's own violation stands for those of what it made, in any order", () => {
-  expect(rows(pod('a'), found(WEB), pod('b'))).toEqual(['web r web']);
-  expect(rows(pod('b'), pod('a'))).toEqual(['web r a']);
-  expect(rows(pod('a'), pod('b'))).toEqual(['web r a']);
+test("a workload's own violation stands for those of what it made, in any order", async () => {
+  expect(await rows(pod('a'), found(WEB), pod('b'))).toEqual(['web r web']);
+  expect(await rows(pod('b'), pod('a'))).toEqual(['web r a']);
+  expect(await rows(pod('a'), pod('b'))).toEqual(['web r a']);
 });
 
-test('another rule or another standing is another row', () => {
-  expect(rows(found(WEB), pod('a', { rule: 's' }))).toEqual(['web r web', 'web s a']);
-  expect(rows(found(WEB, { standing: 'excepted' }), pod('a'))).toEqual(['web r web', 'web r a']);
+test('another rule or another standing is another row', async () => {
+  expect(await rows(found(WEB), pod('a', { rule: 's' }))).toEqual(['web r web', 'web s a']);
+  expect(await rows(found(WEB, { standing: 'excepted' }), pod('a'))).toEqual(['web r web', 'web r a']);
 });
 
 test('a report counts every violation, and keeps the gravest rows', () => {
