@@ -60,9 +60,10 @@ export const hoarding =
   async (rig) => {
     const count = (what: keyof typeof hoards.HOARD): number =>
       Math.ceil(hoards.HOARD[what] * rig.pick(scale, 0.02));
-    // At ten times the hoard, the API server would itself need over 15 GB to cache it.
-    const flags = scale > 1 ? ['--watch-cache=false'] : [];
-    const plane = await ControlPlane.start({ auditLog: true, flags });
+    // The API server holds the hoard twice over, which at ten times is 12 GB before any garbage.
+    if (scale > 1) process.env.GOGC = '20';
+    const plane = await ControlPlane.start({ auditLog: true });
+    delete process.env.GOGC;
     rig.defer(() => plane.stop());
     await plane.createNamespace('scopegate-system');
     await plane.createNamespace('shop', MANAGED);

@@ -17,21 +17,22 @@ export const HOARD = {
 
 async function times(count: number, create: (suffix: string) => Promise<unknown>): Promise<void> {
   let next = 0;
-  // With gigabytes to write, etcd stalls at times. The write that timed out may have landed.
-  const store = (suffix: string, retries = 0): Promise<unknown> =>
-    create(suffix).catch((error: Error) => {
-      if (retries > 0 && error.message.includes('already exists')) return undefined;
-      if (retries < 10 && error.message.includes('request timed out')) return store(suffix, retries + 1);
-      throw error;
-    });
   const worker = async (): Promise<void> => {
-    while (next < count) await store(String(next++).padStart(6, '0'));
+    while (next < count) await create(String(next++).padStart(6, '0'));
   };
   await Promise.all(Array.from({ length: 8 }, worker));
 }
 
+/** With gigabytes to write, etcd stalls at times. The write that timed out may have landed. */
+const post = (admin: Admin, path: string, object: object, retries = 0): Promise<unknown> =>
+  admin.must('POST', path, object).catch((error: Error) => {
+    if (retries > 0 && error.message.includes('already exists')) return undefined;
+    if (retries < 20 && error.message.includes('timed out')) return post(admin, path, object, retries + 1);
+    throw error;
+  });
+
 const namespace = (admin: Admin, metadata: object): Promise<unknown> =>
-  admin.must('POST', '/api/v1/namespaces', { metadata });
+  post(admin, '/api/v1/namespaces', { metadata });
 
 /** A new namespace with `count` objects in it. */
 async function fill(
@@ -43,7 +44,7 @@ async function fill(
   object: (suffix: string) => object,
 ): Promise<void> {
   await namespace(admin, { name, labels });
-  await times(count, (suffix) => admin.must('POST', `/api/v1/namespaces/${name}/${plural}`, object(suffix)));
+  await times(count, (suffix) => post(admin, `/api/v1/namespaces/${name}/${plural}`, object(suffix)));
 }
 
 /** ConfigMaps of 1 MB in the unmanaged namespace `hoard-configmaps`. The last has `lastLabels`, for an audit to find. */
