@@ -27,7 +27,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   /** Tells when a list is in, and when `problem` changes. */
   readonly health = new Notifier();
   private readonly items = new Map<string, T>();
-  private readonly listeners = new Set<Listener<T>>();
+  private readonly changes = new Notifier<Parameters<Listener<T>>>();
   private heardAt = performance.now();
   private markSynced!: () => void;
 
@@ -52,9 +52,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   subscribe(listener: Listener<T>, signal: AbortSignal): void {
-    if (signal.aborted) return;
-    this.listeners.add(listener);
-    signal.addEventListener('abort', () => this.listeners.delete(listener), { once: true });
+    this.changes.subscribe(listener, signal);
   }
 
   put(item: T): void {
@@ -65,14 +63,14 @@ export class Cache<T extends KubeObject = KubeObject> {
     const before = this.items.get(key);
     if (sameVersion(before, item)) return;
     this.items.set(key, item);
-    for (const listener of this.listeners) listener(before, item);
+    this.changes.notify(before, item);
   }
 
   remove(key: string): void {
     const before = this.items.get(key);
     if (!before) return;
     this.items.delete(key);
-    for (const listener of this.listeners) listener(before, undefined);
+    this.changes.notify(before, undefined);
   }
 
   /** Takes a whole list, and reports what changed since the last. */

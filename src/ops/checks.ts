@@ -4,7 +4,7 @@ import type { ApiServer } from '../kube/api-server.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { negate, selectorText, type Requirement } from '../kube/selector.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
-import { probe } from '../registration/probe.js';
+import { probe, untried } from '../registration/probe.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { SnapshotSource } from '../rules/snapshot.js';
 import { unservedResources } from '../rules/spelling/unserved.js';
@@ -120,12 +120,12 @@ class Reachability {
   /** Resolves to how long it may rest. */
   async check(leading: AbortSignal | undefined): Promise<number> {
     const { api, config, failing } = this;
-    const problem = leading && (await probe(api, config, leading).catch(() => failing?.problem));
+    const problem = leading && (await probe(api, config, leading).catch(untried));
     const now = api.clock.monotonic();
     this.failing = problem ? { since: now, ...failing, problem } : undefined;
     if (this.failing && !this.failing.reported && now - this.failing.since >= WHILE_UNWELL_MS) {
       this.failing.reported = true;
-      this.log.error({ problem }, 'the webhook cannot be reached');
+      this.log.error({ problem }, 'the dry run through the webhook fails');
     }
     return !leading ? Infinity : problem ? WHILE_UNWELL_MS : WHILE_WELL_MS;
   }

@@ -142,7 +142,7 @@ export class Metrics {
       registrars.reduce((sum, { writes }) => sum + writes, 0),
     );
     this.read('registration_missing', '1 while a needed webhook configuration does not exist.', () =>
-      registrars.some((registrar) => registrar.needed && registrar.absent),
+      registrars.some((registrar) => registrar.needed && registrar.stored.absent),
     );
     this.read('license_valid', '1 while a valid licence is in scope.', () => license()?.licensed);
     this.read('license_expiry_timestamp_seconds', 'When the licence ends.', () =>

@@ -73,7 +73,7 @@ export function whyNotReady({
   if (policies.waiting) return policies.waiting;
   if (certificates.accepted) return undefined;
   if (certificates.problem) return `no certificate: ${certificates.problem}`;
-  const problem = registrars.find(({ cache }) => cache.problem)?.cache.problem;
+  const problem = registrars.map(({ stored }) => stored.cache.problem).find(Boolean);
   return `waiting for the registration to trust this replica's certificate${problem ? `: ${problem}` : ''}`;
 }
 

@@ -6,9 +6,8 @@ import { tlsSecretName } from '../kube/names.js';
 import { NAMESPACES, SECRETS } from '../kube/resources.js';
 import { meetsAll, requirementsOf } from '../kube/selector.js';
 import { expiryOf } from '../registration/certificates.js';
-import { CONFIGURATIONS, type Entry } from '../registration/entries.js';
-import { isProbe, probe, UNREACHABLE } from '../registration/probe.js';
-import { entriesIn } from '../registration/registrar.js';
+import { CONFIGURATIONS, entriesIn, type Entry } from '../registration/entries.js';
+import { isFromProbe, isProbe, probe } from '../registration/probe.js';
 import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
 import { Matcher } from '../scope/matcher.js';
@@ -78,7 +77,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   if (cluster instanceof ApiServer && entries.some(isProbe)) {
     // A caller who may not create Leases has the leader's word, which is up to half a minute old.
     reported = await probe(cluster, config).then(
-      (problem) => [...(problem ? [problem] : []), ...reported.filter((it) => !it.startsWith(UNREACHABLE))],
+      (problem) => [...(problem ? [problem] : []), ...reported.filter((it) => !isFromProbe(it))],
       () => reported,
     );
   }

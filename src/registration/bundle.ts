@@ -16,6 +16,20 @@ export function withCas(entry: Entry, cas: readonly string[]): Entry {
   return { ...entry, clientConfig: { ...entry.clientConfig, caBundle } };
 }
 
+/** What a replica would have stored: the entries, and the fingerprints of the CAs that are about to be dropped. */
+export interface Plan {
+  entries: Entry[];
+  announced: string[];
+}
+
+/** A replica that does not lead only sees to it that its own CAs are there, and stay. */
+export function asStandby(entries: Entry[], announced: string[], cas: string[]): Plan {
+  const ours = cas.map(fingerprint);
+  const add = (entry: Entry): Entry =>
+    cas.every((ca) => casOf(entry).includes(ca)) ? entry : withCas(entry, [...casOf(entry), ...cas]);
+  return { entries: entries.map(add), announced: announced.filter((id) => !ours.includes(id)) };
+}
+
 /**
  * The leader cannot know which CAs the other replicas serve from: they may be mid-rotation, or run another
  * `tls.mode`. So it announces each CA that is not its own, and drops it only if nobody objects in time.

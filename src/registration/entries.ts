@@ -40,6 +40,9 @@ export interface Entry {
   reinvocationPolicy?: 'IfNeeded' | 'Never';
 }
 
+export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
+  (configuration?.webhooks ?? []) as Entry[];
+
 export interface Part {
   name: string;
   scope: 'Namespaced' | 'Cluster';
@@ -108,15 +111,32 @@ function resourceRules(rules: readonly ResourceRule[], scope: Part['scope']): Re
   return [...distinct.values()];
 }
 
-/** The entries of one webhook configuration, less their CA bundle. */
+/** What every entry has. */
+export function entryAt(
+  name: string,
+  path: string,
+  { instance, namespace }: Config,
+  { url, service }: Registration,
+): Pick<Entry, 'name' | 'clientConfig' | 'matchPolicy' | 'sideEffects' | 'admissionReviewVersions'> {
+  return {
+    name: `${name}.${instance}.scopegate.dev`,
+    clientConfig: service
+      ? { service: { ...service, namespace, path } }
+      : { url: url?.replace(/\/+$/, '') + path },
+    matchPolicy: 'Equivalent',
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  };
+}
+
+/** The entries that send one phase's rules their requests. */
 export function entriesFor(
   config: Config,
   registration: Registration,
   snapshot: Snapshot,
   phase: Phase,
 ): Entry[] {
-  const { instance, namespace } = config;
-  const { url, service } = registration;
+  const { instance } = config;
   const screens = registration.screen ? screenOf(snapshot, phase) : [];
   return snapshot.lanes(phase).flatMap((lane, index) => {
     // The own entry fails open and is seldom used, so it is not worth the time that a screen takes to compile.
@@ -127,10 +147,7 @@ export function entriesFor(
     const path = lane.name ? `/${phase}/${lane.name}` : `/${phase}`;
     const entries = partition(config, registration).map(
       ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
-        name: `${name}${lane.name ? `.${lane.name}` : ''}.${instance}.scopegate.dev`,
-        clientConfig: service
-          ? { service: { ...service, namespace, path } }
-          : { url: url?.replace(/\/+$/, '') + path },
+        ...entryAt(lane.name ? `${name}.${lane.name}` : name, path, config, registration),
         rules: resourceRules(lane.resources, scope),
         namespaceSelector: selector(requirements),
         // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
@@ -140,9 +157,6 @@ export function entriesFor(
         ...screened(name, scope),
         failurePolicy,
         timeoutSeconds,
-        matchPolicy: 'Equivalent',
-        sideEffects: 'None',
-        admissionReviewVersions: ['v1'],
         ...(phase === 'mutate' && { reinvocationPolicy: lane.once ? 'Never' : 'IfNeeded' }),
       }),
     );

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
-import { Cache, STALE_AFTER_MS } from '../kube/cache.js';
+import { STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import type { Leadership } from '../kube/lease.js';
 import type { Resource } from '../kube/resources.js';
@@ -11,15 +11,12 @@ import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/chang
 import { backoff, sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { casOf, fingerprint, Retirement, RETIRING, withCas } from './bundle.js';
-import { CONFIGURATIONS, emptyConfiguration, type Entry } from './entries.js';
+import { asStandby, casOf, Retirement, RETIRING, withCas, type Plan } from './bundle.js';
+import { CONFIGURATIONS, emptyConfiguration, entriesIn, type Entry } from './entries.js';
 import { ProviderEdits } from './provider.js';
-import { conditionsIn, keeping, marksOf, type Marks, type ScreenKeeper } from './screen-keeper.js';
+import { conditionsIn, marksOf, type Marks, type ScreenKeeper } from './screen-keeper.js';
+import { StoredConfiguration } from './stored-configuration.js';
 
-/** A changed configuration takes a moment to reach the API server's admission chain. */
-const SETTLE_MS = 1500;
-/** An old leader may have no rules for this phase, and a rollout must not wait for it. */
-const EMPTY_GRACE_MS = 5000;
 /** A replica whose watch has died must have time to notice that, and to object to the retirement of its CA. */
 const NOTICE_MS = STALE_AFTER_MS + 5000;
 /** Well under a notice, so that objections never add up to a long wait. */
@@ -46,12 +43,9 @@ export interface OwnCas {
   readonly changes: Changes;
 }
 
-export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
-  (configuration?.webhooks ?? []) as Entry[];
-
 /** Keeps one webhook configuration right. The leader owns its entries; any replica may add its own CA. */
 export class Registrar {
-  readonly cache = new Cache();
+  readonly stored: StoredConfiguration;
   /** Tells when `trusts` or `inForce` may have another answer. */
   readonly changes = new Notifier();
   writes = 0;
@@ -61,19 +55,15 @@ export class Registrar {
   private readonly resource: Resource;
   /** One for each spell as leader: another leader may have made the announcements since. */
   private readonly retirements = new WeakMap<AbortSignal, Retirement>();
-  /** The CAs that every entry holds, and from when the API server can be counted on to know. */
-  private trustedFrom = new Map<string, number>();
-  private graceEndsAt = Infinity;
   private readonly provider = new ProviderEdits();
   /** Why the API server refused the last write. */
   private refusal: string | undefined;
-  /** From when the API server can be counted on to go by the stored entries. */
-  private settledAt = 0;
   private streak = 0;
   private notBefore = 0;
 
   constructor(private readonly options: RegistrarOptions) {
     this.resource = CONFIGURATIONS[options.phase];
+    this.stored = new StoredConfiguration(options.instance, options.screen, options.clock);
     this.wanted = options.entries();
   }
 
@@ -81,27 +71,20 @@ export class Registrar {
     return this.wanted.length > 0;
   }
 
-  /** True for a configuration that was deleted: that is the emergency switch, and replicas stay ready. */
-  get absent(): boolean {
-    return this.cache.hasSynced && !this.cache.get(this.options.instance);
-  }
-
   /** Whether the stored entries are those of the current rules, and have had time to bite. */
   get inForce(): boolean {
-    const { instance, clock } = this.options;
-    if (!this.cache.hasSynced) return !this.needed && this.cache.problem !== undefined;
-    const stored = entriesIn(this.cache.get(instance));
-    // A condition that is left out only sends more.
-    const wanted = keeping(this.wanted, (name) => conditionsIn(stored).includes(name));
-    return sameRules(stored, wanted) && clock.monotonic() >= this.settledAt;
+    return this.stored.enforces(this.wanted);
+  }
+
+  trusts(cas: readonly string[]): boolean {
+    return this.stored.trusts(cas, this.wanted, this.options.leadership.signal !== undefined);
   }
 
   /** Why one of the screen's conditions is not stored, if it is not. */
   lacks(condition: string): string | undefined {
-    const { instance, screen } = this.options;
-    return conditionsIn(entriesIn(this.cache.get(instance))).includes(condition)
+    return conditionsIn(this.stored.entries).includes(condition)
       ? undefined
-      : screen.excuse(condition);
+      : this.options.screen.excuse(condition);
   }
 
   get kind(): string {
@@ -110,13 +93,13 @@ export class Registrar {
 
   /** What a provider insists on adding to the selectors. */
   get additions(): Requirement[] {
-    return this.provider.settled(entriesIn(this.cache.get(this.options.instance)), this.wanted);
+    return this.provider.settled(this.stored.entries, this.wanted);
   }
 
   /** Why the stored entries are not the wanted ones, once that is more than a moment's lag. */
   get problem(): string | undefined {
     const { leadership, clock } = this.options;
-    if (this.absent)
+    if (this.stored.absent)
       return this.needed ? `there is no ${this.kind}, so its rules are not enforced` : undefined;
     const contested = this.streak >= RIVAL_STREAK && clock.monotonic() < this.notBefore + CALM_MS;
     const why =
@@ -127,41 +110,27 @@ export class Registrar {
   }
 
   async run(own: OwnCas, signal: AbortSignal): Promise<void> {
-    const { api, instance, rules, screen, leadership, clock, log } = this.options;
+    const { api, instance, rules, leadership, clock, log } = this.options;
+    const { stored, kind } = this;
+    const { cache } = stored;
     this.followRules();
     rules.subscribe(() => this.followRules(), signal);
     await this.createIfMissing(signal);
-    this.cache.subscribe((before, after) => {
-      if (!sameRules(entriesIn(before), entriesIn(after))) this.settledAt = clock.monotonic() + SETTLE_MS;
-      screen.observe(after, clock.monotonic(), SETTLE_MS);
+    cache.subscribe((before, after) => {
+      stored.observe(before, after);
       this.mayCreate = false;
-      this.noteCas(entriesIn(after));
-      if (!after)
-        log.warn(
-          { kind: this.resource.kind },
-          'the webhook configuration was deleted; nothing is enforced by it',
-        );
+      if (!after) log.warn({ kind }, 'the webhook configuration was deleted; nothing is enforced by it');
     }, signal);
-    api.watch(this.resource, { name: instance }, this.cache, signal);
-    const sources = [this.cache, this.cache.health, rules, leadership.changes];
+    api.watch(this.resource, { name: instance }, cache, signal);
+    const sources = [cache, cache.health, rules, leadership.changes];
     // A loop of its own, so that a write that hangs does not hold up readiness.
-    void reconcileOn(sources, clock, signal, () => this.announceTrust());
-    await this.cache.synced;
+    void reconcileOn(sources, clock, signal, () => {
+      const restMs = stored.untilNextChange();
+      this.changes.notify();
+      return restMs;
+    });
+    await cache.synced;
     await reconcileOn([...sources, own.changes], clock, signal, () => this.repair(own, signal));
-  }
-
-  trusts(cas: readonly string[]): boolean {
-    const { wanted } = this;
-    const { instance, leadership, clock } = this.options;
-    if (!this.cache.hasSynced) return wanted.length === 0 && this.cache.problem !== undefined;
-    if (this.absent) return true;
-    const now = clock.monotonic();
-    // Until then, the API server may keep from this replica a write that its rules would refuse.
-    if (now < this.options.screen.harmlessFrom) return false;
-    const entries = entriesIn(this.cache.get(instance));
-    if (entries.length === 0 && (wanted.length === 0 || (!leadership.signal && now >= this.graceEndsAt)))
-      return true;
-    return cas.every((ca) => (this.trustedFrom.get(ca) ?? Infinity) <= now);
   }
 
   private followRules(): void {
@@ -170,23 +139,6 @@ export class Registrar {
     this.wanted = wanted;
     // New rules are no rival writer, and must not wait as if they were.
     this.streak = this.notBefore = 0;
-  }
-
-  private announceTrust(): number {
-    const now = this.options.clock.monotonic();
-    if (this.cache.hasSynced) this.graceEndsAt = Math.min(this.graceEndsAt, now + EMPTY_GRACE_MS);
-    this.changes.notify();
-    return untilNext(
-      [this.graceEndsAt, this.settledAt, this.options.screen.harmlessFrom, ...this.trustedFrom.values()],
-      now,
-    );
-  }
-
-  private noteCas(entries: Entry[]): void {
-    const [first = [], ...rest] = entries.map(casOf);
-    const everywhere = first.filter((ca) => rest.every((bundle) => bundle.includes(ca)));
-    const from = this.cache.hasSynced ? this.options.clock.monotonic() + SETTLE_MS : 0;
-    this.trustedFrom = new Map(everywhere.map((ca) => [ca, this.trustedFrom.get(ca) ?? from]));
   }
 
   private async createIfMissing(signal: AbortSignal): Promise<void> {
@@ -209,9 +161,9 @@ export class Registrar {
 
   /** Resolves to how long it may rest, if nothing changes. */
   private async repair(own: OwnCas, signal: AbortSignal): Promise<number> {
-    const { instance, screen, leadership, clock } = this.options;
+    const { screen, leadership, clock } = this.options;
     await this.createIfMissing(signal);
-    const current = this.cache.get(instance);
+    const current = this.stored.object;
     const { cas } = own;
     const now = clock.monotonic();
     if (!current || cas.length === 0) return Infinity;
@@ -261,20 +213,17 @@ export class Registrar {
       await api.merge(this.resource, { name: instance }, patch, { signal });
       this.writes++;
       this.refusal = undefined;
-      log.info({ kind: this.resource.kind, entries: next.entries.length }, 'webhook configuration written');
+      log.info({ kind: this.kind, entries: next.entries.length }, 'webhook configuration written');
     } catch (error) {
       if (signal.aborted || hasStatus(error, 404, 409)) return;
       if (screen.blame(error, next.entries, clock.monotonic())) {
         return log.warn(
-          { kind: this.resource.kind },
+          { kind: this.kind },
           'the API server refuses a condition of the screen, so it is left out',
         );
       }
       this.refusal = messageOf(error);
-      log.error(
-        { kind: this.resource.kind, problem: messageOf(error) },
-        'cannot write the webhook configuration',
-      );
+      log.error({ kind: this.kind, problem: messageOf(error) }, 'cannot write the webhook configuration');
     }
   }
 
@@ -301,24 +250,4 @@ export class Registrar {
     const sibling = CONFIGURATIONS[phase === 'mutate' ? 'validate' : 'mutate'];
     return api.get(sibling, { name: instance }, { signal, timeoutMs: 3000 }).then(entriesIn, () => []);
   }
-}
-
-/** Leaves out what no rule bears on: the CAs, and the selector, to which a provider may add. */
-function sameRules(a: Entry[], b: Entry[]): boolean {
-  const [ofA, ofB] = [a, b].map((entries) =>
-    entries.map((entry) => ({ ...withCas(entry, []), namespaceSelector: {} })),
-  );
-  return isDeepStrictEqual(ofA, ofB);
-}
-
-interface Plan {
-  entries: Entry[];
-  announced: string[];
-}
-
-function asStandby(entries: Entry[], announced: string[], cas: string[]): Plan {
-  const ours = cas.map(fingerprint);
-  const add = (entry: Entry): Entry =>
-    cas.every((ca) => casOf(entry).includes(ca)) ? entry : withCas(entry, [...casOf(entry), ...cas]);
-  return { entries: entries.map(add), announced: announced.filter((id) => !ours.includes(id)) };
 }

@@ -9,12 +9,10 @@ import type { Clock } from '../runtime/clock.js';
 import type { Health } from '../runtime/health.js';
 import { describeScreen } from '../screen/report.js';
 import { CertificateManager } from './certificate-manager.js';
-import { entriesFor } from './entries.js';
-import { withPolicyCheck } from './policy-check.js';
-import { withProbe } from './probe.js';
 import { Registrar } from './registrar.js';
 import { ScreenKeeper } from './screen-keeper.js';
 import { folderStore, secretStore } from './stores.js';
+import { wantedEntries } from './wanted.js';
 
 const PHASES = ['mutate', 'validate'] as const;
 
@@ -59,17 +57,7 @@ export async function buildRegistration(
       log,
       rules: snapshots,
       screen: new ScreenKeeper(options.digest, registration.screen),
-      entries: () =>
-        withProbe(
-          withPolicyCheck(
-            entriesFor(config, registration, snapshots.current, phase),
-            config,
-            registration,
-            phase,
-          ),
-          config,
-          phase,
-        ),
+      entries: () => wantedEntries(config, registration, snapshots.current, phase),
     });
   });
   // Only the leader knows why a condition is not stored.

@@ -1,7 +1,7 @@
 import { hasStatus } from '../kube/http.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Entry } from './entries.js';
+import { entriesIn, type Entry } from './entries.js';
 
 /** The digest of the configuration that the leader makes the screen from. */
 const OWNER = 'scopegate.dev/screen';
@@ -52,7 +52,7 @@ export class ScreenKeeper {
     const marks = marksOf(stored);
     if (marks[DISPUTE] !== this.marks[DISPUTE]) this.renewedAt = now;
     this.marks = marks;
-    const hides = this.isForeign && conditionsIn((stored?.webhooks ?? []) as Entry[]).length > 0;
+    const hides = this.isForeign && conditionsIn(entriesIn(stored)).length > 0;
     if (hides) this.harmlessFrom = Infinity;
     else if (this.harmlessFrom === Infinity) this.harmlessFrom = now + settleMs;
   }

@@ -63,6 +63,25 @@ describe.concurrent('status, the metric and the log tell of', { timeout: 150_000
     expect(await fleet.metric('scopegate_problems', 'part="webhook"')).toBe(1);
   });
 
+  installed('a dry run that something else refuses, so that it shows nothing', async ({ fleet, expect }) => {
+    const name = fleet.instance;
+    const resourceRules = [
+      on('coordination.k8s.io/v1', 'leases', 'CREATE', { resourceNames: [`${name}-probe`] }),
+    ];
+    const spec = {
+      matchConstraints: { resourceRules },
+      validations: [{ expression: 'false', message: 'not here' }],
+    };
+    await plane.must('POST', `${ADMISSION}/validatingadmissionpolicies`, policy(name, spec));
+    await plane.must('POST', `${ADMISSION}/validatingadmissionpolicybindings`, binding(name));
+    await fleet.add();
+    await noted(fleet, /cannot tell whether/);
+    expect(await status(fleet)).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/cannot tell whether the API server reaches the webhook.*not here/),
+    });
+  });
+
   installed('entries that the API server refuses, until it takes them', async ({ fleet, expect }) => {
     const name = fleet.instance;
     const resourceRules = [

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
-import type { Entry } from '../../src/registration/entries.js';
-import { entriesIn, Registrar } from '../../src/registration/registrar.js';
+import { entriesIn, type Entry } from '../../src/registration/entries.js';
+import { Registrar } from '../../src/registration/registrar.js';
 import { conditionsIn, ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';

@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Cache } from '../kube/cache.js';
+import { untilNext } from '../runtime/changes.js';
+import type { Clock } from '../runtime/clock.js';
+import type { KubeObject } from '../runtime/object.js';
+import { casOf, withCas } from './bundle.js';
+import { entriesIn, type Entry } from './entries.js';
+import { conditionsIn, keeping, type ScreenKeeper } from './screen-keeper.js';
+
+/** A changed configuration takes a moment to reach the API server's admission chain. */
+const SETTLE_MS = 1500;
+/** An old leader may have no rules for this phase, and a rollout must not wait for it. */
+const EMPTY_GRACE_MS = 5000;
+
+/** One webhook configuration as it is stored, and how much of it the API server can be counted on to know by now. */
+export class StoredConfiguration {
+  readonly cache = new Cache();
+  /** The CAs that every entry holds, each with the time from which it is known. */
+  private trustedFrom = new Map<string, number>();
+  private entriesKnownFrom = 0;
+  private graceEndsAt = Infinity;
+
+  constructor(
+    private readonly name: string,
+    private readonly screen: ScreenKeeper,
+    private readonly clock: Clock,
+  ) {}
+
+  get object(): KubeObject | undefined {
+    return this.cache.get(this.name);
+  }
+
+  get entries(): Entry[] {
+    return entriesIn(this.object);
+  }
+
+  /** True for a configuration that was deleted: that is the emergency switch, and replicas stay ready. */
+  get absent(): boolean {
+    return this.cache.hasSynced && !this.object;
+  }
+
+  /** Call it for each change in `cache`. */
+  observe(before: KubeObject | undefined, after: KubeObject | undefined): void {
+    const now = this.clock.monotonic();
+    if (!sameRules(entriesIn(before), entriesIn(after))) this.entriesKnownFrom = now + SETTLE_MS;
+    this.screen.observe(after, now, SETTLE_MS);
+    const [first = [], ...rest] = entriesIn(after).map(casOf);
+    const everywhere = first.filter((ca) => rest.every((bundle) => bundle.includes(ca)));
+    const from = this.cache.hasSynced ? now + SETTLE_MS : 0;
+    this.trustedFrom = new Map(everywhere.map((ca) => [ca, this.trustedFrom.get(ca) ?? from]));
+  }
+
+  /** How long until `enforces` or `trusts` may have another answer, if nothing changes. */
+  untilNextChange(): number {
+    const now = this.clock.monotonic();
+    if (this.cache.hasSynced) this.graceEndsAt = Math.min(this.graceEndsAt, now + EMPTY_GRACE_MS);
+    const times = [this.graceEndsAt, this.entriesKnownFrom, this.screen.harmlessFrom];
+    return untilNext([...times, ...this.trustedFrom.values()], now);
+  }
+
+  enforces(wanted: readonly Entry[]): boolean {
+    if (!this.cache.hasSynced) return this.isMoot(wanted);
+    const { entries } = this;
+    // A condition that is left out only sends more.
+    const stored = keeping(wanted, (name) => conditionsIn(entries).includes(name));
+    return sameRules(entries, stored) && this.clock.monotonic() >= this.entriesKnownFrom;
+  }
+
+  /** Whether a replica that wants these entries may serve from these CAs. */
+  trusts(cas: readonly string[], wanted: readonly Entry[], leading: boolean): boolean {
+    if (!this.cache.hasSynced) return this.isMoot(wanted);
+    if (this.absent) return true;
+    const now = this.clock.monotonic();
+    // Until then, the API server may keep from this replica a write that its rules would refuse.
+    if (now < this.screen.harmlessFrom) return false;
+    if (this.entries.length === 0 && (wanted.length === 0 || (!leading && now >= this.graceEndsAt)))
+      return true;
+    return cas.every((ca) => (this.trustedFrom.get(ca) ?? Infinity) <= now);
+  }
+
+  /** An installation need not be allowed to read a configuration that it does not use. */
+  private isMoot(wanted: readonly Entry[]): boolean {
+    return wanted.length === 0 && this.cache.problem !== undefined;
+  }
+}
+
+/** Leaves out what no rule bears on: the CAs, and the selector, to which a provider may add. */
+function sameRules(a: Entry[], b: Entry[]): boolean {
+  const [ofA, ofB] = [a, b].map((entries) =>
+    entries.map((entry) => ({ ...withCas(entry, []), namespaceSelector: {} })),
+  );
+  return isDeepStrictEqual(ofA, ofB);
+}
