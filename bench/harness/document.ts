@@ -9,9 +9,6 @@ import type { Findings } from './scenario.js';
 
 const PAGE = join(ROOT, 'docs/performance.md');
 
-/** The page has the main table of these. For the others it has the targets, and the run prints the rest. */
-const DETAILED = ['reviews', 'screen', 'noisy-neighbour'];
-
 export const machine = (): string =>
   `${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, Node ${process.versions.node}`;
 
@@ -38,9 +35,9 @@ export async function writeSection(name: string, findings: Findings): Promise<vo
   const section = [
     open,
     ...(chart ? [`![${chart.title}](${image})`] : []),
-    ...(DETAILED.includes(name) ? findings.blocks.slice(0, 1) : []),
-    table(['measure', 'measured', 'target'], findings.targets.map(row)),
-    `Scenario \`${name}\`; ${machine()}.`,
+    ...(findings.published ? [findings.published] : []),
+    table([`\`${name}\``, 'measured', 'target'], findings.targets.map(row)),
+    ...(page.includes(`taken on ${machine()}.`) ? [] : [`These were measured on ${machine()}.`]),
   ];
   writeFileSync(PAGE, await tidy(`${page.slice(0, from)}${section.join('\n\n')}\n\n${page.slice(to)}`));
 }

@@ -111,5 +111,9 @@ export const noisyNeighbour: Scenario = async (rig) => {
     targets.push({ what, values: [percentile(waited, 95)], unit: '', bound: 'at most', target: 2 });
   }
   const head = ['server', 'variables', 'noisy reviews waited for', 'quiet p50, ms', 'quiet p99, ms'];
-  return { blocks: [table([...head, 'noisy judged a second', 'told to retry'], rows)], targets };
+  const published = table(
+    head,
+    rows.map((cells) => cells.slice(0, head.length)),
+  );
+  return { blocks: [table([...head, 'noisy judged a second', 'told to retry'], rows)], published, targets };
 };

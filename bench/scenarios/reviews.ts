@@ -28,6 +28,7 @@ export async function compareWithPeers(rig: Rig, shape: Shape, plan: Plan): Prom
   const size = `${figure(median(reviews.map(({ body }) => body.length)) / 1000)} KB`;
   return {
     blocks: [costTable(all), `Reviews of ${size}; OPA ${await opaVersion()}; ${describe(all, plan)}`],
+    published: costTable(all),
     chart: {
       title: `Server CPU per review of ${size}, in µs (less is better)`,
       bars: all.map((series) => ({ label: series.load.server.name, values: series.of('cpu') })),
@@ -39,10 +40,9 @@ export async function compareWithPeers(rig: Rig, shape: Shape, plan: Plan): Prom
 
 export const reviews: Scenario = async (rig) => {
   const plan = rig.pick(FINE, QUICK);
-  const { blocks, chart, opaOverOurs, oursOverFloor } = await compareWithPeers(rig, SMALL, plan);
+  const { opaOverOurs, oursOverFloor, ...findings } = await compareWithPeers(rig, SMALL, plan);
   return {
-    blocks,
-    chart,
+    ...findings,
     targets: [
       {
         what: "OPA's CPU over ours, 5 KB",

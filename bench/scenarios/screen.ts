@@ -6,7 +6,7 @@ import { SOUND } from '../../test/rules/generated-pods.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
 import { ROOT } from '../../test/support/tools.js';
-import { ratios, type Target } from '../harness/figures.js';
+import { ratios, spread, table, type Target } from '../harness/figures.js';
 import {
   ADMISSION,
   createNamespaces,
@@ -121,7 +121,7 @@ export const screen: Scenario = async (rig) => {
   const refused = (await refusals(named.on)) + (await refusals(named.onOutside));
 
   const share = (what: string, lane: Lane, native: Lane, target: number, stretch: number): Target => ({
-    what: `added p50 of a sound Pod, ${what}, against native policy's`,
+    what: `added p50 over native's, ${what}`,
     values: ratios(lane.over(bare), native.over(bare)),
     unit: '×',
     bound: 'at most',
@@ -130,6 +130,10 @@ export const screen: Scenario = async (rig) => {
   });
   return {
     blocks: [laneTable(bare, lanes), `Every Pod is sound unless its row says otherwise. ${calls}`],
+    published: table(
+      ['judged by', 'added p50, ms'],
+      lanes.filter((lane) => lane !== bare).map((lane) => [lane.label, spread(lane.over(bare))]),
+    ),
     targets: [
       share('managed', named.on, named.native, 1 / 3, 1 / 8),
       share('unmanaged', named.onOutside, named.native, 1 / 3, 1 / 8),
