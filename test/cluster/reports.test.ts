@@ -158,6 +158,8 @@ test(
   { timeout: 200_000 },
   async () => {
     await plane.label('shop', MANAGED);
+    // Asking the replica is cheaper than starting the command again and again.
+    await eventually(async () => JSON.stringify(await replica.report()).includes('install the Report CRD'));
     await eventually(async () =>
       expect(await status()).toMatch(/could not read configmaps.*install the Report CRD/s),
     );

@@ -1,5 +1,9 @@
+import { once } from 'node:events';
 import { chmodSync, lstatSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { afterAll, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { contextOf, readKubeconfig } from '../../src/kube/kubeconfig/files.js';
@@ -27,7 +31,7 @@ const users = (config) => ({
   ],
   unknown: { key: '007' },
 });
-const tokenOf = (file) => oidcToken(contextOf([clusters, file].map(readKubeconfig)), {});
+const tokenOf = (file, env = {}) => oidcToken(contextOf([clusters, file].map(readKubeconfig)), env);
 
 /** The user is in the second of two files. */
 function kubeconfig(text: string) {
@@ -95,6 +99,24 @@ test('a token is renewed from ten seconds before its end, and discovery may be r
   expect(await isKept(await issuer.idToken('9s'))).toBe(false);
 });
 
+test('the issuer is reached through HTTPS_PROXY', async ({ onTestFinished }) => {
+  const { port } = new URL(issuer.url);
+  const asked = [];
+  const proxy = createServer().on('connect', ({ url }, socket) => {
+    asked.push(url);
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    pipeline(socket, connect(Number(port), '127.0.0.1'), socket, () => {});
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  // Unlike 127.0.0.1, this address may be proxied.
+  const { file, stored } = kubeconfig(
+    stringify(users({ ...(await issuer.login()), 'idp-issuer-url': `https://0.0.0.0:${port}` })),
+  );
+  const token = await tokenOf(file, { HTTPS_PROXY: `127.0.0.1:${proxy.address().port}` })();
+  expect([asked, token]).toEqual([[`0.0.0.0:${port}`], stored()['id-token']]);
+});
+
 test.for([
   [{ 'refresh-token': undefined }, 'its auth-provider has no refresh-token; log in again'],
   [{ 'refresh-token': 'refresh-spent' }, '/token refused with HTTP 400, invalid_grant; log in again'],
@@ -123,11 +145,14 @@ test('a refresh token is not spent if the next could not be stored', async () =>
   const { user } = users(config).users[1];
   const aliased = kubeconfig(stringify({ users: ['other', 'me'].map((name) => ({ name, user })) }));
   await expect(aliased.token()).rejects.toThrow('YAML alias');
-  // Root may write to any file.
-  if (process.getuid?.()) {
-    const readOnly = kubeconfig(stringify(users(config)));
-    chmodSync(readOnly.file, 0o400);
-    await expect(readOnly.token()).rejects.toThrow('permission denied');
-  }
+  expect(issuer.isGood(config['refresh-token'])).toBe(true);
+});
+
+// Root may write to any file.
+test.runIf(process.getuid?.())('nor is it if the file is read-only', async () => {
+  const config = await issuer.login();
+  const { file, token } = kubeconfig(stringify(users(config)));
+  chmodSync(file, 0o400);
+  await expect(token()).rejects.toThrow('permission denied');
   expect(issuer.isGood(config['refresh-token'])).toBe(true);
 });

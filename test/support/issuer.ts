@@ -20,7 +20,7 @@ export interface Login {
 
 /** An OpenID issuer on loopback. Each refresh token is good once, and its refusals quote the token. */
 export async function startIssuer() {
-  const tls = await renew({}, ['127.0.0.1'], { certificateDays: 1, caDays: 1 }, Date.now());
+  const tls = await renew({}, ['127.0.0.1', '0.0.0.0'], { certificateDays: 1, caDays: 1 }, Date.now());
   const { privateKey, publicKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   const logins = new Map<string, Login>();
   const server = createServer({ cert: tls['tls.crt'], key: tls['tls.key'] }, async (request, response) => {
