@@ -11,7 +11,7 @@ import type { KubeObject } from '../runtime/object.js';
 import type { Home } from './accepted.js';
 import { placeOf } from './compiler.js';
 import { settle, type SettleOptions } from './settle.js';
-import { isSource, sourcesIn, type LiveSource } from './sources.js';
+import { isSource, sourcesIn } from './sources.js';
 
 const MAX_LINES = 20;
 const SPELLING_MS = 3000;
@@ -51,9 +51,7 @@ export async function checkWrite(
     ...stored.filter(({ metadata }) => metadata.name !== name),
     { ...written, metadata: latest },
   ];
-  const find = (all: readonly KubeObject[]): LiveSource | undefined =>
-    sourcesIn(all, options.home.instance).find(({ parts }) => parts.includes(name ?? ''));
-  const source = find(after);
+  const source = sourcesIn(after, options.home.instance).find(({ parts }) => parts.includes(name ?? ''));
   // The last part to arrive is judged for them all.
   if (!source?.files) return EXEMPT;
 

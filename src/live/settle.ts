@@ -1,6 +1,6 @@
 import { compileOptions, type Installation } from '../installation.js';
 import { keyOf } from '../kube/resources.js';
-import { link, type Linked, type PolicySource } from '../rules/loading/link.js';
+import { link, problemsIn, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { acceptedCopy, copyName, isCopy, readCopy, type Home } from './accepted.js';
@@ -63,13 +63,15 @@ export function settle(
   for (const source of sources) {
     const copy = copies.get(copyName(source));
     const stored = copy && readCopy(copy, source.files);
-    const compiled = stored && attempt(() => compiler.compile(source, stored.files));
-    if (stored && Array.isArray(compiled)) accepted.set(source, { source, order: stored.order, compiled });
+    // A copy that no longer compiles, as after a rollback, counts as none.
+    problemsIn(stored ? [stored] : [], ({ files, order }) =>
+      accepted.set(source, { source, order, compiled: compiler.compile(source, files) }),
+    );
     if (!accepted.has(source) || stored?.files !== source.files) changed.push(source);
   }
 
   const unstored: KubeObject[] = [];
-  function accept(source: LiveSource): undefined {
+  function accept(source: LiveSource): void {
     const { name, files, order, parts } = source;
     if (!files) throw new InputError(`${placeOf(name)}only some of ${parts.join(', ')} have been updated`);
     const candidate = { source, order, compiled: compiler.compile(source, files) };
@@ -84,10 +86,9 @@ export function settle(
   changed.sort((a, b) => a.order - b.order);
   let refused: Refused[];
   for (; ; changed = refused.map(({ source }) => source)) {
-    refused = changed.flatMap((source) => {
-      const cause = attempt(() => accept(source))?.message;
-      return cause === undefined ? [] : { source, cause, hasFallback: accepted.has(source) };
-    });
+    refused = changed.flatMap((source) =>
+      problemsIn([source], accept).map((cause) => ({ source, cause, hasFallback: accepted.has(source) })),
+    );
     if (refused.length === changed.length) break;
   }
   compiler.sweep();
@@ -139,13 +140,4 @@ function sharesAName(one: PolicySource[], other: PolicySource[]): boolean {
   ];
   const taken = new Set(one.flatMap(namesIn));
   return other.flatMap(namesIn).some((name) => taken.has(name));
-}
-
-function attempt<T>(work: () => T): T | InputError {
-  try {
-    return work();
-  } catch (error) {
-    if (error instanceof InputError) return error;
-    throw error;
-  }
 }

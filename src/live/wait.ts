@@ -17,22 +17,15 @@ export interface LiveStatus {
   pending: string[];
 }
 
-/** Undefined where there are no live policies. */
-export async function readLiveStatus(cluster: Cluster, home: Home): Promise<LiveStatus | undefined> {
-  return statusUnder(await readLease(cluster, home), cluster, home);
-}
-
 const readLease = (cluster: Cluster, { instance, namespace }: Home): Promise<KubeObject | undefined> =>
   cluster.get(LEASES, { namespace, name: instance });
 
-async function statusUnder(
-  lease: KubeObject | undefined,
-  cluster: Cluster,
-  home: Home,
-): Promise<LiveStatus | undefined> {
+/** Undefined where there are no live policies. */
+export async function readLiveStatus(cluster: Cluster, home: Home): Promise<LiveStatus | undefined> {
   // The sources first, so that no report can be taken for one of a change that it does not have.
   const configMaps = await readLive(cluster, home, { metadataOnly: true });
   const sources = configMaps.flatMap((it) => (isSource(it, home.instance) ? (it.metadata.name ?? '') : []));
+  const lease = await readLease(cluster, home);
   const roster = await cluster.get(LEASES, rosterName(home));
   const replicas = roster && lease && isAbandoned(roster, lease) ? [] : reportsIn(roster);
   if (sources.length + replicas.length === 0) return undefined;
@@ -67,7 +60,7 @@ export async function untilInForce(
   for (; ; await sleep(POLL_MS)) {
     // A replica is on the roster before it leads, so with a leader an empty roster means that there is none to keep.
     const lease = await readLease(cluster, home);
-    const status = await statusUnder(lease, cluster, home);
+    const status = await readLiveStatus(cluster, home);
     const done = status
       ? status.pending.length === 0
       : (lease?.spec as LeaseSpec | undefined)?.holderIdentity;

@@ -30,9 +30,11 @@ export async function kubeconfigCredentials(
 
   const credentials = refreshed(server, async () => {
     const given = await plugin?.credential();
-    const token = user.tokenFile
-      ? readText(user.tokenFile).trim()
-      : user.token || given?.token || (await provided?.());
+    const token =
+      (user.tokenFile && readText(user.tokenFile).trim()) ||
+      user.token ||
+      given?.token ||
+      (await provided?.());
     const headers: OutgoingHttpHeaders = {};
     if (token) headers.Authorization = `Bearer ${token}`;
     if (context.user.as) headers['Impersonate-User'] = context.user.as;

@@ -97,6 +97,7 @@ async function ask(
   };
   const proxy = proxyFor(url, undefined, env);
   const options = proxy ? await throughProxy(proxy, url, direct) : direct;
+  // Importing node:http would load all of undici.
   const { request } = url.protocol === 'http:' ? process.getBuiltinModule('node:http') : https;
   const [{ statusCode: status = 0, headers }, body] = await new Promise<[IncomingMessage, string]>(
     (resolve, reject) => {

@@ -61,8 +61,7 @@ export class Provisioner implements Provisioning {
     this.marks = new Marks(instance);
     this.objects = new Objects(api, this.marks, { signal });
     this.cache = new ObjectCache(options.templates, context, this.marks, options.changed);
-    this.sources = new Sources(options.templates, api, scope.matcher.own, signal);
-    this.sources.subscribe(() => options.changed(), signal);
+    this.sources = new Sources(options.templates, api, scope.matcher.own, options.changed, signal);
   }
 
   /** What fails every tenant that it concerns. */

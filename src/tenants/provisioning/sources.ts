@@ -1,7 +1,6 @@
 import { Cache } from '../../kube/cache.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { guessResource } from '../../kube/resources.js';
-import { Notifier } from '../../runtime/changes.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { firstAnswer } from '../watches.js';
 import type { Named, Template } from './templates.js';
@@ -12,7 +11,7 @@ export const missingSource = (template: Template, namespace: string): string =>
   `its source, ${sourceOf(template)}, does not exist in namespace ${namespace}`;
 
 /** The Secrets and ConfigMaps in Scopegate's namespace that templates copy. Each is watched by name. */
-export class Sources extends Notifier {
+export class Sources {
   /** Counts their changes. */
   version = 0;
   /** Resolves once each has been read, or could not be. */
@@ -23,18 +22,17 @@ export class Sources extends Notifier {
     templates: readonly Template[],
     cluster: Cluster,
     private readonly namespace: string,
+    changed: () => void,
     signal: AbortSignal,
   ) {
-    super();
-    const changed = (): void => {
-      this.version++;
-      this.notify();
-    };
     for (const template of templates) {
       if (!template.copyFrom || this.caches.has(sourceOf(template))) continue;
       const cache = new Cache();
       this.caches.set(sourceOf(template), cache);
-      cache.subscribe(changed, signal);
+      cache.subscribe(() => {
+        this.version++;
+        changed();
+      }, signal);
       cluster.watch(guessResource(template.object), { namespace, name: template.copyFrom }, cache, signal);
     }
     this.answered = Promise.all([...this.caches.values()].map((cache) => firstAnswer(cache, signal)));
