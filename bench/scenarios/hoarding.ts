@@ -14,6 +14,8 @@ import type { Scenario } from '../harness/scenario.js';
 import { MANAGED } from '../harness/workload.js';
 
 const PATIENCE_MS = 900_000;
+/** Ten times the hoard is 6.5 GB. The control plane cannot cache all that, nor read it once a minute to size it. */
+const FRUGAL = ['--watch-cache=false', '--feature-gates=SizeBasedListCostEstimate=false'];
 const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true };
 
 const onConfigMaps = (kind: string, spec: object): object => ({
@@ -60,9 +62,8 @@ export const hoarding =
   async (rig) => {
     const count = (what: keyof typeof hoards.HOARD): number =>
       Math.ceil(hoards.HOARD[what] * rig.pick(scale, 0.02));
-    // The API server holds the hoard twice over, which at ten times is 12 GB before any garbage.
     if (scale > 1) process.env.GOGC = '20';
-    const plane = await ControlPlane.start({ auditLog: true });
+    const plane = await ControlPlane.start({ auditLog: true, flags: scale > 1 ? FRUGAL : [] });
     delete process.env.GOGC;
     rig.defer(() => plane.stop());
     await plane.createNamespace('scopegate-system');
