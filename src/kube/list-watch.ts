@@ -9,7 +9,8 @@ import { JsonSplitter } from './json-stream.js';
 import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
 import { selectorText } from './selector.js';
 
-const PAGE_SIZE = 500;
+/** The API server and etcd each hold a whole page, so its items are counted out by the size of those before. */
+const PAGE = { firstItems: 100, mostItems: 500, bytes: 16 << 20 };
 /** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */
 const WATCH_SECONDS = 15;
 const LATE_MS = 5000;
@@ -55,11 +56,16 @@ async function* itemsFrom(
     timeoutMs: options?.timeoutMs ?? 20_000,
     accept: accept(query, 'PartialObjectMetadataList'),
   };
+  let limit = PAGE.firstItems;
   do {
-    const path = url(resource, query, { limit: PAGE_SIZE, continue: position.continue ?? '' });
+    const path = url(resource, query, { limit, continue: position.continue ?? '' });
     const page = new JsonSplitter('list');
-    for await (const chunk of http.stream(path, call))
+    let bytes = 0;
+    for await (const chunk of http.stream(path, call)) {
+      bytes += chunk.length;
       for (const item of page.push(chunk)) yield typed(item as KubeObject, resource);
+    }
+    limit = Math.min(Math.ceil((limit * PAGE.bytes) / bytes), PAGE.mostItems);
     const { metadata } = page.end() as { metadata?: Position };
     position.continue = metadata?.continue;
     position.resourceVersion = metadata?.resourceVersion;

@@ -132,7 +132,7 @@ test('scopegate audit lists, previews, pages, names what it could not read, and 
 
   const requests = plane.auditLog().filter(({ user }) => user.username === 'tenant');
   expect([...new Set(requests.map(({ verb }) => verb))].sort()).toEqual(['get', 'list']);
-  expect(requests.some(({ requestURI }) => /configmaps\?limit=500&continue=/.test(requestURI))).toBe(true);
+  expect(requests.some(({ requestURI }) => /configmaps\?limit=\d+&continue=/.test(requestURI))).toBe(true);
 });
 
 test('a kind that cannot be read makes the audit incomplete, and holds up neither it nor the tenant', async (t) => {

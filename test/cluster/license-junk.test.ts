@@ -57,7 +57,7 @@ const inHoard = (url) => url.includes('/hoard-licenses/');
 test('a namespace full of junk takes one list, and hides no licence', async (context) => {
   const { checker, calls } = await start(context);
   await eventually(() => checker.watched.started);
-  expect(calls.filter(inHoard).map((url) => url.includes('continue='))).toEqual([false, true]);
+  expect(calls.filter(inHoard).map((url) => url.includes('continue='))).toEqual([false, true, true]);
   const { features, secrets } = summarize(checker.installed(), checker.clock);
   expect(features).toEqual(['buried', 'stored']);
   expect(secrets.map(({ state }) => state)).toEqual(['valid', 'valid', ...Array(5).fill('malformed')]);

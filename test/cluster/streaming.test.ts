@@ -39,6 +39,17 @@ describe.concurrent('a list', () => {
     expect([names, calls]).toEqual([large, 1]);
   });
 
+  test('asks for fewer items at a time when they are large', async (context) => {
+    const { link, api } = await connect(plane, context);
+    const limits = [];
+    link.intercept = ({ url }) => limits.push(Number(/limit=(\d+)/.exec(url)[1])) < 0;
+    await plane.createNamespace('many');
+    for (let index = 0; index < 101; index++) await store('many', `item-${index}`, 'x'.repeat(250_000));
+    for (const metadataOnly of [false, true])
+      for await (const _ of api.list(CONFIG_MAPS, { namespace: 'many', metadataOnly }));
+    expect(limits).toEqual([100, 68, 100, 500]);
+  });
+
   test('is taken up again when its connection is cut, and gives each object once', async (context) => {
     const { link, api } = await connect(plane, context);
     const responses = [];
@@ -53,7 +64,7 @@ describe.concurrent('a list', () => {
     const { link, api } = await connect(plane, context);
     let expired = false;
     link.intercept = (request, response) => {
-      request.url = request.url.replace('limit=500', 'limit=10');
+      request.url = request.url.replace(/limit=\d+/, 'limit=10');
       if (expired || !request.url.includes('continue=')) return false;
       response.writeHead(410).end();
       return (expired = true);
