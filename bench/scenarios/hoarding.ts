@@ -14,8 +14,12 @@ import type { Scenario } from '../harness/scenario.js';
 import { MANAGED } from '../harness/workload.js';
 
 const PATIENCE_MS = 900_000;
-/** Ten times the hoard is 6.5 GB. The control plane cannot cache all that, nor read it once a minute to size it. */
-const FRUGAL = ['--watch-cache=false', '--feature-gates=SizeBasedListCostEstimate=false'];
+/** Ten times the hoard is 6.5 GB. The control plane cannot cache all that, nor keep reading it to size or compact it. */
+const FRUGAL = [
+  '--watch-cache=false',
+  '--feature-gates=SizeBasedListCostEstimate=false',
+  '--etcd-compaction-interval=0',
+];
 const CONFIG_MAPS = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true };
 
 const onConfigMaps = (kind: string, spec: object): object => ({

@@ -10,7 +10,7 @@ import { malformed, type Checked } from './token.js';
 const SLOTS = { get: 6, list: 2 };
 /** With more Secrets than this to fetch from one namespace, a list is quicker. */
 const MOST_BY_NAME = 32;
-const MOST_LOGGED_PER_LIST = 5;
+const MOST_LOGGED = 5;
 const TIMEOUT_MS = 5000;
 
 export type Installed = Checked & { secret: KubeObject };
@@ -20,17 +20,25 @@ export function identity({ metadata: { name, namespace, uid, resourceVersion } }
   return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace, uid, resourceVersion } };
 }
 
-interface Order {
-  name: string;
-  resolve(installed: Installed | undefined): void;
-  reject(error: unknown): void;
+/** By name. A Secret that has gone, or has lost its label, is left out. */
+type Fetched = Map<string, Installed | { error: unknown }>;
+
+/** All that is asked of one namespace until its turn comes. A tenant chooses how much, so a Secret has no promise. */
+interface Batch {
+  wanted: KubeObject[];
+  fetched: Promise<Fetched>;
+  resolve(fetched: Fetched): void;
+}
+
+function newBatch(): Batch {
+  let resolve!: Batch['resolve'];
+  return { wanted: [], fetched: new Promise((it) => (resolve = it)), resolve };
 }
 
 /** Fetches and verifies each version of a licence Secret once, on few connections. Namespaces take turns. */
 export class Fetcher {
   private readonly verified = new Map<string, Installed>();
-  private readonly loading = new Map<string, Promise<Installed | undefined>>();
-  private readonly waiting = new Map<string, Order[]>();
+  private readonly waiting = new Map<string, Batch>();
   private readonly busy = new Set<string>();
   private readonly free = { ...SLOTS };
 
@@ -41,24 +49,20 @@ export class Fetcher {
     private readonly log: Logger,
   ) {}
 
-  /** This version of the Secret, or a later one. Undefined if it has gone, or has lost its label. */
-  load(secret: KubeObject): Installed | Promise<Installed | undefined> {
-    const { namespace = '', name = '', uid, resourceVersion } = secret.metadata;
-    const known = this.known(secret);
-    if (known) return known;
-    const version = `${namespace}/${name} ${uid} ${resourceVersion}`;
-    let loading = this.loading.get(version);
-    if (!loading) {
-      const orders = this.waiting.get(namespace) ?? [];
-      // The rest of a list's Secrets are ordered in the same turn.
-      if (orders.length === 0) setImmediate(() => this.serve());
-      this.waiting.set(namespace, orders);
-      loading = new Promise<Installed | undefined>((resolve, reject) =>
-        orders.push({ name, resolve, reject }),
-      );
-      this.loading.set(version, (loading = loading.finally(() => this.loading.delete(version))));
+  /** These versions of a namespace's Secrets, or later ones. It never rejects. */
+  async load(namespace: string, secrets: readonly KubeObject[]): Promise<Fetched> {
+    const { known, unknown } = this.sift(secrets);
+    if (unknown.size === 0) return known;
+    const batch = this.waiting.get(namespace) ?? newBatch();
+    this.waiting.set(namespace, batch);
+    for (const secret of unknown.values()) batch.wanted.push(secret);
+    this.serve();
+    const fetched = await batch.fetched;
+    for (const name of unknown.keys()) {
+      const result = fetched.get(name);
+      if (result) known.set(name, result);
     }
-    return loading;
+    return known;
   }
 
   forget(key: string): void {
@@ -75,69 +79,92 @@ export class Fetcher {
     return sameVersion(known?.secret, secret) ? known : undefined;
   }
 
+  private sift(secrets: readonly KubeObject[]): { known: Fetched; unknown: Map<string, KubeObject> } {
+    const [known, unknown] = [new Map() as Fetched, new Map<string, KubeObject>()];
+    for (const secret of secrets) {
+      const installed = this.known(secret);
+      if (installed) known.set(nameOf(secret), installed);
+      else unknown.set(nameOf(secret), secret);
+    }
+    for (const name of unknown.keys()) known.delete(name);
+    return { known, unknown };
+  }
+
   private serve(): void {
-    for (const [namespace, orders] of this.waiting) {
-      const by = orders.length > MOST_BY_NAME ? 'list' : 'get';
+    for (const [namespace, batch] of this.waiting) {
+      const by = batch.wanted.length > MOST_BY_NAME ? 'list' : 'get';
       if (this.free[by] === 0 || this.busy.has(namespace)) continue;
-      const taken = orders.splice(0, by === 'list' ? orders.length : 1);
       this.waiting.delete(namespace);
-      if (orders.length > 0) this.waiting.set(namespace, orders);
       this.free[by]--;
       this.busy.add(namespace);
-      void (by === 'list' ? this.list(namespace) : this.get(namespace, taken[0]?.name ?? ''))
-        .then(
-          (found) => taken.forEach(({ name, resolve }) => resolve(found.get(name))),
-          (error: unknown) => taken.forEach(({ reject }) => reject(error)),
-        )
-        .finally(() => {
-          this.free[by]++;
-          this.busy.delete(namespace);
-          this.serve();
-        });
+      void this.fetch(namespace, batch.wanted).then((fetched) => {
+        batch.resolve(fetched);
+        this.free[by]++;
+        this.busy.delete(namespace);
+        this.serve();
+      });
     }
   }
 
-  private async get(namespace: string, name: string): Promise<Map<string, Installed>> {
-    const secret = await this.cluster.get(SECRETS, { namespace, name }, { timeoutMs: TIMEOUT_MS });
-    if (!secret || !meetsAll(this.labels, secret.metadata.labels)) return new Map();
-    return new Map([[name, this.known(secret) ?? this.logged(await this.check(secret))]]);
-  }
-
-  private async list(namespace: string): Promise<Map<string, Installed>> {
-    const found = new Map<string, Installed>();
+  private async fetch(namespace: string, wanted: readonly KubeObject[]): Promise<Fetched> {
+    // The batch before this one may have brought some of them.
+    const { known: fetched, unknown } = this.sift(wanted);
     let verified = 0;
-    for await (const secret of this.cluster.list(SECRETS, { namespace, labels: this.labels })) {
+    const take = async (secret: KubeObject): Promise<void> => {
+      const name = nameOf(secret);
+      if (!unknown.has(name)) return;
       const known = this.known(secret);
-      const installed = known ?? (await this.check(secret));
-      if (!known && ++verified <= MOST_LOGGED_PER_LIST) this.logged(installed);
-      found.set(secret.metadata.name ?? '', installed);
+      const installed = known ?? (await this.check(secret, unknown.get(name)));
+      if (!known && ++verified <= MOST_LOGGED) this.report(installed);
+      fetched.set(name, installed);
+    };
+    try {
+      if (unknown.size > MOST_BY_NAME) {
+        for await (const secret of this.cluster.list(SECRETS, { namespace, labels: this.labels }))
+          await take(secret);
+      } else {
+        for (const name of unknown.keys()) {
+          await this.cluster.get(SECRETS, { namespace, name }, { timeoutMs: TIMEOUT_MS }).then(
+            (secret) => (secret && meetsAll(this.labels, secret.metadata.labels) ? take(secret) : undefined),
+            (error: unknown) => fetched.set(name, { error }),
+          );
+        }
+      }
+    } catch (error) {
+      const failure = { error };
+      for (const name of unknown.keys()) if (!fetched.has(name)) fetched.set(name, failure);
     }
-    if (verified > MOST_LOGGED_PER_LIST)
+    if (verified > MOST_LOGGED)
       this.log.warn(
         { namespace, count: verified },
         'many Secrets have the licence label; most are not logged',
       );
-    return found;
+    return fetched;
   }
 
-  private async check(secret: KubeObject): Promise<Installed> {
+  /** It keeps `wanted` if that is the same version, so that nothing is held twice. */
+  private async check(secret: KubeObject, wanted: KubeObject | undefined): Promise<Installed> {
     const encoded = (secret.data as Record<string, unknown> | undefined)?.license;
     const checked =
       typeof encoded === 'string'
         ? await this.verify(Buffer.from(encoded, 'base64'))
         : malformed('the Secret has no key named "license"');
-    const installed = { ...checked, secret: identity(secret) };
-    this.verified.set(keyOf(secret.metadata), installed);
+    const installed = {
+      secret: wanted && sameVersion(wanted, secret) ? wanted : identity(secret),
+      ...checked,
+    };
+    this.verified.set(keyOf(installed.secret.metadata), installed);
     return installed;
   }
 
-  private logged(installed: Installed): Installed {
+  private report(installed: Installed): void {
     const secret = keyOf(installed.secret.metadata);
     if ('defect' in installed) this.log.warn({ secret, problem: installed.detail }, 'licence rejected');
     else {
       const { sub: customer, features } = installed.claims;
       this.log.info({ secret, customer, features }, 'licence verified');
     }
-    return installed;
   }
 }
+
+const nameOf = ({ metadata }: KubeObject): string => metadata.name ?? '';

@@ -42,11 +42,10 @@ export async function listLicenses(
     } catch (error) {
       return { installed: [], errors: [error] };
     }
-    const results = await Promise.allSettled(unknown.map((secret) => fetcher.load(secret)));
-    const loaded = results.flatMap((result) => (result.status === 'fulfilled' ? (result.value ?? []) : []));
+    const results = [...(await fetcher.load(namespace, unknown)).values()];
     return {
-      installed: [...known.values(), loaded].flat(),
-      errors: results.flatMap((result): unknown[] => (result.status === 'rejected' ? [result.reason] : [])),
+      installed: [...known.values(), results.filter((result) => 'secret' in result)].flat(),
+      errors: [...new Set(results.flatMap((result) => ('error' in result ? [result.error] : [])))],
     };
   });
 }

@@ -31,6 +31,8 @@ export class WatchedLicenses {
   private cache: ScopedCache | undefined;
   private readonly verified = new Map<KubeObject, Installed>();
   private readonly groups = new Map<string, Set<Installed>>();
+  /** By namespace: those that have arrived in this turn. */
+  private readonly arrived = new Map<string, KubeObject[]>();
   private readonly loading = new Set<Promise<void>>();
   private readonly failed = new Map<KubeObject, unknown>();
   private shown: { all?: Installed[]; signed?: Installed[] } = {};
@@ -83,31 +85,43 @@ export class WatchedLicenses {
   /** Waits for the Secrets that the watch has delivered so far. */
   async read(): Promise<Reading> {
     await Promise.all(this.loading);
-    return { installed: this.installed, errors: [...this.failed.values()] };
+    return { installed: this.installed, errors: [...new Set(this.failed.values())] };
   }
 
   private add(secret: KubeObject, signal: AbortSignal): void {
-    const key = keyOf(secret.metadata);
-    const loading: Promise<void> = Promise.resolve(this.fetcher.load(secret))
-      .then(
-        (license) => {
-          const latest = this.cache?.get(key);
-          this.failed.delete(secret);
-          if (!latest) this.fetcher.forget(key);
-          if (latest === secret && license) this.index(secret, { ...license, secret });
-        },
-        (error: unknown) => {
-          if (this.cache?.get(key) !== secret || signal.aborted) return;
-          if (this.failed.size === 0 || this.failed.keys().next().value === secret)
-            this.log.warn({ secret: key, problem: messageOf(error) }, 'could not read a licence');
-          this.failed.set(secret, error);
-          void sleep(RETRY_MS, signal).then(() => {
-            if (this.failed.has(secret) && !signal.aborted) this.add(secret, signal);
-          });
-        },
-      )
+    const { namespace = '' } = secret.metadata;
+    if (this.arrived.get(namespace)?.push(secret)) return;
+    const secrets = [secret];
+    this.arrived.set(namespace, secrets);
+    const loading: Promise<void> = Promise.resolve()
+      .then(() => {
+        this.arrived.delete(namespace);
+        return this.load(namespace, secrets, signal);
+      })
       .finally(() => this.loading.delete(loading));
     this.loading.add(loading);
+  }
+
+  private async load(namespace: string, secrets: readonly KubeObject[], signal: AbortSignal): Promise<void> {
+    const fetched = await this.fetcher.load(namespace, secrets);
+    const unread: KubeObject[] = [];
+    for (const secret of secrets) {
+      const key = keyOf(secret.metadata);
+      const [latest, result] = [this.cache?.get(key), fetched.get(secret.metadata.name ?? '')];
+      this.failed.delete(secret);
+      if (!latest) this.fetcher.forget(key);
+      if (latest !== secret || !result) continue;
+      if ('secret' in result) this.index(secret, result.secret === secret ? result : { ...result, secret });
+      else {
+        this.failed.set(secret, result.error);
+        if (unread.push(secret) === 1 && !signal.aborted)
+          this.log.warn({ secret: key, problem: messageOf(result.error) }, 'could not read a licence');
+      }
+    }
+    if (unread.length === 0) return;
+    void sleep(RETRY_MS, signal).then(() => {
+      for (const secret of unread) if (this.failed.has(secret) && !signal.aborted) this.add(secret, signal);
+    });
   }
 
   private index(secret: KubeObject, license: Installed): void {
@@ -129,6 +143,6 @@ export class WatchedLicenses {
   }
 
   private changed(license: Installed): void {
-    this.shown = 'claims' in license ? {} : { ...(this.shown.signed && { signed: this.shown.signed }) };
+    this.shown = { signed: 'claims' in license ? undefined : this.shown.signed };
   }
 }
