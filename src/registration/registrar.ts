@@ -187,7 +187,10 @@ export class Registrar {
       const retiring = (leading && this.retirements.get(leading)?.deadlines) ?? [];
       return untilNext([...retiring, ...screen.deadlines], now);
     }
+    const settled = this.additions.length;
     if (leading) this.provider.repaired(entries, this.wanted, now);
+    // At once, or a contest would be reported for as long as the next wait lasts.
+    if (this.additions.length > settled) this.streak = 0;
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
     this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;

@@ -77,6 +77,19 @@ test('a standby stops waiting for a leader that registers nothing', async () => 
   expect([trustedAt, names()]).toEqual([[5000], []]);
 });
 
+test('the writes that it took to settle with a provider are not reported as a contest', async () => {
+  const { clock, api, registrar } = await start();
+  // One more write than a start usually takes.
+  api.set(configuration());
+  await clock.advance(1000);
+  const namespaceSelector = { matchExpressions: [{ key: 'control-plane', operator: 'DoesNotExist' }] };
+  while (registrar.additions.length === 0 && clock.monotonic() < 60_000) {
+    api.set(configuration({ ...entry('pods', OURS), namespaceSelector }));
+    await clock.advance(200);
+  }
+  expect(registrar).toMatchObject({ writes: 5, additions: [{ key: 'control-plane' }], problem: undefined });
+});
+
 test('an edit is repaired with no wait', async () => {
   const { clock, api, names } = await start();
   await clock.advance(60_000);
