@@ -18,7 +18,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
-import { liveQuery, readLive } from './accepted.js';
+import { isCopy, liveQuery, readLive } from './accepted.js';
 import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
 import { describeRefusal, settle, settleOptions, type SettleOptions, type Settlement } from './settle.js';
 import { isSource, versionOf } from './sources.js';
@@ -196,9 +196,12 @@ export class LivePolicies {
     const call = { timeoutMs: 3000, signal };
     const write = (copy: KubeObject): Promise<unknown> => {
       const { namespace, name = '', resourceVersion } = copy.metadata;
-      return resourceVersion
-        ? api.merge(CONFIG_MAPS, { namespace, name }, copy, call)
-        : api.create(CONFIG_MAPS, copy, call);
+      if (resourceVersion) return api.merge(CONFIG_MAPS, { namespace, name }, copy, call);
+      return api.create(CONFIG_MAPS, copy, call).catch(async (error: unknown) => {
+        const rival = hasStatus(error, 409) && (await api.get(CONFIG_MAPS, { namespace, name }, call));
+        const isUnseen = rival && !isCopy(rival, this.settling.home.instance);
+        throw isUnseen ? new Error(`the ConfigMap ${name} has lost its label; delete it`) : error;
+      });
     };
     const writes = [...unstored.map(write), ...orphans.map((copy) => api.delete(CONFIG_MAPS, copy, call))];
     const errors = (await Promise.allSettled(writes)).flatMap((it) =>

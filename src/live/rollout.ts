@@ -4,7 +4,7 @@ import type { Rule } from '../rules/rule.js';
 import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import { aborted } from '../runtime/clock.js';
-import type { Diagnosis, Health } from '../runtime/health.js';
+import { abridge, type Diagnosis, type Health } from '../runtime/health.js';
 import { LIVE_PROBLEM, LivePolicies, type LiveOptions } from './policies.js';
 import { Roster, type Progress } from './roster.js';
 
@@ -75,7 +75,7 @@ export class Rollout {
       sources: this.policies.storedVersion,
       rules: digest,
       registered: this.registered.current.digest === digest && registrars.every(({ inForce }) => inForce),
-      problems: problems.slice(0, MAX_REPORTED).map((line) => line.slice(0, 1000)),
+      problems: abridge(problems, MAX_REPORTED, 1000),
     };
   }
 }

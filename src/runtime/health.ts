@@ -34,9 +34,9 @@ export class Health {
   }
 }
 
-function abridge(lines: readonly string[]): string[] {
+export function abridge(lines: readonly string[], maxLines = MAX_LINES, maxLength = MAX_LENGTH): string[] {
   const shown = lines
-    .slice(0, MAX_LINES)
-    .map((line) => (line.length > MAX_LENGTH ? `${line.slice(0, MAX_LENGTH)}…` : line));
-  return lines.length > MAX_LINES ? [...shown, `and ${lines.length - MAX_LINES} more like these`] : shown;
+    .slice(0, maxLines)
+    .map((line) => (line.length > maxLength ? `${line.slice(0, maxLength)}…` : line));
+  return lines.length > maxLines ? [...shown, `and ${lines.length - maxLines} more like these`] : shown;
 }

@@ -114,6 +114,17 @@ test("kustomize's generator replaces its policies under a new name, and kubectl 
   ]);
 });
 
+test('an accepted copy that loses its label is reported, until it is deleted', async () => {
+  const { name } = (await plane.get(at())).items.find(({ metadata }) =>
+    metadata.name.startsWith('idle.accepted-'),
+  ).metadata;
+  await plane.must('PATCH', at(name), { metadata: { labels: null } });
+  await eventually(async () => (await status()).stdout.includes(`${name} has lost its label; delete it`));
+  await plane.must('DELETE', at(name));
+  await eventually(async () => (await status()).code === 0);
+  expect((await plane.get(at(name))).metadata.labels).toHaveProperty(['scopegate.dev/policies']);
+});
+
 test('status --wait and the narrowing of the registration both wait for a replica whose watch lags', async () => {
   await apply('secrets', denyLabel('secrets', 'secrets', ['secrets']));
   await inForce(client, fleet);
