@@ -11,7 +11,7 @@ export async function install(cluster: Cluster, release: Release): Promise<void>
   console.log(
     `  three replicas are ready under restricted Pod Security, on Node ${(await release.exec('deploy/scopegate', 'node', '--version')).trim()}`,
   );
-  console.log(`  just ready, they take ${(await release.memory('VmRSS')).join(', ')} MB`);
+  console.log(`  idle, they take ${(await release.memory('VmRSS')).join(', ')} MB`);
 
   const status = await release.exec('deploy/scopegate', 'scopegate', 'status');
   assert.ok(
