@@ -64,7 +64,7 @@ export class Release {
     const lines = (await this.pods()).map(({ metadata }) =>
       this.exec(metadata.name, 'grep', field, '/proc/1/status'),
     );
-    return (await Promise.all(lines)).map((line) => Math.round(Number(/\d+/.exec(line)?.[0]) / 1024));
+    return (await Promise.all(lines)).map((line) => Math.round((Number(/\d+/.exec(line)?.[0]) * 1024) / 1e6));
   }
 
   async assertNoRestart(): Promise<void> {
