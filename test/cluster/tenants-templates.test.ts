@@ -339,6 +339,8 @@ test('a kind that is not served or cannot be listed holds up no other, and the l
   first.faults.refuse = (request) => request.includes('/limitranges');
   await t.create('kinds');
   await t.reaches('kinds', 'Failed', /Widget\/a: the cluster serves no kind Widget.*LimitRange\/a: /);
+  // This leader never gets to list the object that it restores.
+  first.faults.refuse = (request) => /\/limitranges|\/status/.test(request);
   await plane.must('DELETE', configMaps('kinds', 'settings'));
   await becomes(configMaps('kinds', 'settings'), {});
   await first.stop();

@@ -69,8 +69,12 @@ export class Objects {
     const object = { ...owned, metadata: { ...owned.metadata, namespace } };
     try {
       const resource = await this.resolve(object);
-      if (adopted) await this.api.apply(resource, object, this.marks.manager, this.options);
-      else await this.api.delete(resource, object, this.options);
+      if (adopted) return void (await this.api.apply(resource, object, this.marks.manager, this.options));
+      await this.api.delete(resource, object, this.options);
+      // A leader may have restored it, and stopped before it had listed the new one.
+      const restored = await this.api.get(resource, object.metadata, this.options);
+      if (restored && !restored.metadata.deletionTimestamp && this.marks.prove(restored))
+        await this.api.delete(resource, restored, this.options);
     } catch (error) {
       // The kind or the object is gone, or the object cannot do without those fields.
       if (!(error instanceof InputError || (adopted && hasStatus(error, 404, 409, 422)))) throw error;
