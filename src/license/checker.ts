@@ -18,6 +18,8 @@ export const LICENSE_LABEL = 'scopegate.dev/license';
 /** Refusals may cause this many lists across the cluster in a row, and then one in each interval. */
 const LISTS_IN_A_ROW = 10;
 const LIST_INTERVAL_MS = 500;
+/** How long a refusal waits for its lists while the watch works. A call through the `outside` entry has 1,750 ms. */
+const PATIENCE_MS = LIST_INTERVAL_MS + READ_BUDGET_MS;
 /** So many of the namespaces that hold a granting licence are asked before the whole cluster is. */
 const HOLDERS_ASKED = 3;
 const EVERYWHERE = '';
@@ -131,16 +133,18 @@ export class LicenseChecker {
 
   /** Looks for a licence that the watch has not delivered yet. */
   private async search(namespace: string | undefined, trusted: boolean, grants: Grants): Promise<Reading> {
-    const { watched } = this;
-    const list = (where: string): Source =>
-      this.listFresh(where).catch((error: unknown) => {
+    const orWatch = (source: Source): Source =>
+      within(PATIENCE_MS, source).catch((error: unknown) => {
         // Enough junk makes a list slow, and that must not turn a refusal into an error, which a rule may ignore.
-        if (trusted && (error as Error).name === 'TimeoutError') return [watched.read()];
+        if ((error as Error).name === 'TimeoutError') return [this.watched.read()];
         throw error;
       });
-    if (this.config.from === 'own') return this.gather([list(EVERYWHERE)], grants, trusted);
-    const near = namespace ? [list(namespace)] : [];
-    return this.gather([...near, this.allowance().then(() => list(EVERYWHERE))], grants, trusted);
+    const anywhere = this.config.from !== 'own';
+    const sources = [
+      ...(anywhere && namespace ? [this.listFresh(namespace)] : []),
+      anywhere ? this.allowance().then(() => this.listFresh(EVERYWHERE)) : this.listFresh(EVERYWHERE),
+    ];
+    return this.gather(trusted ? sources.map(orWatch) : sources, grants, trusted);
   }
 
   /** Resolves when the cluster may be listed again, for all who wait at once, so that they share that list. */

@@ -113,6 +113,17 @@ test('refusals share a few lists across the cluster, and a licence installed a m
   }
 });
 
+test('lists that take too long leave a refusal to the watch, and make no error of it', async (context) => {
+  let slow = false;
+  const { checker } = await start(context, { product: 'slow', hold: () => slow });
+  await eventually(() => checker.complete);
+  slow = true;
+  expect(await checker.check('never', 'shop')).toEqual({
+    licensed: false,
+    reason: 'no licence is installed',
+  });
+});
+
 test('a replica is not ready until it has read the licences, unless they cannot be listed', async (context) => {
   const fleet = await Fleet.create(plane, 'junk');
   context.onTestFinished(() => fleet.stop());
