@@ -76,15 +76,15 @@ test.concurrent(
     const [fresh] = await configure([...denyBad('no-bad'), ...tighter]).add();
 
     // The old replica still leads, but no call reaches it.
-    fleet.balancer.replicas.delete(old);
+    fleet.balancer.cut(old);
     try {
       await fleet.balancer.probe();
       expect([(await old.report()).leader, conditionsIn(await fleet.entries())]).toEqual([true, []]);
-      // A burst, since the API server keeps its connections to the old replica.
       const burst = await Promise.all(
         Array.from({ length: 20 }, () => fleet.write('rollout', { worse: 'yes' })),
       );
       expect(burst.map(verdictOf)).toContain('denied');
+      expect(burst.map(verdictOf)).not.toContain('admitted');
       await eventually(async () =>
         /not screened .*the replicas differ/.test((await old.report()).notes.join()),
       );

@@ -14,6 +14,8 @@ export class Balancer {
   lagMs = 0;
   private ready: Replica[] = [];
   private turn = 0;
+  /** A probe that is under way must not bring these back. */
+  private readonly cutOff = new Set<Replica>();
   private readonly sockets = new Set<Socket>();
   private readonly stopped = new AbortController();
   private readonly server = createServer({ noDelay: true }, (client) => this.forward(client));
@@ -56,7 +58,15 @@ export class Balancer {
       [...this.replicas].map(async (it) => ((await it.isReady()) ? [it] : [])),
     );
     await sleep(this.lagMs);
-    this.ready = probed.flat();
+    this.ready = probed.flat().filter((it) => !this.cutOff.has(it));
+  }
+
+  /** No call reaches the replica from now on. Every open connection is closed, since the API server would reuse its. */
+  cut(replica: Replica): void {
+    this.cutOff.add(replica);
+    this.replicas.delete(replica);
+    this.ready = this.ready.filter((it) => it !== replica);
+    for (const socket of this.sockets) socket.destroy();
   }
 
   /** Kills the replicas too. */
