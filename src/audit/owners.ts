@@ -1,6 +1,6 @@
 import type { Cluster } from '../kube/cluster.js';
 import { isPathSegment, splitApiVersion } from '../kube/resources.js';
-import { isMadeBy, objectAt, PODS, workloadOf } from '../rules/workloads/kinds.js';
+import { controllerOf, isMadeBy, objectAt, PODS, workloadOf } from '../rules/workloads/kinds.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Reference } from './violations.js';
 
@@ -8,9 +8,9 @@ import type { Reference } from './violations.js';
 const MAX_REFERENCE_LENGTH = 253 + 36;
 
 /** The built-in workload that the object names as its controller, if that could have made it. */
-function controllerOf(object: KubeObject): Reference | undefined {
-  const owner = object.metadata.ownerReferences?.find(({ controller }) => controller);
-  const maker = owner && workloadOf(owner);
+function makerOf(object: KubeObject): Reference | undefined {
+  const owner = controllerOf(object);
+  const maker = owner?.workload;
   const made = object.apiVersion === PODS.apiVersion && object.kind === PODS.kind ? PODS : workloadOf(object);
   if (!maker || !made || !isMadeBy(maker, { ...splitApiVersion(made.apiVersion), resource: made.plural }))
     return undefined;
@@ -21,7 +21,7 @@ function controllerOf(object: KubeObject): Reference | undefined {
 
 /** What a workload has left behind, and runs nothing: a finished Pod or Job, or a ReplicaSet of an old revision. */
 export function isRetired(object: KubeObject): boolean {
-  if (!controllerOf(object)) return false;
+  if (!makerOf(object)) return false;
   const status = objectAt(object, ['status']) ?? {};
   if (object.kind === 'Pod') return status.phase === 'Succeeded' || status.phase === 'Failed';
   if (object.kind === 'ReplicaSet') return objectAt(object, ['spec'])?.replicas === 0 && !status.replicas;
@@ -41,7 +41,7 @@ export class Owners {
   constructor(private readonly cluster: Pick<Cluster, 'get'>) {}
 
   topOf(object: KubeObject): Promise<Reference | undefined> | undefined {
-    const owner = controllerOf(object);
+    const owner = makerOf(object);
     if (!owner) return undefined;
     const key = `${owner.namespace} ${owner.kind} ${owner.name} ${owner.uid}`;
     const top = this.tops.get(key) ?? this.from(owner);

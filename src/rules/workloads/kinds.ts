@@ -52,7 +52,9 @@ export const workloadOf = ({
 /** What the object names as its controller. `workload` is undefined unless that is a built-in one. */
 export function controllerOf(
   object: AdmissionRequest['object'],
-): { workload: Workload | undefined; name: string; uid: string } | undefined {
+):
+  | { workload: Workload | undefined; apiVersion: string; kind: string; name: string; uid: string }
+  | undefined {
   const reference = object?.metadata?.ownerReferences?.find(({ controller }) => controller);
   return reference && { ...reference, workload: workloadOf(reference) };
 }
