@@ -18,7 +18,7 @@ export function wantedEntries(
 ): Entry[] {
   const { instance, namespace, live } = config;
   /** Catches only the objects at home that have `label`. */
-  const only = (
+  const labelledAtHome = (
     label: string,
     group: string,
     resource: string,
@@ -35,7 +35,7 @@ export function wantedEntries(
   if (live.policies && phase === 'validate') {
     entries.push({
       ...entryAt('policies', '/validate', config, registration),
-      ...only(POLICIES_LABEL, '', 'configmaps', ['CREATE', 'UPDATE']),
+      ...labelledAtHome(POLICIES_LABEL, '', 'configmaps', ['CREATE', 'UPDATE']),
       // With every replica down, it must still be possible to mend the policies.
       failurePolicy: 'Ignore',
       timeoutSeconds: registration.timeoutSeconds,
@@ -44,7 +44,7 @@ export function wantedEntries(
   if (entries.length > 0) {
     entries.push({
       ...entryAt(PROBE_LANE, `/${phase}/${PROBE_LANE}`, config, registration),
-      ...only(PROBE_LABEL, 'coordination.k8s.io', 'leases', ['CREATE']),
+      ...labelledAtHome(PROBE_LABEL, 'coordination.k8s.io', 'leases', ['CREATE']),
       // So that a dry run says whether the API server can reach a replica, and if not, why.
       failurePolicy: 'Fail',
       timeoutSeconds: PROBE_TIMEOUT_SECONDS,
