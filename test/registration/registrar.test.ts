@@ -1,13 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { casOf, fingerprint, RETIRING, withCas } from '../../src/registration/bundle.js';
 import { entriesIn, type Entry } from '../../src/registration/entries.js';
-import { Registrar } from '../../src/registration/registrar.js';
 import { ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { FakeLeadership, OneObject } from '../support/fake-objects.js';
+import { registrarWith } from '../support/registrar.js';
 
 const pem = (text) => `-----BEGIN CERTIFICATE-----\n${text}\n-----END CERTIFICATE-----\n`;
 const [OURS, THEIRS] = [pem('ours'), pem('theirs')];
@@ -21,17 +20,13 @@ async function start({ leading = true, wanted = ['pods'], stored = undefined } =
   setMaxListeners(0, running.signal);
   const own = { cas: [OURS], changes: new Notifier() };
   const entries = () => wanted.map((name) => entry(name));
-  const log = pino({ enabled: false });
-  const registrar = new Registrar({
+  const registrar = registrarWith({
     api,
-    instance: 'scopegate',
-    phase: 'validate',
     entries,
     rules,
     screen: new ScreenKeeper('ours', false),
     leadership,
     clock,
-    log,
   });
   const trustedAt = [];
   registrar.changes.subscribe(

@@ -1,12 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { entriesIn, type Entry } from '../../src/registration/entries.js';
-import { Registrar } from '../../src/registration/registrar.js';
 import { conditionsIn, ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';
 import { FakeLeadership, OneObject } from '../support/fake-objects.js';
+import { registrarWith } from '../support/registrar.js';
 
 const cas = ['-----BEGIN CERTIFICATE-----\nours\n-----END CERTIFICATE-----\n'];
 
@@ -25,18 +24,7 @@ function fleet() {
       { name: 'managed', clientConfig: {}, matchConditions: [{ name: condition }] } as Entry,
     ];
     const screen = new ScreenKeeper(digest, true);
-    const log = pino({ enabled: false });
-    const registrar = new Registrar({
-      api,
-      instance: 'scopegate',
-      phase: 'validate',
-      entries,
-      rules,
-      screen,
-      leadership,
-      clock,
-      log,
-    });
+    const registrar = registrarWith({ api, entries, rules, screen, leadership, clock });
     void registrar.run({ cas, changes: new Notifier() }, running.signal);
     await clock.advance();
     const tighten = (name: string) => ((condition = name), rules.notify());
