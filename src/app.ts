@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { AdmissionServer } from './admission/server.js';
-import { buildGate, schemasFor } from './build-gate.js';
+import { buildDependencies, schemasFor } from './build-dependencies.js';
 import { configFrom, loadConfig } from './config/load.js';
 import type { ConfigInput } from './config/schema.js';
 import { loadInstallation, type Extensions, type Installation } from './installation.js';
@@ -75,8 +75,8 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   if (!api && installation.subscribers.length + installation.controllers.length > 0) {
     log.warn('subscribers and controllers do not run against a cluster folder');
   }
-  const { gate, checker, start: startWatches } = buildGate(installation, cluster, log);
-  const { scope, snapshots, params } = gate;
+  const { deps, checker, start: startWatches } = buildDependencies(installation, cluster, log);
+  const { scope, snapshots, params } = deps;
 
   // The parts of a replica. Each is built from those above it.
   const health = new Health();
@@ -86,7 +86,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });
   const { policies } = rollout;
   const admission = new AdmissionServer({
-    gate,
+    deps,
     first: policies,
     hold: api && config.tenants.holdPods ? podHolds(config, api, scope) : undefined,
     log,
@@ -97,7 +97,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const { giveWay } = admission.scheduler;
   const leader =
     api &&
-    buildLeader({ name, installation, api, gate, checker, health, metrics, giveWay, clock, log }, signal);
+    buildLeader({ name, installation, api, deps, checker, health, metrics, giveWay, clock, log }, signal);
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
     {

@@ -12,7 +12,7 @@ import { NOTICE_INTERVAL_MS, reportLicenseProblems } from './license/notices.js'
 import { rosterName } from './live/roster.js';
 import type { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
-import type { Gate } from './rules/gate.js';
+import type { Dependencies } from './rules/dependencies.js';
 import { reconcileOn } from './runtime/changes.js';
 import type { Clock } from './runtime/clock.js';
 import { messageOf } from './runtime/errors.js';
@@ -28,7 +28,7 @@ export interface LeaderParts {
   name: string;
   installation: Installation;
   api: ApiServer;
-  gate: Gate;
+  deps: Dependencies;
   checker: LicenseChecker | undefined;
   health: Health;
   metrics: Metrics;
@@ -90,14 +90,14 @@ export function buildLeader(parts: LeaderParts, signal: AbortSignal): Leader {
 }
 
 function tenantLifecycle(parts: LeaderParts): Runnable | undefined {
-  const { installation, api, gate, log } = parts;
+  const { installation, api, deps, log } = parts;
   const { config, templates } = installation;
   if (!config.tenants.enabled) return undefined;
   const subscribers = installation.subscribers.map(asUserWorker);
   const controllers = installation.controllers.map(asUserWorker);
-  const [listed, pod] = [firstListed(gate.scope), ownPod(config.namespace)];
+  const [listed, pod] = [firstListed(deps.scope), ownPod(config.namespace)];
   return (leading) => {
-    const context = new ControllerContext(config.instance, api, gate.scope, gate.license, log, leading);
+    const context = new ControllerContext(config.instance, api, deps.scope, deps.license, log, leading);
     void runTenants(context, {
       ...parts,
       config: config.tenants,

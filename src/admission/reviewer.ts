@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { decide, retryLater, type Decision } from '../rules/decide.js';
-import type { Gate } from '../rules/gate.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
 import { membership } from '../rules/resolve.js';
 import { isUndecided } from '../rules/result.js';
@@ -17,7 +17,7 @@ const SMALL_BYTES = 64 << 10;
 
 export interface Call {
   phase: Phase;
-  lane: string | undefined;
+  versionPath: string | undefined;
   body: Body;
   /** The time that the rules have, from `began` on. */
   timeMs: number;
@@ -54,7 +54,7 @@ export function accountOf(request: AdmissionRequest | undefined): string {
 /** Takes a review from its first bytes to a decision, within its account's share of the memory and the processor. */
 export class Reviewer {
   constructor(
-    private readonly gate: Gate,
+    private readonly deps: Dependencies,
     private readonly limiter: InFlightLimiter,
     private readonly scheduler: Scheduler,
     private readonly log: Logger,
@@ -100,8 +100,8 @@ export class Reviewer {
     }
   }
 
-  private async judge({ phase, lane }: Call, request: AdmissionRequest, job: Job): Promise<Decision> {
-    const { gate, scheduler, log } = this;
+  private async judge({ phase, versionPath }: Call, request: AdmissionRequest, job: Job): Promise<Decision> {
+    const { deps, scheduler, log } = this;
     const trace = log.isLevelEnabled('debug');
     const intercepted = this.first?.intercept(phase, request);
     if (intercepted) {
@@ -110,7 +110,7 @@ export class Reviewer {
     }
     const timeoutMs = job.deadline - performance.now();
     const pause = (): Promise<void> | undefined => scheduler.pause(job);
-    let decision = await decide(gate, phase, request, { lane, timeoutMs, trace, pause });
+    let decision = await decide(deps, phase, request, { versionPath, timeoutMs, trace, pause });
     const wait = this.hold && (await this.hold(request, decision));
     if (wait) decision = retryLater(wait);
     // A failure policy is for a rule that fails. It must not admit what we had no time for.
@@ -122,7 +122,7 @@ export class Reviewer {
 
   /** As sure as any verdict, so that overload neither refuses an unmanaged namespace nor misses a fresh label. */
   private async mayBeJudged(head: AdmissionRequest, body: Body): Promise<boolean> {
-    const { scope } = this.gate;
+    const { scope } = this.deps;
     const scanner = new LabelScanner(scope.matcher.requirements.map(({ key }) => key));
     // Only its body says whether a Namespace is managed.
     if (isNamespaceRequest(head)) await body.scan((chunk) => scanner.push(chunk));

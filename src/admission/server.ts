@@ -4,8 +4,8 @@ import type { SecureContextOptions } from 'node:tls';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
 import type { Decision } from '../rules/decide.js';
-import type { Gate } from '../rules/gate.js';
-import { PROBE_LANE } from '../rules/matching/lanes.js';
+import type { Dependencies } from '../rules/dependencies.js';
+import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { NO_SCHEMAS } from '../runtime/fastify.js';
@@ -24,7 +24,7 @@ const CONNECTION_LIFETIME_MS = 15_000;
 const FINISH_TIMEOUT_MS = 12_000;
 
 export interface ServerOptions {
-  gate: Gate;
+  deps: Dependencies;
   first?: Interceptor;
   hold?: Hold | undefined;
   maxInFlightBytes: number;
@@ -35,7 +35,7 @@ export interface ServerOptions {
   observe(phase: Phase, result: Decision | number, seconds: number): void;
 }
 
-type ReviewRequest = FastifyRequest<{ Params: { lane?: string }; Querystring: { timeout?: string } }>;
+type ReviewRequest = FastifyRequest<{ Params: { versionPath?: string }; Querystring: { timeout?: string } }>;
 
 /** The HTTPS side: reviews in, verdicts out. */
 export class AdmissionServer {
@@ -48,8 +48,8 @@ export class AdmissionServer {
 
   constructor(private readonly options: ServerOptions) {
     this.limiter = new InFlightLimiter(options.maxInFlightBytes);
-    const { gate, log, first, hold } = options;
-    this.reviewer = new Reviewer(gate, this.limiter, this.scheduler, log, first, hold);
+    const { deps, log, first, hold } = options;
+    this.reviewer = new Reviewer(deps, this.limiter, this.scheduler, log, first, hold);
     const app = (this.app = Fastify({
       ...NO_SCHEMAS,
       https: {
@@ -71,7 +71,7 @@ export class AdmissionServer {
     for (const phase of ['validate', 'mutate'] as const) {
       const onRequest = (request: ReviewRequest, reply: FastifyReply): void =>
         void this.handle(phase, request, reply).then((answer) => void reply.send(answer));
-      for (const path of [`/${phase}`, `/${phase}/:lane(^[-a-z0-9]+$)`])
+      for (const path of [`/${phase}`, `/${phase}/:versionPath(^[-a-z0-9]+$)`])
         app.post(path, { onRequest }, () => {});
     }
   }
@@ -108,7 +108,13 @@ export class AdmissionServer {
     let body: Body | undefined;
     try {
       body = new Body(http.raw);
-      const call = { phase, lane: http.params.lane, body, began, timeMs: timeForRules(http.query.timeout) };
+      const call = {
+        phase,
+        versionPath: http.params.versionPath,
+        body,
+        began,
+        timeMs: timeForRules(http.query.timeout),
+      };
       const { uid, decision, shed } = await this.reviewer.review(call);
       result = shed ? 429 : decision;
       return encodeReview(uid, decision);
@@ -126,7 +132,7 @@ export class AdmissionServer {
       reply.type('application/json; charset=utf-8');
       // Closing with a body still unread could reset the connection before the client has read the answer.
       if (http.raw.complete && this.shouldClose(http.raw.socket, began)) reply.header('connection', 'close');
-      if (http.params.lane !== PROBE_LANE) observe(phase, result, (performance.now() - began) / 1000);
+      if (http.params.versionPath !== PROBE_PATH) observe(phase, result, (performance.now() - began) / 1000);
     }
   }
 

@@ -3,7 +3,7 @@ import { licenseFrom } from '../license/license.js';
 import { admit } from '../rules/admit.js';
 import type { DecideOptions } from '../rules/decide.js';
 import { enforce, type Finding } from '../rules/enforce.js';
-import type { Gate } from '../rules/gate.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { isUndecided, type Result } from '../rules/result.js';
 import { limitRangesIn } from '../rules/workloads/pod.js';
 import { AccessUnknownError } from '../runtime/access.js';
@@ -33,31 +33,31 @@ export interface Judgement {
 
 /** Judges objects that exist, each as a CREATE with no mutation. One pass asks the cluster each question once. */
 export class Auditor {
-  private readonly gate: Gate;
+  private readonly deps: Dependencies;
   private readonly owners: Owners;
   private asked = false;
 
   constructor(
-    gate: Gate,
+    deps: Dependencies,
     private readonly options: Pick<DecideOptions, 'snapshot' | 'pause'> = {},
   ) {
-    const { reader, cluster } = gate;
+    const { reader, cluster } = deps;
     const [answer, object, ranges] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS), remembering(1)];
     const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => (
       (this.asked = true),
       answer(key, fetch)
     );
     this.owners = new Owners(cluster);
-    this.gate = {
-      ...gate,
-      license: licenseFrom((feature) => ask(['licence', feature], () => gate.license.check(feature))),
+    this.deps = {
+      ...deps,
+      license: licenseFrom((feature) => ask(['licence', feature], () => deps.license.check(feature))),
       reader: { ...reader, inScope: (name) => ask(['scope', name], () => reader.inScope(name)) },
       authorize: (review, options) =>
         review.user === AUDIT_USER.username
           ? Promise.reject(
               new RequesterUnknownError('the audit cannot know who wrote an object, or what they may do'),
             )
-          : ask(['access', review], () => gate.authorize(review, options)),
+          : ask(['access', review], () => deps.authorize(review, options)),
       cluster: {
         get: (resource, name, options) =>
           object([resource, name], () => cluster.get(resource, name, options)),
@@ -72,7 +72,7 @@ export class Auditor {
 
   /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. One at a time. */
   async judge(
-    { resource, lane }: Target,
+    { resource, versionPath }: Target,
     object: KubeObject,
     namespace: KubeObject,
   ): Promise<Judgement | undefined> {
@@ -80,9 +80,9 @@ export class Auditor {
     for (let turn; (turn = this.options.pause?.());) await turn;
     this.asked = false;
     const { results } = await admit(
-      this.gate,
+      this.deps,
       { resource, object, user: AUDIT_USER },
-      { ...this.options, lane, assume: namespace, asStored: true },
+      { ...this.options, versionPath, assume: namespace, asStored: true },
     );
     const { findings } = enforce(results.filter((result) => !isUndecided(result)));
     const { apiVersion, kind } = resource;
@@ -112,7 +112,7 @@ export class Auditor {
   private mayChange(result: Result): boolean {
     const { kind, params } = result.rule;
     if (isUndecided(result)) return !(result.error instanceof RequesterUnknownError);
-    return kind === 'code' || (params?.query !== undefined && !this.gate.params?.follows(params.query));
+    return kind === 'code' || (params?.query !== undefined && !this.deps.params?.follows(params.query));
   }
 }
 

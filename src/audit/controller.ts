@@ -4,7 +4,7 @@ import type { ApiServer } from '../kube/api-server.js';
 import type { Unread } from '../kube/cluster.js';
 import { recorder, type Recorder } from '../kube/events.js';
 import { remembering, type License } from '../license/license.js';
-import type { Gate } from '../rules/gate.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
@@ -26,7 +26,7 @@ const EVENT_QUIET_MS = 3_600_000;
 
 export interface AuditOptions {
   config: Config;
-  gate: Gate;
+  deps: Dependencies;
   api: ApiServer;
   giveWay(): Promise<void> | undefined;
   log: Logger;
@@ -53,7 +53,7 @@ export class AuditController {
     private readonly signal: AbortSignal,
   ) {
     const { api, config, log } = options;
-    this.license = remembering(options.gate.license);
+    this.license = remembering(options.deps.license);
     this.record = recorder(api, config.instance, log, signal, EVENT_QUIET_MS);
     const onError = (namespace: string, error: unknown): void =>
       log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying');
@@ -62,7 +62,7 @@ export class AuditController {
   }
 
   async run(): Promise<void> {
-    const { scope, snapshots, params } = this.options.gate;
+    const { scope, snapshots, params } = this.options.deps;
     // Before the first list, every tenant would seem to have left.
     await scope.cache.synced;
     scope.cache.subscribe((before, after) => {
@@ -107,8 +107,8 @@ export class AuditController {
   }
 
   private async discover(): Promise<void> {
-    const { api, gate, config } = this.options;
-    const { targets, unread } = await targetsOf(gate.snapshots.current, api);
+    const { api, deps, config } = this.options;
+    const { targets, unread } = await targetsOf(deps.snapshots.current, api);
     const kind = config.tenants.reports ? await reportKind(api) : undefined;
     if (this.signal.aborted) return;
     this.undiscovered = unread;
@@ -116,7 +116,7 @@ export class AuditController {
     const feedFor = ({ key, resource }: Target): Feed =>
       known.get(key)?.feed ??
       new Feed(api, resource, (namespace, name) => {
-        for (const home of namespace === undefined ? gate.scope.managedNames() : [namespace]) {
+        for (const home of namespace === undefined ? deps.scope.managedNames() : [namespace]) {
           this.tenants.get(home)?.ledgers.get(key)?.invalidate(name);
           if (this.isTenant(home)) this.gather(home);
         }
@@ -130,7 +130,7 @@ export class AuditController {
     this.reports?.stop();
     this.reports = kind ? new Reports(api, kind, config.instance, (name) => this.gather(name)) : null;
     void this.reports?.cache.synced.then(() =>
-      gate.scope.managedNames().forEach((name) => this.gather(name)),
+      deps.scope.managedNames().forEach((name) => this.gather(name)),
     );
   }
 
@@ -149,7 +149,7 @@ export class AuditController {
   /** With no name, every tenant. */
   private invalidate(name?: string): void {
     if (name === undefined)
-      return this.options.gate.scope.managedNames().forEach((it) => this.invalidate(it));
+      return this.options.deps.scope.managedNames().forEach((it) => this.invalidate(it));
     this.tenants.get(name)?.invalidate();
     if (this.isTenant(name) || this.tenants.has(name)) this.gather(name);
   }
@@ -162,7 +162,7 @@ export class AuditController {
 
   private enqueue(): void {
     if (this.gathering.delete('')) {
-      this.license = remembering(this.options.gate.license);
+      this.license = remembering(this.options.deps.license);
       for (const [name, tenant] of this.tenants) {
         for (const ledger of tenant.ledgers.values()) ledger.invalidateVolatile();
         if (tenant.isDue) this.gathering.add(name);
@@ -173,14 +173,14 @@ export class AuditController {
   }
 
   private isTenant(name: string): boolean {
-    const { scope } = this.options.gate;
+    const { scope } = this.options.deps;
     const namespace = scope.cache.get(name);
     return name !== scope.matcher.own && scope.includes(namespace) && !namespace?.metadata.deletionTimestamp;
   }
 
   private async reconcile(name: string): Promise<void> {
     const { signal } = this;
-    const { api, gate, giveWay } = this.options;
+    const { api, deps, giveWay } = this.options;
     if (!this.isTenant(name)) {
       this.tenants.delete(name);
       return await this.reports?.remove(name, signal);
@@ -191,8 +191,8 @@ export class AuditController {
 
     const tenant = this.tenants.get(name) ?? new TenantAudit(name, this.record, giveWay);
     this.tenants.set(name, tenant);
-    await tenant.refresh({ gate: { ...gate, license: this.license }, cluster: api, targets, signal });
-    const namespace = gate.scope.cache.get(name);
+    await tenant.refresh({ deps: { ...deps, license: this.license }, cluster: api, targets, signal });
+    const namespace = deps.scope.cache.get(name);
     if (!namespace || !this.isTenant(name) || signal.aborted) return;
     await tenant.publish(namespace, this.reports ?? undefined, signal);
     this.telling.add(name);

@@ -1,7 +1,7 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName } from '../kube/resources.js';
-import type { Gate } from '../rules/gate.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Auditor } from './auditor.js';
@@ -22,13 +22,13 @@ export interface SweepOptions {
 
 /** Audits these namespaces once, as if they were managed. It changes nothing. */
 export async function sweep(
-  gate: Gate,
+  deps: Dependencies,
   cluster: Cluster,
   namespaces: readonly KubeObject[],
   { oneByOne, progress }: SweepOptions = {},
 ): Promise<Sweep> {
-  const { targets, unread: undiscovered } = await targetsOf(gate.snapshots.current, cluster);
-  const auditor = new Auditor(gate);
+  const { targets, unread: undiscovered } = await targetsOf(deps.snapshots.current, cluster);
+  const auditor = new Auditor(deps);
   const unread = new Map(undiscovered.map(({ what, problem }) => [what, problem]));
   const violations: Violation[] = [];
   let judged = 0;

@@ -13,11 +13,11 @@ const NEVER_AUDITED = [
   'controllerrevisions.apps',
 ];
 
-/** A resource to audit, in the version that one lane's rules name. */
+/** A resource to audit, in the version that one version path's rules name. */
 export interface Target {
   key: string;
   resource: Resource;
-  lane: string | undefined;
+  versionPath: string | undefined;
 }
 
 function judgesCreationOf(entries: readonly ResourceRule[], { apiVersion, plural }: Resource): boolean {
@@ -34,23 +34,25 @@ export async function targetsOf(
   snapshot: Snapshot,
   cluster: Cluster,
 ): Promise<{ targets: Target[]; unread: Unread[] }> {
-  const lanes = snapshot.lanes('validate');
-  const groups = lanes.flatMap((lane) => lane.resources.flatMap((entry) => entry.apiGroups));
+  const versionPaths = snapshot.versionPaths('validate');
+  const groups = versionPaths.flatMap((versionPath) =>
+    versionPath.resources.flatMap((entry) => entry.apiGroups),
+  );
   if (groups.length === 0) return { targets: [], unread: [] };
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
   const written = resources.filter(
     (it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(resourceName(it)),
   );
   const targets = new Map<string, Target>();
-  for (const { name: lane, resources: entries, rules } of lanes) {
+  for (const { name: versionPath, resources: entries, rules } of versionPaths) {
     for (const resource of written) {
       // A hold has Pods sent to the webhook, and judges none.
       const judging = ({ kind, match }: Rule): boolean =>
         kind !== 'hold' && judgesCreationOf(match.resources, resource);
       if (resource.kind === 'Pod' && !rules.some(judging)) continue;
-      const name = `${resourceName(resource)} ${lane}`;
+      const name = `${resourceName(resource)} ${versionPath}`;
       if (!targets.has(name) && judgesCreationOf(entries, resource))
-        targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, lane });
+        targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, versionPath });
     }
   }
   return { targets: [...targets.values()], unread };

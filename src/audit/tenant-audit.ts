@@ -1,6 +1,6 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import type { Recorder } from '../kube/events.js';
-import type { Gate } from '../rules/gate.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Auditor, type Judgement } from './auditor.js';
@@ -18,7 +18,7 @@ export interface OpenViolations {
 }
 
 export interface Pass {
-  gate: Gate;
+  deps: Dependencies;
   cluster: Cluster;
   targets: readonly (Target & { feed: Pick<Feed, 'isEmpty'> })[];
   signal: AbortSignal;
@@ -62,17 +62,17 @@ export class TenantAudit {
     this.outdated = true;
   }
 
-  async refresh({ gate, cluster, targets, signal }: Pass): Promise<void> {
+  async refresh({ deps, cluster, targets, signal }: Pass): Promise<void> {
     this.ledgers = new Map(targets.map(({ key }) => [key, this.ledgers.get(key) ?? new Ledger()]));
     if (this.outdated) for (const ledger of this.ledgers.values()) ledger.invalidate();
     this.outdated = false;
-    const auditor = new Auditor(gate, { snapshot: gate.snapshots.current, pause: this.giveWay });
+    const auditor = new Auditor(deps, { snapshot: deps.snapshots.current, pause: this.giveWay });
     let namespace;
     for (const target of targets) {
       const ledger = this.ledgers.get(target.key) as Ledger;
       if (target.feed.isEmpty(this.name)) ledger.clear();
       if (!ledger.isStale) continue;
-      namespace ??= await gate.scope.content(this.name);
+      namespace ??= await deps.scope.content(this.name);
       if (namespace) await ledger.refresh({ cluster, auditor, signal }, target, namespace);
     }
   }

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { sweep } from '../audit/sweep.js';
 import { standingOf } from '../audit/violations.js';
-import { buildGate } from '../build-gate.js';
+import { buildDependencies } from '../build-dependencies.js';
 import type { Cluster } from '../kube/cluster.js';
 import { parseSelector } from '../kube/parse-selector.js';
 import { NAMESPACES } from '../kube/resources.js';
@@ -59,17 +59,17 @@ async function run(names: string[], options: Options): Promise<void> {
     throw new InputError('give either names of namespaces, or -l or -A');
   if (options.days && !options.exceptions) throw new InputError('--days goes with --exceptions');
   const { installation, cluster, warnings } = await loadConfiguration(options);
-  const { gate } = buildGate(installation, cluster, quiet);
-  const snapshot = gate.snapshots.current;
-  const chosen = await choose(names, options, cluster, gate.scope.matcher);
+  const { deps } = buildDependencies(installation, cluster, quiet);
+  const snapshot = deps.snapshots.current;
+  const chosen = await choose(names, options, cluster, deps.scope.matcher);
   const namespaces = chosen.map(({ metadata }) => metadata.name);
-  const unmanaged = chosen.flatMap((it) => (gate.scope.includes(it) ? [] : it.metadata.name));
+  const unmanaged = chosen.flatMap((it) => (deps.scope.includes(it) ? [] : it.metadata.name));
   if (unmanaged.length > 0) {
     const subject =
       unmanaged.length === 1 ? `namespace "${unmanaged[0]}" is` : `${unmanaged.length} of the namespaces are`;
     note(`${subject} not managed; this is a preview of what labelling would find`);
   }
-  if (names.length === 0 && namespaces.every((name) => name === gate.scope.matcher.own))
+  if (names.length === 0 && namespaces.every((name) => name === deps.scope.matcher.own))
     note(
       `no tenant was audited: ${options.selector ? 'no namespace has those labels' : 'no namespace is managed; -A previews them all'}`,
     );
@@ -81,7 +81,7 @@ async function run(names: string[], options: Options): Promise<void> {
       process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
   };
   const oneByOne = names.length > 0;
-  const { judged, violations, unread } = await sweep(gate, cluster, chosen, { oneByOne, progress });
+  const { judged, violations, unread } = await sweep(deps, cluster, chosen, { oneByOne, progress });
   if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
 
   if (options.exceptions) {

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { buildGate } from '../build-gate.js';
+import { buildDependencies } from '../build-dependencies.js';
 import { configFrom } from '../config/load.js';
 import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
@@ -78,7 +78,7 @@ async function readLicense(
   installation: Installation,
   cluster: Cluster,
 ): Promise<LicenseSummary | undefined> {
-  const { checker } = buildGate(installation, cluster, quiet);
+  const { checker } = buildDependencies(installation, cluster, quiet);
   return checker && summarize(await checker.readLive(), checker.clock);
 }
 

@@ -1,4 +1,4 @@
-import { schemasFor } from '../build-gate.js';
+import { schemasFor } from '../build-dependencies.js';
 import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
 import type { Decision } from '../rules/decide.js';

@@ -138,17 +138,17 @@ export function entriesFor(
 ): Entry[] {
   const { instance } = config;
   const screens = registration.screen ? screenOf(snapshot, phase) : [];
-  return snapshot.lanes(phase).flatMap((lane, index) => {
+  return snapshot.versionPaths(phase).flatMap((versionPath, index) => {
     // The own entry fails open and is seldom used, so it is not worth the time that a screen takes to compile.
     const screened = (name: string, scope: Part['scope']): Pick<Entry, 'matchConditions'> => {
       const matchConditions = name === 'own' ? [] : (screens[index]?.conditions[scope] ?? []);
       return matchConditions.length > 0 ? { matchConditions } : {};
     };
-    const path = lane.name ? `/${phase}/${lane.name}` : `/${phase}`;
+    const path = versionPath.name ? `/${phase}/${versionPath.name}` : `/${phase}`;
     const entries = partition(config, registration).map(
       ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
-        ...entryAt(lane.name ? `${name}.${lane.name}` : name, path, config, registration),
-        rules: resourceRules(lane.resources, scope),
+        ...entryAt(versionPath.name ? `${name}.${versionPath.name}` : name, path, config, registration),
+        rules: resourceRules(versionPath.resources, scope),
         namespaceSelector: selector(requirements),
         // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
         objectSelector: selector(
@@ -157,7 +157,7 @@ export function entriesFor(
         ...screened(name, scope),
         failurePolicy,
         timeoutSeconds,
-        ...(phase === 'mutate' && { reinvocationPolicy: lane.once ? 'Never' : 'IfNeeded' }),
+        ...(phase === 'mutate' && { reinvocationPolicy: versionPath.once ? 'Never' : 'IfNeeded' }),
       }),
     );
     return entries.filter((entry) => entry.rules.length > 0);

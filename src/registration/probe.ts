@@ -2,7 +2,7 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
-import { PROBE_LANE } from '../rules/matching/lanes.js';
+import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Entry } from './entries.js';
 
@@ -15,7 +15,7 @@ export const untried = (error: unknown): string => `${UNTRIED}: ${messageOf(erro
 export const isFromProbe = (problem: string): boolean =>
   [UNREACHABLE, UNTRIED].some((it) => problem.startsWith(it));
 
-export const isProbe = ({ name }: Entry): boolean => name.startsWith(`${PROBE_LANE}.`);
+export const isProbe = ({ name }: Entry): boolean => name.startsWith(`${PROBE_PATH}.`);
 
 /** Why the API server cannot call the webhook, if it cannot. Rejects if the dry run fails for another reason. */
 export async function probe(
@@ -33,7 +33,7 @@ export async function probe(
     return undefined;
   } catch (error) {
     const [, cause] = messageOf(error).split(
-      `failed calling webhook "${PROBE_LANE}.${instance}.scopegate.dev": `,
+      `failed calling webhook "${PROBE_PATH}.${instance}.scopegate.dev": `,
     );
     if (cause === undefined) throw error;
     return `${UNREACHABLE}: ${cause.replace(/^failed to call webhook: /, '')}`;

@@ -1,6 +1,6 @@
 import type { Config } from '../config/schema.js';
 import { NAME_LABEL, POLICIES_LABEL } from '../kube/names.js';
-import { PROBE_LANE } from '../rules/matching/lanes.js';
+import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import type { Operation } from '../rules/request.js';
 import type { Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
@@ -43,7 +43,7 @@ export function wantedEntries(
   }
   if (entries.length > 0) {
     entries.push({
-      ...entryAt(PROBE_LANE, `/${phase}/${PROBE_LANE}`, config, registration),
+      ...entryAt(PROBE_PATH, `/${phase}/${PROBE_PATH}`, config, registration),
       ...labelledAtHome(PROBE_LABEL, 'coordination.k8s.io', 'leases', ['CREATE']),
       // So that a dry run says whether the API server can reach a replica, and if not, why.
       failurePolicy: 'Fail',

@@ -2,7 +2,7 @@ import type { Resource } from '../kube/resources.js';
 import type { UserInfo } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 import { decide, type DecideOptions, type Decision } from './decide.js';
-import type { Gate } from './gate.js';
+import type { Dependencies } from './dependencies.js';
 import { requestFor, type AdmissionRequest } from './request.js';
 
 /** A write that no API server sent. With both objects it is an UPDATE, and with the old one alone a DELETE. */
@@ -20,15 +20,15 @@ export interface Admission extends Decision {
 }
 
 /** Builds the request, then mutates and validates it on one snapshot, as the API server would. */
-export async function admit(gate: Gate, write: Write, given: DecideOptions = {}): Promise<Admission> {
+export async function admit(deps: Dependencies, write: Write, given: DecideOptions = {}): Promise<Admission> {
   const request = { ...requestFor(write.resource, write, write.user), ...write.request };
-  const options = { ...given, snapshot: given.snapshot ?? gate.snapshots.current };
-  if (options.asStored) return { ...(await decide(gate, 'validate', request, options)), request };
+  const options = { ...given, snapshot: given.snapshot ?? deps.snapshots.current };
+  if (options.asStored) return { ...(await decide(deps, 'validate', request, options)), request };
 
-  const mutation = await decide(gate, 'mutate', request, options);
+  const mutation = await decide(deps, 'mutate', request, options);
   if (!mutation.allowed) return { ...mutation, request };
   const object = mutation.object ?? request.object;
-  const validation = await decide(gate, 'validate', { ...request, object }, options);
+  const validation = await decide(deps, 'validate', { ...request, object }, options);
   return {
     request,
     allowed: validation.allowed,

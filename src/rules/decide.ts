@@ -1,6 +1,6 @@
 import type { KubeObject } from '../runtime/object.js';
 import { enforce, withStandings, type Enforcement } from './enforce.js';
-import type { Gate } from './gate.js';
+import type { Dependencies } from './dependencies.js';
 import { mismatch } from './match.js';
 import { exemption } from './matching/exemptions.js';
 import { mutate } from './mutate.js';
@@ -10,16 +10,16 @@ import { membership, Resolver } from './resolve.js';
 import { isViolation, skipped, type Result } from './result.js';
 import type { Phase } from './rule.js';
 import type { Snapshot } from './snapshot.js';
-import { Judge } from './workloads/judge.js';
+import { Evaluator } from './workloads/evaluator.js';
 
-const OTHER_LANE = 'it is judged in another lane';
+const OTHER_PATH = 'it is judged in another version path';
 
 export interface DecideOptions {
   /** Default: the current one. */
   snapshot?: Snapshot | undefined;
   /** How long the rules have, all told. */
   timeoutMs?: number | undefined;
-  lane?: string | undefined;
+  versionPath?: string | undefined;
   /** Judges the request as if its namespace were this one, and managed. */
   assume?: KubeObject | undefined;
   /** Judges the object as it is in the cluster: with no mutation first, and as a violation that exists. */
@@ -48,12 +48,12 @@ export function retryLater(message: string, afterSeconds = 1): Decision {
 
 /** The verdict on one request: match, resolve, evaluate, enforce. It rejects only with ScopeUnknownError, or with what `pause` throws. */
 export async function decide(
-  gate: Gate,
+  deps: Dependencies,
   phase: Phase,
   request: AdmissionRequest,
   options: DecideOptions = {},
 ): Promise<Decision> {
-  const { snapshot = gate.snapshots.current, lane, assume, trace } = options;
+  const { snapshot = deps.snapshots.current, versionPath, assume, trace } = options;
   const deadline = performance.now() + (options.timeoutMs ?? 10_000);
 
   /** With a trace, each rule that has no result gets one, and all stand in the order they were loaded. */
@@ -69,33 +69,33 @@ export async function decide(
     return { allowed: true, findings: [], annotations: [], patch: [], skipped: why, results };
   };
 
-  const rules = snapshot.matching(phase, request, lane);
-  if (rules.length === 0) return pass('no-rules', OTHER_LANE);
-  const exempt = exemption(request, gate.instance, gate.scope.matcher.own);
+  const rules = snapshot.matching(phase, request, versionPath);
+  if (rules.length === 0) return pass('no-rules', OTHER_PATH);
+  const exempt = exemption(request, deps.instance, deps.scope.matcher.own);
   if (exempt) return pass('exempt', exempt);
 
   // A mutation may add the label that brings a later one in.
-  const possible = phase === 'mutate' ? snapshot.covering(phase, request, lane) : rules;
+  const possible = phase === 'mutate' ? snapshot.covering(phase, request, versionPath) : rules;
   const content = possible.some((rule) => rule.readsNamespace);
   const view = content ? snapshot.namespaceView : undefined;
-  const known = assume ? { managed: true, namespace: assume } : membership(gate.scope, request, view);
+  const known = assume ? { managed: true, namespace: assume } : membership(deps.scope, request, view);
   const { managed, namespace } = known instanceof Promise ? await known : known;
   if (!managed) return pass('unmanaged', 'the namespace is not managed');
   for (let turn; (turn = options.pause?.());) await turn;
-  const resolver = new Resolver(gate, content || assume ? namespace : undefined, options.pause);
+  const resolver = new Resolver(deps, content || assume ? namespace : undefined, options.pause);
 
   if (phase === 'mutate') {
     const { results, object, patch } = await mutate(possible, request, resolver, deadline);
-    return { ...enforce(results), results: traced(results, OTHER_LANE), object, patch };
+    return { ...enforce(results), results: traced(results, OTHER_PATH), object, patch };
   }
   resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
-  const judge = new Judge(snapshot, resolver, deadline);
+  const evaluator = new Evaluator(snapshot, resolver, deadline);
   let results: Result[] = [];
   // Never spread into a call: an object's author can make a rule in code find more than the stack holds.
-  for (const running of rules.map((rule) => judge.run(rule, request)))
+  for (const running of rules.map((rule) => evaluator.run(rule, request)))
     for (const result of await running) results.push(result);
   if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
-    results = await withStandings(results, request, judge, options.asStored);
+    results = await withStandings(results, request, evaluator, options.asStored);
   const { allowed, findings, annotations } = enforce(results);
-  return { allowed, findings, annotations, patch: [], results: traced(results, OTHER_LANE) };
+  return { allowed, findings, annotations, patch: [], results: traced(results, OTHER_PATH) };
 }

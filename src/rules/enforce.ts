@@ -3,7 +3,7 @@ import { violationsIn } from './existing/violation.js';
 import type { AdmissionRequest } from './request.js';
 import type { Annotation, Result, Standing } from './result.js';
 import type { Action, Reason } from './rule.js';
-import type { Judge } from './workloads/judge.js';
+import type { Evaluator } from './workloads/evaluator.js';
 
 /** Something that the client, or the audit log, is told. */
 export interface Finding {
@@ -30,10 +30,10 @@ export interface Enforcement {
 export async function withStandings(
   results: readonly Result[],
   request: AdmissionRequest,
-  judge: Judge,
+  evaluator: Evaluator,
   stored = false,
 ): Promise<Result[]> {
-  const standings = new Standings(judge, stored);
+  const standings = new Standings(evaluator, stored);
   const found = new Map<Result, Standing | undefined>();
   const counting = results.filter((result) => actionsFor(result).length > 0);
   for (const violation of violationsIn(counting, request)) {

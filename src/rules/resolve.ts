@@ -2,7 +2,7 @@ import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { NamespaceView } from '../scope/namespace.js';
 import type { Membership, Scope } from '../scope/scope.js';
-import type { Gate } from './gate.js';
+import type { Dependencies } from './dependencies.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from './request.js';
 
 /** Thrown through a rule that needs what is not here yet. Nothing absorbs it: the step is run again after `ready`. */
@@ -39,7 +39,7 @@ export class Resolver {
   private answers: Map<string, Answer> | undefined;
 
   constructor(
-    readonly gate: Gate,
+    readonly deps: Dependencies,
     /** Given if it was read beforehand. */
     readonly namespaceObject: KubeObject | undefined,
     /** Gives a promise once the request has used up its slice of the processor. */
@@ -55,12 +55,12 @@ export class Resolver {
   }
 
   access(review: AccessReview): AccessDecision {
-    return this.need(accessKey(review), () => this.gate.authorize(review));
+    return this.need(accessKey(review), () => this.deps.authorize(review));
   }
 
   /** The same, for code that can wait. */
   accessLater(review: AccessReview): Promise<AccessDecision> {
-    return this.later(accessKey(review), () => this.gate.authorize(review));
+    return this.later(accessKey(review), () => this.deps.authorize(review));
   }
 
   later<T>(key: string, fetch: () => Promise<T>): Promise<T> {
@@ -70,7 +70,7 @@ export class Resolver {
   /** For a rule that could not say beforehand that it reads the Namespace. */
   namespaceOf(request: AdmissionRequest): KubeObject | undefined {
     if (this.namespaceObject || isClusterScoped(request)) return this.namespaceObject;
-    return this.need('namespace', () => this.gate.scope.content(request.namespace ?? ''));
+    return this.need('namespace', () => this.deps.scope.content(request.namespace ?? ''));
   }
 
   private answer(key: string, fetch: () => Promise<unknown>): Answer {

@@ -3,7 +3,7 @@ import { digestOf } from '../runtime/json.js';
 import { NamespaceView } from '../scope/namespace.js';
 import type { RuleException } from './existing/exception.js';
 import { unmetTest } from './match.js';
-import { inLane, splitIntoLanes, type Lane } from './matching/lanes.js';
+import { onPath, splitIntoPaths, type VersionPath } from './matching/version-paths.js';
 import { isClusterScoped, type AdmissionRequest } from './request.js';
 import type { Phase, Rule } from './rule.js';
 import { POD_CREATION, templateRule } from './workloads/template-rule.js';
@@ -31,10 +31,10 @@ export class Snapshot {
   readonly workloads: boolean;
   readonly tolerate: boolean;
   readonly exceptions: readonly RuleException[];
-  /** The forms of the rules on Pods that judge workloads. They are in the lanes, but not in `rules`. */
+  /** The forms of the rules on Pods that judge workloads. They are in the version paths, but not in `rules`. */
   private readonly onTemplates: Rule[] = [];
   private readonly index = new Map<string, Shortlist>();
-  private readonly split: Partial<Record<Phase, Lane[]>> = {};
+  private readonly split: Partial<Record<Phase, VersionPath[]>> = {};
 
   constructor(
     readonly rules: readonly Rule[],
@@ -56,8 +56,8 @@ export class Snapshot {
     return this.rules.filter((rule) => rule.phase === phase);
   }
 
-  lanes(phase: Phase): Lane[] {
-    return (this.split[phase] ??= splitIntoLanes(this.judging(phase)));
+  versionPaths(phase: Phase): VersionPath[] {
+    return (this.split[phase] ??= splitIntoPaths(this.judging(phase)));
   }
 
   /** Those that last longest come first. */
@@ -66,13 +66,13 @@ export class Snapshot {
   }
 
   /** The rules that name the request's resource and operation. */
-  covering(phase: Phase, request: AdmissionRequest, lane?: string): readonly Rule[] {
-    return this.shortlist(phase, request, lane).rules;
+  covering(phase: Phase, request: AdmissionRequest, versionPath?: string): readonly Rule[] {
+    return this.shortlist(phase, request, versionPath).rules;
   }
 
   /** Those of them that nothing else in the request rules out. */
-  matching(phase: Phase, request: AdmissionRequest, lane?: string): Rule[] {
-    const rules = this.shortlist(phase, request, lane).byLabels(request);
+  matching(phase: Phase, request: AdmissionRequest, versionPath?: string): Rule[] {
+    const rules = this.shortlist(phase, request, versionPath).byLabels(request);
     return rules.filter((rule) => unmetTest(rule.match, request) === undefined);
   }
 
@@ -80,13 +80,13 @@ export class Snapshot {
     return [...this.of(phase), ...(phase === 'validate' ? this.onTemplates : [])];
   }
 
-  private shortlist(phase: Phase, request: AdmissionRequest, lane: string | undefined): Shortlist {
+  private shortlist(phase: Phase, request: AdmissionRequest, versionPath: string | undefined): Shortlist {
     const { operation, resource, subResource = '' } = request;
     const scope = isClusterScoped(request);
-    const key = `${phase} ${lane} ${scope} ${operation} ${resource.group}/${resource.version}/${resource.resource}/${subResource}`;
+    const key = `${phase} ${versionPath} ${scope} ${operation} ${resource.group}/${resource.version}/${resource.resource}/${subResource}`;
     const remembered = this.index.get(key);
     if (remembered) return remembered;
-    const rules = inLane(this.judging(phase), lane, request);
+    const rules = onPath(this.judging(phase), versionPath, request);
     const shortlist = { rules, byLabels: labelIndex(rules) };
     if (this.index.size >= MAX_REMEMBERED) this.index.clear();
     if (key.length < 500) this.index.set(key, shortlist);

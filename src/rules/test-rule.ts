@@ -10,7 +10,7 @@ import { Schemas } from '../schema/schema.js';
 import { scopedReader } from '../scope/reader.js';
 import { Scope } from '../scope/scope.js';
 import { admit } from './admit.js';
-import type { Gate } from './gate.js';
+import type { Dependencies } from './dependencies.js';
 import { fromCode, type CodeRule } from './kinds/code-rule.js';
 import type { PatchOperation } from './mutation/diff.js';
 import type { AdmissionRequest } from './request.js';
@@ -59,7 +59,7 @@ export async function testCompiled(rule: Rule, test: RuleTest): Promise<RuleTest
   const request = { subResource, ...test.request, ...(guess.namespaced && { namespace: home }) };
 
   const admission = await admit(
-    gateFor(rule, home, test),
+    dependenciesFor(rule, home, test),
     { resource, object, oldObject, user: { username: 'test' }, request },
     { timeoutMs: test.timeoutMs },
   );
@@ -80,7 +80,11 @@ export async function testCompiled(rule: Rule, test: RuleTest): Promise<RuleTest
   };
 }
 
-function gateFor(rule: Rule, home: string, { cluster: given = [], features, access }: RuleTest): Gate {
+function dependenciesFor(
+  rule: Rule,
+  home: string,
+  { cluster: given = [], features, access }: RuleTest,
+): Dependencies {
   const objects = given as Manifest['object'][];
   const names = [home, ...objects.map(({ metadata }) => metadata.namespace)].filter(Boolean);
   const cluster = new StaticCluster([

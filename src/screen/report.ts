@@ -14,7 +14,7 @@ export function describeScreen(
   phase: Phase,
   missing: Missing = () => undefined,
 ): string[] {
-  const coverage = screenOf(snapshot, phase).flatMap((lane) => lane.coverage);
+  const coverage = screenOf(snapshot, phase).flatMap((versionPath) => versionPath.coverage);
   const outcomes = new Map<string, Coverage[]>();
   for (const each of coverage) {
     const outcome = JSON.stringify(outcomeOf(each, missing));

@@ -1,5 +1,5 @@
 import { EXPRESSION_BUDGET } from '../cel/cost.js';
-import type { Lane } from '../rules/matching/lanes.js';
+import type { VersionPath } from '../rules/matching/version-paths.js';
 import type { Phase, Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import { isPods, workloadAt } from '../rules/workloads/kinds.js';
@@ -21,7 +21,7 @@ import { LIMITS, Shape, type Limits } from './shape.js';
 
 /** The API server's limit for one entry. */
 const MAX_CONDITIONS = 64;
-/** For all lanes of a phase. Each is stored, and compiled, once for every entry. */
+/** For all version paths of a phase. Each is stored, and compiled, once for every entry. */
 const MAX_TOTAL_LENGTH = 100_000;
 /** The rest is for telling the cases apart. */
 const MAX_COST = 0.9 * EXPRESSION_BUDGET;
@@ -49,21 +49,21 @@ export interface Coverage {
   reasons: Reason[];
 }
 
-export interface LaneScreen {
+export interface PathScreen {
   readonly conditions: Record<'Namespaced' | 'Cluster', MatchCondition[]>;
   readonly coverage: Coverage[];
 }
 
 type Compiled = Pick<Coverage, 'limits' | 'reasons'> & { formula: Formula };
 
-const screens = new WeakMap<Lane, LaneScreen>();
+const screens = new WeakMap<VersionPath, PathScreen>();
 
-/** One for each of the phase's lanes, in their order. */
-export function screenOf(snapshot: Snapshot, phase: Phase): LaneScreen[] {
+/** One for each of the phase's version paths, in their order. */
+export function screenOf(snapshot: Snapshot, phase: Phase): PathScreen[] {
   const compiler = new Compiler(snapshot.covering('mutate', POD_CREATION));
-  return snapshot.lanes(phase).map((lane) => {
-    const screen = screens.get(lane) ?? compiler.lane(lane);
-    screens.set(lane, screen);
+  return snapshot.versionPaths(phase).map((versionPath) => {
+    const screen = screens.get(versionPath) ?? compiler.versionPath(versionPath);
+    screens.set(versionPath, screen);
     return screen;
   });
 }
@@ -75,7 +75,7 @@ class Compiler {
 
   constructor(private readonly podMutations: readonly Rule[]) {}
 
-  lane({ rules }: Lane): LaneScreen {
+  versionPath({ rules }: VersionPath): PathScreen {
     const coverage: Coverage[] = [];
     const alike = new Map<string, Coverage[]>();
     // Where there is no room for all, Pods come first: an outage that stops them stops everything.
@@ -87,7 +87,7 @@ class Compiler {
       if (formula !== false) alike.set(textOf(formula), [...(alike.get(textOf(formula)) ?? []), covered]);
     }
 
-    const conditions: LaneScreen['conditions'] = { Namespaced: [], Cluster: [] };
+    const conditions: PathScreen['conditions'] = { Namespaced: [], Cluster: [] };
     for (const [text, group] of alike) {
       const targets = group.map(({ target }) => target);
       const expression = `!((${textOf(testFor(targets))}) && (${text}))`;

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeReview, encodeReview, Refusal } from '../../src/admission/review.js';
 import { timeForRules } from '../../src/admission/server.js';
-import { buildGate } from '../../src/build-gate.js';
+import { buildDependencies } from '../../src/build-dependencies.js';
 import { configFrom } from '../../src/config/load.js';
 import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
@@ -63,7 +63,7 @@ test('a damaged review is refused with a 400, or gets a verdict', async () => {
     policies: [`${ROOT}/examples/policies`],
     scope: { namespaceSelector: { matchLabels: MANAGED } },
   });
-  const { gate } = buildGate(
+  const { deps } = buildDependencies(
     await loadInstallation(config),
     new StaticCluster([namespace('shop', MANAGED)]),
     createLog('silent'),
@@ -99,7 +99,7 @@ test('a damaged review is refused with a 400, or gets a verdict', async () => {
         const request = decodeReview(JSON.stringify(damaged));
         for (const phase of ['mutate', 'validate']) {
           seen.add(
-            JSON.parse(encodeReview(request.uid, await decide(gate, phase, request))).response.allowed,
+            JSON.parse(encodeReview(request.uid, await decide(deps, phase, request))).response.allowed,
           );
         }
       } catch (error) {

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { sweep } from '../../src/audit/sweep.js';
 import { configFrom } from '../../src/config/load.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
-import type { Gate } from '../../src/rules/gate.js';
+import type { Dependencies } from '../../src/rules/dependencies.js';
 import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
 import { Scope } from '../../src/scope/scope.js';
 import { binding, load, on, policy } from '../rules/documents.js';
@@ -24,14 +24,14 @@ test("the audit does not guess at an author's permissions, but asks about a name
     shop,
     { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x', namespace: 'shop' } },
   ]);
-  const gate = {
+  const deps = {
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules)),
     scope: new Scope(configFrom({}), cluster, true),
     authorize: async () => ({ allowed: false }),
-  } as unknown as Gate;
+  } as unknown as Dependencies;
 
-  const { violations, unread } = await sweep(gate, cluster, [shop]);
+  const { violations, unread } = await sweep(deps, cluster, [shop]);
   expect(violations.map(({ message }) => message)).toEqual([expect.stringContaining('serviceAccount')]);
   expect(unread).toEqual([{ what: 'what rule author needs', problem: expect.stringContaining('who wrote') }]);
 });

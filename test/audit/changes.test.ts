@@ -4,7 +4,7 @@ import { Feed } from '../../src/audit/feed.js';
 import { sweep } from '../../src/audit/sweep.js';
 import { targetsOf } from '../../src/audit/targets.js';
 import { TenantAudit } from '../../src/audit/tenant-audit.js';
-import { buildGate } from '../../src/build-gate.js';
+import { buildDependencies } from '../../src/build-dependencies.js';
 import { configFrom } from '../../src/config/load.js';
 import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
@@ -34,30 +34,30 @@ function requiring(expression: string, resources: object, options = {}) {
 async function audited(snapshot: Snapshot, objects) {
   const cluster = new StaticCluster([SHOP, ...objects]);
   const installation = await loadInstallation(configFrom({}));
-  const { gate } = buildGate({ ...installation, snapshot }, cluster, pino({ level: 'silent' }));
+  const { deps } = buildDependencies({ ...installation, snapshot }, cluster, pino({ level: 'silent' }));
   const feed = { isEmpty: () => false };
   const targets = (await targetsOf(snapshot, cluster)).targets.map((it) => ({ ...it, feed }));
   const tenant = new TenantAudit('shop', vi.fn(), () => undefined);
   const { signal } = new AbortController();
   /** How many violations are open after one more pass. */
   async function pass() {
-    await tenant.refresh({ gate, cluster, targets, signal });
+    await tenant.refresh({ deps, cluster, targets, signal });
     await tenant.publish(SHOP, undefined, signal);
     return tenant.open[0]?.count ?? 0;
   }
   const violators = async () =>
-    (await sweep(gate, cluster, [SHOP])).violations.map(({ object: it }) => `${it.kind}/${it.name}`);
-  return { cluster, gate, tenant, pass, violators };
+    (await sweep(deps, cluster, [SHOP])).violations.map(({ object: it }) => `${it.kind}/${it.name}`);
+  return { cluster, deps, tenant, pass, violators };
 }
 
 test('rules that change during a pass reach the kinds which that pass had still to read', async () => {
   const both = on('v1', 'configmaps services');
-  const { cluster, gate, tenant, pass } = await audited(requiring('true', both), [
+  const { cluster, deps, tenant, pass } = await audited(requiring('true', both), [
     object('ConfigMap', 'a'),
     object('Service', 'b'),
   ]);
   vi.spyOn(cluster, 'list').mockImplementationOnce((resource, query) => {
-    gate.snapshots.publish(requiring('false', both));
+    deps.snapshots.publish(requiring('false', both));
     tenant.invalidate();
     return cluster.list(resource, query);
   });

@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { sweep } from '../../src/audit/sweep.js';
-import { buildGate } from '../../src/build-gate.js';
+import { buildDependencies } from '../../src/build-dependencies.js';
 import { loadConfig } from '../../src/config/load.js';
 import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
@@ -34,8 +34,8 @@ test('an audit looks for a licence once, however many objects need it', async ()
   const cluster = new StaticCluster([shop, ...objects]);
   const list = vi.spyOn(cluster, 'list');
   const installation = await loadInstallation(loadConfig(`${dir}/scopegate.yaml`));
-  const { gate } = buildGate(installation, cluster, pino({ level: 'silent' }));
-  expect((await sweep(gate, cluster, [shop])).violations).toHaveLength(200);
+  const { deps } = buildDependencies(installation, cluster, pino({ level: 'silent' }));
+  expect((await sweep(deps, cluster, [shop])).violations).toHaveLength(200);
   expect(list.mock.calls.filter(([{ kind }, query]) => kind === 'Secret' && !query.namespace)).toHaveLength(
     1,
   );

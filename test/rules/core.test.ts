@@ -33,7 +33,7 @@ function checking(name: string, expression: string, spec = {}, match = {}) {
 }
 const code = (validate, more = {}) => defineValidation({ name: 'code', for: THING, validate, ...more });
 
-function gateOf(rules) {
+function dependenciesOf(rules) {
   const cluster = new StaticCluster([SHOP]);
   const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster, false);
   const snapshots = new SnapshotSource(new Snapshot(rules));
@@ -46,7 +46,7 @@ function gateOf(rules) {
   };
 }
 const write = (object) => ({ resource: guessResource(object), object, user: { username: 'ann' } });
-const judge = (rules, object, options = {}) => admit(gateOf(rules), write(object), options);
+const judge = (rules, object, options = {}) => admit(dependenciesOf(rules), write(object), options);
 
 test('a trace has every rule, with the reason that it did not refuse', async () => {
   const rules = [
@@ -98,10 +98,10 @@ test.each([
 });
 
 test('a request sees one snapshot, whatever is published meanwhile', async () => {
-  const publishing = { ...code(() => gate.snapshots.publish(new Snapshot([]))), phase: 'mutate' };
-  const gate = gateOf([fromCode(publishing), checking('fails', 'false')]);
-  expect((await admit(gate, write(thing()))).allowed).toBe(false);
-  expect((await admit(gate, write(thing()))).skipped).toBe('no-rules');
+  const publishing = { ...code(() => deps.snapshots.publish(new Snapshot([]))), phase: 'mutate' };
+  const deps = dependenciesOf([fromCode(publishing), checking('fails', 'false')]);
+  expect((await admit(deps, write(thing()))).allowed).toBe(false);
+  expect((await admit(deps, write(thing()))).skipped).toBe('no-rules');
 });
 
 test('pausing before every expression changes no result', async () => {
@@ -130,14 +130,14 @@ test("a mutation's objectSelector sees the labels that earlier ones set", async 
   expect((await judge(rules, thing({}, { labels: { mesh: 'no' } }))).object.spec).toEqual({ gained: 'yes' });
 });
 
-describe('lanes', () => {
+describe('version paths', () => {
   const inVersion = (version: string) =>
     checking(version, 'false', {}, { resourceRules: [on(`lab.test/${version}`, 'things')] });
   const [v1, v2, v3] = ['v1', 'v2', 'v3'].map(inVersion);
 
   test('are named by version, in whatever order the rules come', () => {
     const names = (rules) =>
-      new Snapshot(rules).lanes('validate').map(({ name, rules }) => [name, rules[0].name]);
+      new Snapshot(rules).versionPaths('validate').map(({ name, rules }) => [name, rules[0].name]);
     expect(names([v1])).toEqual([[undefined, 'v1']]);
     expect(names([v3, v1, v2])).toEqual([
       ['v3', 'v3'],
@@ -148,16 +148,16 @@ describe('lanes', () => {
 
   test.each([undefined, '0', '1', '7', 'v1', 'v9'])(
     'path %s judges an unchanged rule in every snapshot',
-    async (lane) => {
+    async (versionPath) => {
       for (const rules of [[v1], [v1, v2], [v2, v1], [v3, v2, v1]])
-        expect((await judge(rules, thing(), { lane })).findings).toMatchObject([{ rule: 'v1' }]);
+        expect((await judge(rules, thing(), { versionPath })).findings).toMatchObject([{ rule: 'v1' }]);
     },
   );
 
   test('keep a rule for every version from being run twice', async () => {
     const rules = [v1, checking('all', 'false', {}, { resourceRules: [on('lab.test/*', 'things')] })];
-    expect((await judge(rules, thing(), { lane: 'v1' })).findings).toMatchObject([{ rule: 'v1' }]);
-    expect((await judge(rules, thing(), { lane: 'any' })).findings).toMatchObject([{ rule: 'all' }]);
+    expect((await judge(rules, thing(), { versionPath: 'v1' })).findings).toMatchObject([{ rule: 'v1' }]);
+    expect((await judge(rules, thing(), { versionPath: 'any' })).findings).toMatchObject([{ rule: 'all' }]);
   });
 });
 

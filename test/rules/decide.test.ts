@@ -29,14 +29,14 @@ function judge(rules, objects, timeoutMs?: number) {
     ['shop', 'other'].map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })),
   );
   const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster, true);
-  const gate = {
+  const deps = {
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules.map((rule) => (rule.steps ? rule : fromCode(rule))))),
     scope,
     reader: scopedReader(cluster, scope),
     license: NO_LICENSE,
   };
-  return decide(gate, rules[0].phase, requestFor(guessResource(THING), objects, { username: 'ann' }), {
+  return decide(deps, rules[0].phase, requestFor(guessResource(THING), objects, { username: 'ann' }), {
     timeoutMs,
   });
 }

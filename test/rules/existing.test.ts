@@ -234,8 +234,8 @@ describe('tolerance', () => {
   });
 
   test('refuses, and says why, when the owner cannot be read', async () => {
-    const { write, gate } = occupied(RULE);
-    gate.cluster.get = () => Promise.reject(new Error('replicasets is forbidden'));
+    const { write, deps } = occupied(RULE);
+    deps.cluster.get = () => Promise.reject(new Error('replicasets is forbidden'));
     const { allowed, findings } = await write(podOf(set), BY_CONTROLLER);
     expect([allowed, findings[0].message]).toEqual([
       false,
@@ -312,9 +312,9 @@ describe('a RuleException', () => {
   });
 
   test('is quiet, then warns for a week, and then lapses by the clock alone', async () => {
-    const { write, gate } = occupied([...RULE, exception()], { workloads: true });
+    const { write, deps } = occupied([...RULE, exception()], { workloads: true });
     const at = async (ms) => {
-      gate.clock.now = () => NOW + ms;
+      deps.clock.now = () => NOW + ms;
       return write(web);
     };
     const actions = async (ms) => (await at(ms)).findings.map(({ action }) => action);

@@ -16,9 +16,9 @@ spec:
 test('a licence check that hangs refuses new use, but not an object that had the feature', async () => {
   const snapshots = new SnapshotSource(new Snapshot(loadText(RULE).rules));
   const license = { check: () => new Promise(() => {}) };
-  const gate = { instance: 'scopegate', snapshots, scope: { matcher: {} }, license };
+  const deps = { instance: 'scopegate', snapshots, scope: { matcher: {} }, license };
   const judge = (request) =>
-    decide(gate, 'validate', request, { timeoutMs: 1000, assume: namespace('shop') });
+    decide(deps, 'validate', request, { timeoutMs: 1000, assume: namespace('shop') });
   const { request } = review('shop');
   const [created, updated] = await Promise.all([
     judge(request),

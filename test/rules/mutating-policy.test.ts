@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { splitIntoLanes } from '../../src/rules/matching/lanes.js';
+import { splitIntoPaths } from '../../src/rules/matching/version-paths.js';
 import { requestFor } from '../../src/rules/request.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { testCompiled } from '../../src/rules/test-rule.js';
@@ -98,19 +98,19 @@ test('what goes into an Object counts as read', () => {
   ]);
 });
 
-test('a rule that is never reinvoked is judged in a lane of its own, which comes first', () => {
+test('a rule that is never reinvoked is judged in a version path of its own, which comes first', () => {
   const rule = (name, version, reinvocationPolicy?) =>
     own('MutationRule', name, on(`lab.test/${version}`, 'things'), {
       reinvocationPolicy,
       mutations: [{ path: '/a', value: '1' }],
     });
   const { rules } = load(rule('a', 'v1'), rule('b', 'v1', 'Never'), rule('c', 'v2', 'Never'));
-  expect(splitIntoLanes(rules.slice(0, 1)).map(({ name }) => name)).toEqual([undefined]);
-  expect(splitIntoLanes(rules).map(({ name }) => name)).toEqual(['once-v1', 'once-v2', 'again']);
+  expect(splitIntoPaths(rules.slice(0, 1)).map(({ name }) => name)).toEqual([undefined]);
+  expect(splitIntoPaths(rules).map(({ name }) => name)).toEqual(['once-v1', 'once-v2', 'again']);
   const request = requestFor({ ...PODS, apiVersion: 'lab.test/v1', plural: 'things' }, { object: pod }, {});
-  const judged = (lane?) =>
+  const judged = (versionPath?) =>
     new Snapshot(rules)
-      .covering('mutate', request, lane)
+      .covering('mutate', request, versionPath)
       .map(({ name }) => name)
       .join();
   expect(['once-v1', 'once-v2', 'once', 'again', undefined].map(judged)).toEqual(['b', '', 'b', 'a', 'a,b']);

@@ -37,7 +37,7 @@ export function occupied(documents: object[], { code = [], ...options }: Loose =
   const snapshot = new Snapshot([...rules, ...code.map(fromCode)], { ...options, exceptions });
   const cluster = new StaticCluster();
   const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster);
-  const gate = {
+  const deps = {
     instance: 'scopegate',
     snapshots: new SnapshotSource(snapshot),
     scope,
@@ -56,12 +56,12 @@ export function occupied(documents: object[], { code = [], ...options }: Loose =
   hold();
   const write = (object: Loose, { as = 'ann', old, request, ...more }: Loose = {}) =>
     admit(
-      gate,
+      deps,
       { resource: guessResource(object), object, oldObject: old, user: { username: as }, request },
       more,
     );
   /** What the writer is told, in a word for each finding. */
   const standing = async (object: Loose, how?: Loose) =>
     (await write(object, how)).findings.map((it) => it.standing ?? it.action).join() || 'sound';
-  return { gate, snapshot, hold, write, standing };
+  return { deps, snapshot, hold, write, standing };
 }

@@ -97,19 +97,23 @@ test("a library's own files and shared params may lie beside its policies", () =
   expect(() => load(plain, binding('p'), quota(1))).toThrow('neither a kind of policy');
 });
 
-test('rules share a lane unless one would keep the other from its version', () => {
-  const lanes = (...lists: object[][]) => {
+test('rules share a version path unless one would keep the other from its version', () => {
+  const versionPaths = (...lists: object[][]) => {
     const documents = lists.flatMap((resourceRules, i) => [
       policy(`p${i}`, { matchConstraints: { resourceRules }, validations: [{ expression: 'true' }] }),
       binding(`p${i}`),
     ]);
-    return new Snapshot(load(...documents).rules).lanes('validate').length;
+    return new Snapshot(load(...documents).rules).versionPaths('validate').length;
   };
   const [v1, v2] = [on('lab.test/v1', 'things'), on('lab.test/v2', 'things')];
-  expect(lanes([v1], [v1], [on('lab.test/v2', 'others')], [on('v1', 'pods')], [on('*/*', 'pods')])).toBe(1);
-  expect(lanes([v1, v2], [v1, v2])).toBe(1);
-  expect(lanes([v1], [v2], [v1])).toBe(2);
-  expect(lanes([v1, on('lab.test/v2', 'things/status')], [v2, on('lab.test/v1', 'things/status')])).toBe(2);
+  expect(
+    versionPaths([v1], [v1], [on('lab.test/v2', 'others')], [on('v1', 'pods')], [on('*/*', 'pods')]),
+  ).toBe(1);
+  expect(versionPaths([v1, v2], [v1, v2])).toBe(1);
+  expect(versionPaths([v1], [v2], [v1])).toBe(2);
+  expect(
+    versionPaths([v1, on('lab.test/v2', 'things/status')], [v2, on('lab.test/v1', 'things/status')]),
+  ).toBe(2);
 });
 
 function loadsOrNamesAPlace(attempt: () => unknown): void {

@@ -29,7 +29,7 @@ async function findings(config, object, oldObject?) {
     'shop',
   );
   const { write, assume } = await prepare(offline, object, oldObject);
-  const admission = await admit(offline.gate, { ...write, user: impersonate('dev') }, { assume });
+  const admission = await admit(offline.deps, { ...write, user: impersonate('dev') }, { assume });
   return admission.findings.map(
     ({ action, rule, message }) => `${action} ${rule.replace('pod-security-', '')}: ${message}`,
   );

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { pino } from 'pino';
 import type { Random } from '../../bench/soak/random.js';
-import { buildGate } from '../../src/build-gate.js';
+import { buildDependencies } from '../../src/build-dependencies.js';
 import { configFrom } from '../../src/config/load.js';
 import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
@@ -39,7 +39,7 @@ export function generatedInstallation(random: Random, kind: 'things' | 'pods'): 
 }
 
 const LAB = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'lab', labels: { team: 'lab' } } };
-const { gate } = buildGate(
+const { deps } = buildDependencies(
   await loadInstallation(configFrom({})),
   new StaticCluster([LAB]),
   pino({ enabled: false }),
@@ -48,7 +48,7 @@ const { gate } = buildGate(
 /** Anything but passes and skips, whatever the failure policy would make of it. Empty if there is nothing. */
 export async function whatScopegateSays(snapshot: Snapshot, phase: Phase, request: AdmissionRequest) {
   const options = { snapshot, assume: LAB, timeoutMs: 60_000 };
-  const { results, patch, annotations } = await decide(gate, phase, request, options);
+  const { results, patch, annotations } = await decide(deps, phase, request, options);
   const said = results.filter(({ outcome }) => outcome === 'fail' || outcome === 'error');
   return [...said.map(({ rule, message }) => `${rule.name}: ${message}`), ...patch, ...annotations];
 }

@@ -29,8 +29,8 @@ const snapshotOf = (documents: object[], options = {}) => new Snapshot(load(...d
 
 /** Scopegate's CEL stands in for the API server's here. It throws if a condition fails, or costs more than it claims. */
 function isScreened(snapshot: Snapshot, request, phase: 'validate' | 'mutate' = 'validate'): boolean {
-  const lanes = screenOf(snapshot, phase).filter(({ coverage }) => coverage.length > 0);
-  return lanes.every(({ conditions, coverage }) =>
+  const versionPaths = screenOf(snapshot, phase).filter(({ coverage }) => coverage.length > 0);
+  return versionPaths.every(({ conditions, coverage }) =>
     conditions.Namespaced.some(({ name, expression }) => {
       const claimed = Math.max(
         ...coverage.filter(({ condition }) => condition === name).map(({ cost }) => cost),

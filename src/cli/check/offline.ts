@@ -1,4 +1,4 @@
-import { buildGate } from '../../build-gate.js';
+import { buildDependencies } from '../../build-dependencies.js';
 import type { Installation } from '../../installation.js';
 import { afterApply, AppliedCluster } from '../../kube/applied-cluster.js';
 import type { Cluster } from '../../kube/cluster.js';
@@ -7,7 +7,7 @@ import { isNamespace, NAMESPACES } from '../../kube/resources.js';
 import { asStored, foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
 import type { Write } from '../../rules/admit.js';
-import type { Gate } from '../../rules/gate.js';
+import type { Dependencies } from '../../rules/dependencies.js';
 import type { UserInfo } from '../../runtime/access.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { quiet } from '../connect.js';
@@ -18,7 +18,7 @@ type Written = Manifest['object'];
 
 /** What judges manifests that have not been applied. */
 export interface Offline {
-  gate: Gate;
+  deps: Dependencies;
   cluster: AppliedCluster;
 }
 
@@ -35,7 +35,7 @@ export async function setUpOffline(
   cluster.apply(objects);
   await placeIn(namespace, manifests, cluster);
   cluster.apply(objects);
-  return { gate: buildGate(installation, cluster, quiet).gate, cluster };
+  return { deps: buildDependencies(installation, cluster, quiet).deps, cluster };
 }
 
 export async function placeIn(
@@ -52,7 +52,7 @@ export async function placeIn(
 
 /** What `admit` takes: the write as the API server would see it, and a stand-in for its namespace if there is no such namespace. */
 export async function prepare(
-  { gate, cluster }: Offline,
+  { deps, cluster }: Offline,
   object: Written,
   oldObject?: Written,
 ): Promise<{ write: Omit<Write, 'user'>; assume: KubeObject | undefined }> {
@@ -69,7 +69,7 @@ export async function prepare(
   const unknown =
     resource.namespaced &&
     namespace !== undefined &&
-    gate.scope.matcher.byName(namespace) !== false &&
+    deps.scope.matcher.byName(namespace) !== false &&
     !(isDnsLabel(namespace) && (await cluster.get(NAMESPACES, { name: namespace })));
   const assume = unknown
     ? asStored({ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: namespace } })

@@ -41,9 +41,9 @@ export async function judge(
   { object, source }: Manifest,
   { user, oldObject, trace, notes }: JudgeOptions,
 ): Promise<Verdict> {
-  const { gate } = offline;
+  const { deps } = offline;
   const { write, assume } = await prepare(offline, object, oldObject);
-  const { request, results, skipped, patch } = await admit(gate, { ...write, user }, { assume, trace });
+  const { request, results, skipped, patch } = await admit(deps, { ...write, user }, { assume, trace });
   const namespace = isClusterScoped(request) ? undefined : request.namespace;
   if (assume) {
     notes.add(
@@ -52,7 +52,7 @@ export async function judge(
     if (object.kind === 'Secret' && object.metadata.labels?.[LICENSE_LABEL])
       notes.add(`the licence in "${namespace}" does not count until that Namespace is given, and managed`);
   }
-  const { rules } = gate.snapshots.current;
+  const { rules } = deps.snapshots.current;
   for (const text of nearMisses(rules, request)) notes.add(text);
   const unreached = rules
     .filter((rule) => trace && !results.some((result) => result.rule === rule))

@@ -1,6 +1,6 @@
 import { sep } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
-import { schemasFor } from '../../build-gate.js';
+import { schemasFor } from '../../build-dependencies.js';
 import { configFrom, loadConfig } from '../../config/load.js';
 import { loadInstallation, type Installation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';

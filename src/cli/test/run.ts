@@ -39,9 +39,9 @@ export async function runCase(
   await placeIn(namespace, [object, oldObject ?? [], expect.object ?? []].flat(), offline.cluster);
 
   const { write, assume } = await prepare(offline, object.object, oldObject?.object);
-  const gate = { ...offline.gate, authorize: async (review: AccessReview) => answer(test, review) };
+  const deps = { ...offline.deps, authorize: async (review: AccessReview) => answer(test, review) };
   const user = impersonate(test.user, test.groups);
-  const admission = await admit(gate, asOperation({ ...write, user }, test), { assume, trace: true });
+  const admission = await admit(deps, asOperation({ ...write, user }, test), { assume, trace: true });
   return {
     file: source.file,
     line: source.line,

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../runtime/object.js';
 import { isNamespaceRequest, requestFor, type AdmissionRequest } from '../request.js';
 import { isUndecided, type Result } from '../result.js';
 import { bookkeepingOf, partOf, withoutAdditions } from '../workloads/additions.js';
-import type { Judge } from '../workloads/judge.js';
+import type { Evaluator } from '../workloads/evaluator.js';
 import {
   controllerOf,
   isMadeBy,
@@ -31,7 +31,7 @@ const nameOf = ({ workload, object }: Owner): string => `${workload.kind} ${obje
 
 /** Finds out whether a violation is one that the cluster holds already: in the stored object, or in its owner. */
 export class Precedents {
-  constructor(private readonly judge: Judge) {}
+  constructor(private readonly evaluator: Evaluator) {}
 
   /** The stored object fails the validation too, and the update changes nothing that it reads. */
   async inStored(violation: Violation): Promise<Answer> {
@@ -39,7 +39,7 @@ export class Precedents {
     const { operation, oldObject: stored } = write;
     if (operation !== 'UPDATE' || !stored) return false;
     // The write that brings a namespace in is the first that its rules see.
-    const { matcher } = this.judge.resolver.gate.scope;
+    const { matcher } = this.evaluator.resolver.deps.scope;
     if (isNamespaceRequest(write) && !matcher.matches(write.name ?? '', stored.metadata?.labels))
       return false;
 
@@ -80,7 +80,7 @@ export class Precedents {
   }: AdmissionRequest): Promise<Owner | undefined> {
     const { workload, name = '', uid } = controllerOf(oldObject ?? object) ?? {};
     if (!workload || !isMadeBy(workload, resource)) return undefined;
-    const owner = await this.judge.read(workload, namespace, name);
+    const owner = await this.evaluator.read(workload, namespace, name);
     return owner && owner.metadata.uid === uid ? { workload, object: owner } : undefined;
   }
 
@@ -101,8 +101,8 @@ export class Precedents {
       return difference(violation, madeFrom(owner, child, write.object as KubeObject), write.object);
 
     const template = podOf(owner.workload, owner.object);
-    const expected = (await this.judge.pod(owner.workload, owner.object))?.object;
-    const actual = child ? await this.judge.pod(child, write.object ?? {}) : write;
+    const expected = (await this.evaluator.pod(owner.workload, owner.object))?.object;
+    const actual = child ? await this.evaluator.pod(child, write.object ?? {}) : write;
     if (!template || !expected || !actual?.object) return ['spec'];
     const bare = (it: Partial<KubeObject>): KubeObject => withoutAdditions(it, template, owner.object);
     const [a, b] = [bare(expected), bare(actual.object)];
@@ -123,7 +123,7 @@ export class Precedents {
   private async revisionOf({ object: set }: Owner, write: AdmissionRequest): Promise<Owner | undefined> {
     const name = write.object?.metadata?.labels?.['controller-revision-hash'];
     if (!name || name !== objectAt(set, ['status'])?.currentRevision) return undefined;
-    const revision = await this.judge.read(REVISIONS, write.namespace ?? '', name);
+    const revision = await this.evaluator.read(REVISIONS, write.namespace ?? '', name);
     if (!revision || controllerOf(revision)?.uid !== set.metadata.uid) return undefined;
     // The set's kind and claims say what its controller adds to a Pod.
     return { workload: REVISIONS, object: { ...revision, kind: set.kind, spec: set.spec } };
@@ -146,13 +146,15 @@ export class Precedents {
     workload: Workload,
     { oldObject, object }: AdmissionRequest,
   ): Promise<(AdmissionRequest | undefined)[]> {
-    return Promise.all([oldObject, object].map(async (version) => this.judge.pod(workload, version ?? {})));
+    return Promise.all(
+      [oldObject, object].map(async (version) => this.evaluator.pod(workload, version ?? {})),
+    );
   }
 
   /** What the same step finds wrong with another write. */
   private async failures(violation: Violation, write: AdmissionRequest): Promise<Result[]> {
     const { rule, at } = violation;
-    const results = await this.judge.again(rule, write, (step) =>
+    const results = await this.evaluator.again(rule, write, (step) =>
       typeof at === 'object' ? step === at : judgesObject(rule, step),
     );
     const undecided = results.find(isUndecided);

@@ -1,6 +1,6 @@
 import type { AdmissionRequest } from '../request.js';
 import type { Standing } from '../result.js';
-import type { Judge } from '../workloads/judge.js';
+import type { Evaluator } from '../workloads/evaluator.js';
 import { controllerOf, isController, isHousekeeper, revives } from '../workloads/kinds.js';
 import { ancestors, namesObject, namesRule } from './coverage.js';
 import type { RuleException } from './exception.js';
@@ -14,18 +14,18 @@ export class Standings {
   private readonly precedents: Precedents;
 
   constructor(
-    private readonly judge: Judge,
+    private readonly evaluator: Evaluator,
     /** The object is in the cluster already, and nobody is writing it. */
     private readonly stored: boolean,
   ) {
-    this.precedents = new Precedents(judge);
+    this.precedents = new Precedents(evaluator);
   }
 
   /** `denied` is whether anything would be refused. It never rejects. */
   async of(violation: Violation, denied: boolean): Promise<Standing | undefined> {
-    const { snapshot, resolver } = this.judge;
+    const { snapshot, resolver } = this.evaluator;
     const exception = await this.exceptionFor(violation).catch(() => undefined);
-    const left = exception ? exception.expires - resolver.gate.clock.now() : 0;
+    const left = exception ? exception.expires - resolver.deps.clock.now() : 0;
     if (exception && left > 0) return { is: 'excepted', exception, ending: left <= LAST_WEEK_MS };
     if (!denied) return undefined;
     const answer = snapshot.tolerate && (await this.isTolerated(violation).catch(() => false));
@@ -52,7 +52,7 @@ export class Standings {
   /** The one that lasts longest, even if it has lapsed. */
   private async exceptionFor(violation: Violation): Promise<RuleException | undefined> {
     const { write } = violation;
-    const candidates = this.judge.snapshot
+    const candidates = this.evaluator.snapshot
       .exceptionsIn(write.namespace)
       .filter((it) => namesRule(it, violation));
     const [longest] = candidates;

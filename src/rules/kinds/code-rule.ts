@@ -116,7 +116,7 @@ function watched<T extends object>(target: T, keys: (keyof T)[], tell: () => voi
 
 async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   const { resolver } = context;
-  const { reader, license } = resolver.gate;
+  const { reader, license } = resolver.deps;
   const request = copyJson(context.request);
   const overrun = new AbortController();
   let wantsNamespace = false;

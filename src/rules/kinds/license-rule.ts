@@ -48,7 +48,7 @@ export function licenseRule(source: Source): Policy {
     if (when && !context.holds(when)) return [{ outcome: 'skip', message: 'its "when" is false' }];
     const { resolver } = context;
     const check = (): Promise<LicenseCheck> =>
-      resolver.gate.license.check(feature, context.request.namespace);
+      resolver.deps.license.check(feature, context.request.namespace);
     if (!neededAlready(context)) return verdict(resolver.need(`licence for ${subject}`, check), false);
     // Only a warning depends on the answer, so a slow API server must not run the rule out of time.
     return resolver.need(`warning for ${subject}`, () =>

@@ -76,7 +76,7 @@ const PATCH_TYPES = {
 
 function schemaOf({ request: { resource, subResource }, resolver }: Context): Schema | undefined {
   return resolver.need(`schema ${JSON.stringify([resource, subResource])}`, () =>
-    resolver.gate.schemas.ofResource(resource, subResource),
+    resolver.deps.schemas.ofResource(resource, subResource),
   );
 }
 

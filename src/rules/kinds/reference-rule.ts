@@ -37,7 +37,7 @@ export function referenceRule(source: Source): Policy {
     if (targets.length > MAX_TARGETS) throw new Error(`refers to more than ${MAX_TARGETS} namespaces`);
     if (targets.length === 0) return PASSED;
     const inScope = resolver.need(`in scope ${JSON.stringify(targets)}`, () =>
-      Promise.all(targets.map((target) => resolver.gate.reader.inScope(target))),
+      Promise.all(targets.map((target) => resolver.deps.reader.inScope(target))),
     );
     const outside = targets.filter((_, index) => !inScope[index]);
     return outside.length > 0 ? outside.map(refused) : PASSED;

@@ -43,7 +43,7 @@ export async function withoutOrphaning(
   if (!owner || !Object.entries(object?.metadata?.labels ?? {}).some(isLost)) return made;
   const { workload, name, uid } = owner;
   const read = async (): Promise<KubeObject | undefined> =>
-    resolver.gate.cluster.get(workload, { namespace, name }, { timeoutMs });
+    resolver.deps.cluster.get(workload, { namespace, name }, { timeoutMs });
   // If the owner cannot be read, the rule holds.
   const live = await read().catch(() => undefined);
   return live && live.metadata.uid === uid ? keeping(request, workload, made, selectedBy(live)) : made;

@@ -134,7 +134,7 @@ export function paramsFor(
   const find: Params['find'] = ({ namespace }, resolver) => {
     if (known && !namespaced && reference.namespace) misconfigured(NAMESPACE_FOR_CLUSTER_KIND);
     let found = namespaced && !reference.namespace ? within(namespace) : objects;
-    if (found.length === 0 && query) found = resolver.gate.params?.find(query, namespace, resolver) ?? [];
+    if (found.length === 0 && query) found = resolver.deps.params?.find(query, namespace, resolver) ?? [];
     if (found.length === 0 && reference.parameterNotFoundAction === 'Deny')
       misconfigured('no params found for policy binding with `Deny` parameterNotFoundAction');
     return found;

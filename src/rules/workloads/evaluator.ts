@@ -24,7 +24,7 @@ import {
 import { limitRangesIn, podOf, withDefaults } from './pod.js';
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
-export class Judge {
+export class Evaluator {
   private pods: Map<unknown, Promise<AdmissionRequest>> | undefined;
   private completed: Map<unknown, Promise<AdmissionRequest>> | undefined;
 
@@ -54,7 +54,7 @@ export class Judge {
   /** Live, and once for the request. */
   read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
     return this.resolver.later(`${resource.plural} ${name}`, async () => {
-      const object = await this.resolver.gate.cluster.get(resource, { namespace, name }, this.patience);
+      const object = await this.resolver.deps.cluster.get(resource, { namespace, name }, this.patience);
       return object && { ...object, apiVersion: resource.apiVersion, kind: resource.kind };
     });
   }
@@ -126,7 +126,7 @@ export class Judge {
 
   private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
     const pod = podOf(workload, object) as KubeObject;
-    const ranges = await limitRangesIn(this.resolver.gate.cluster, pod.metadata.namespace, this.patience);
+    const ranges = await limitRangesIn(this.resolver.deps.cluster, pod.metadata.namespace, this.patience);
     return this.mutated(
       workload,
       orElse(pod, () => withDefaults(pod, ranges)),
@@ -137,12 +137,12 @@ export class Judge {
     const request = requestFor(PODS, { object }, { username: usernameOf(workload) });
     const rules = this.snapshot.covering('mutate', request);
     if (rules.length === 0) return request;
-    const { gate, namespaceObject, pause } = this.resolver;
+    const { deps, namespaceObject, pause } = this.resolver;
     // An owner's template is judged unforeseen, so the Namespace may not be at hand.
     const lacking = !namespaceObject && rules.some((rule) => rule.readsNamespace);
-    const read = (): Promise<KubeObject | undefined> => gate.scope.content(request.namespace ?? '');
+    const read = (): Promise<KubeObject | undefined> => deps.scope.content(request.namespace ?? '');
     const resolver = lacking
-      ? new Resolver(gate, await this.resolver.later('namespace', read), pause)
+      ? new Resolver(deps, await this.resolver.later('namespace', read), pause)
       : this.resolver;
     // A mutation that fails is the Pod's to report, since it may have failed for want of the Pod.
     return { ...request, object: (await mutate(rules, request, resolver, this.deadline)).object };

@@ -3,7 +3,7 @@ import type { Installation } from './installation.js';
 import type { Cluster } from './kube/cluster.js';
 import { LicenseChecker } from './license/checker.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
-import type { Gate } from './rules/gate.js';
+import type { Dependencies } from './rules/dependencies.js';
 import { LiveParams } from './rules/params/live.js';
 import { SnapshotSource } from './rules/snapshot.js';
 import { definedSchemas, definitionsIn } from './schema/offline.js';
@@ -18,11 +18,11 @@ export function schemasFor({ sources }: Installation, cluster: Cluster): Schemas
 }
 
 /** The parts that judge requests against `cluster`. Nothing is read until `start`. */
-export function buildGate(
+export function buildDependencies(
   installation: Installation,
   cluster: Cluster,
   log: Logger,
-): { gate: Gate; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
+): { deps: Dependencies; checker: LicenseChecker | undefined; start(signal: AbortSignal): void } {
   const { config, snapshot, keys } = installation;
   const scope = new Scope(config, cluster);
   const snapshots = new SnapshotSource(snapshot);
@@ -32,7 +32,7 @@ export function buildGate(
     : NO_LICENSE;
   const params = config.live.params ? new LiveParams(cluster, scope) : undefined;
   return {
-    gate: {
+    deps: {
       instance: config.instance,
       snapshots,
       scope,

@@ -9,7 +9,7 @@ import type { LiveParams } from './params/live.js';
 import type { SnapshotSource } from './snapshot.js';
 
 /** Everything besides the request that a verdict depends on. */
-export interface Gate {
+export interface Dependencies {
   instance: string;
   snapshots: SnapshotSource;
   scope: Scope;

@@ -8,8 +8,8 @@ import { EVENT_GROUPS, isConvertible } from './versions.js';
  * The API server converts an object only when a webhook entry does not name the version it came in. So once rules
  * name different versions of one resource, each version gets entries and a path of its own.
  */
-export interface Lane {
-  /** Left out while there is just one lane, as there nearly always is. */
+export interface VersionPath {
+  /** Left out while there is just one version path, as there nearly always is. */
   name?: string | undefined;
   rules: Rule[];
   resources: ResourceRule[];
@@ -20,7 +20,7 @@ export interface Lane {
 const TURN = /^(once|again)(?:-|$)/;
 
 /** Carries only the dry runs that check whether the webhook can be reached. They are left out of the metrics. */
-export const PROBE_LANE = 'probe';
+export const PROBE_PATH = 'probe';
 
 const common = (a: readonly string[], b: readonly string[]): readonly string[] =>
   a.includes('*') ? b : b.includes('*') ? a : a.filter((item) => b.includes(item));
@@ -46,11 +46,11 @@ function versionsOf(entry: ResourceRule): string {
 
 const known = new WeakMap<Rule, Map<string, ResourceRule[]>>();
 
-/** A rule's entries by lane. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
-function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
-  let lanes = known.get(rule);
-  if (lanes) return lanes;
-  known.set(rule, (lanes = new Map()));
+/** A rule's entries by version path. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
+function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
+  let versionPaths = known.get(rule);
+  if (versionPaths) return versionPaths;
+  known.set(rule, (versionPaths = new Map()));
   // Entries that overlap stay together, or the rule would run twice.
   let groups: ResourceRule[][] = [];
   for (const entry of rule.match.resources) {
@@ -60,52 +60,57 @@ function lanesOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
   for (const group of groups) {
     const name = [...new Set(group.map(versionsOf))].sort().join('-');
     const plain = group.every((entry) => versionsOf(entry) === name) && /^[a-z][-a-z0-9]{0,62}$/.test(name);
-    const lane = plain ? name : `mixed-${digestOf(group).slice(0, 8)}`;
-    lanes.set(lane, [...(lanes.get(lane) ?? []), ...group]);
+    const versionPath = plain ? name : `mixed-${digestOf(group).slice(0, 8)}`;
+    versionPaths.set(versionPath, [...(versionPaths.get(versionPath) ?? []), ...group]);
   }
-  return lanes;
+  return versionPaths;
 }
 
 /**
- * A replica cannot tell a second call from a first, so rules that are never reinvoked get lanes of their own. These
+ * A replica cannot tell a second call from a first, so rules that are never reinvoked get version paths of their own. These
  * come first, or their changes would have the others called again.
  */
-export function splitIntoLanes(rules: Rule[]): Lane[] {
+export function splitIntoPaths(rules: Rule[]): VersionPath[] {
   if (!rules.some((rule) => rule.once)) return splitByVersion(rules);
   return [true, false].flatMap((once) =>
-    splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((lane) => ({
-      ...lane,
+    splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((versionPath) => ({
+      ...versionPath,
       once,
-      name: `${once ? 'once' : 'again'}${lane.name ? `-${lane.name}` : ''}`,
+      name: `${once ? 'once' : 'again'}${versionPath.name ? `-${versionPath.name}` : ''}`,
     })),
   );
 }
 
-/** The rules that a lane judges for this request. */
-export function inLane(rules: readonly Rule[], lane: string | undefined, request: AdmissionRequest): Rule[] {
-  const turn = TURN.exec(lane ?? '')?.[1];
+/** The rules that a version path judges for this request. */
+export function onPath(
+  rules: readonly Rule[],
+  versionPath: string | undefined,
+  request: AdmissionRequest,
+): Rule[] {
+  const turn = TURN.exec(versionPath ?? '')?.[1];
   const due = turn ? rules.filter((rule) => Boolean(rule.once) === (turn === 'once')) : rules;
-  const versions = lane?.replace(TURN, '') ?? '';
-  // A lane that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
-  const ours = versions !== '' && due.some((rule) => lanesOf(rule).has(versions));
+  const versions = versionPath?.replace(TURN, '') ?? '';
+  // A version path that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
+  const ours = versions !== '' && due.some((rule) => pathsOf(rule).has(versions));
   return due.filter((rule) =>
-    (ours ? lanesOf(rule).get(versions) : rule.match.resources)?.some((entry) => covers(entry, request)),
+    (ours ? pathsOf(rule).get(versions) : rule.match.resources)?.some((entry) => covers(entry, request)),
   );
 }
 
-function splitByVersion(rules: Rule[]): Lane[] {
-  const lanes = new Map<string, Lane>();
+function splitByVersion(rules: Rule[]): VersionPath[] {
+  const versionPaths = new Map<string, VersionPath>();
   for (const rule of rules) {
-    for (const [name, entries] of lanesOf(rule)) {
-      const lane = lanes.get(name) ?? { name, rules: [], resources: [] };
-      lane.rules.push(rule);
-      lane.resources.push(...entries);
-      lanes.set(name, lane);
+    for (const [name, entries] of pathsOf(rule)) {
+      const versionPath = versionPaths.get(name) ?? { name, rules: [], resources: [] };
+      versionPath.rules.push(rule);
+      versionPath.resources.push(...entries);
+      versionPaths.set(name, versionPath);
     }
   }
-  const all = [...lanes.values()];
-  const clash = (a: Lane, b: Lane): boolean =>
+  const all = [...versionPaths.values()];
+  const clash = (a: VersionPath, b: VersionPath): boolean =>
     a.resources.some((ofA) => b.resources.some((ofB) => overlap(ofA, ofB).some(isConvertible)));
-  if (all.some((lane, index) => all.slice(0, index).some((other) => clash(lane, other)))) return all;
+  if (all.some((versionPath, index) => all.slice(0, index).some((other) => clash(versionPath, other))))
+    return all;
   return [{ rules, resources: rules.flatMap(({ match }) => match.resources) }];
 }
