@@ -4,9 +4,9 @@ import { ApiServer } from '../kube/api-server.js';
 import { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { recorder } from '../kube/events.js';
-import { followFiles } from '../kube/folder.js';
 import { hasStatus } from '../kube/http.js';
 import { CONFIG_MAPS } from '../kube/resources.js';
+import { manifestFiles } from '../manifests/files.js';
 import type { Decision } from '../rules/decide.js';
 import { linkAll } from '../rules/loading/policy-files.js';
 import type { AdmissionRequest } from '../rules/request.js';
@@ -15,6 +15,7 @@ import type { SnapshotSource } from '../rules/snapshot.js';
 import { Notifier, reconcileOn } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
+import { watchFiles } from '../runtime/files.js';
 import type { Diagnosis } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
@@ -73,7 +74,8 @@ export class LivePolicies {
   start(signal: AbortSignal): void {
     const { installation, cluster, clock, log } = this.options;
     const isFolder = !(cluster instanceof ApiServer);
-    if (isFolder) followFiles(installation.config.policies, signal, () => this.reloadFiles());
+    const files = (): string[] => manifestFiles(installation.config.policies);
+    if (isFolder) watchFiles(files, clock, signal, () => this.reloadFiles());
     if (this.enabled) cluster.watch(CONFIG_MAPS, liveQuery(installation.config), this.cache, signal);
     else if (isFolder) this.cache.replace([]);
     else return;

@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { Cache } from '../kube/cache.js';
@@ -8,15 +8,14 @@ import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
 import { ownersOfNew } from '../kube/owners.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import type { Changes } from '../runtime/changes.js';
-import { every, type Clock } from '../runtime/clock.js';
-import { fileError, InputError, messageOf } from '../runtime/errors.js';
-import { digestOf } from '../runtime/json.js';
+import type { Clock } from '../runtime/clock.js';
+import { fileError, InputError } from '../runtime/errors.js';
+import { watchFiles } from '../runtime/files.js';
 import type { KubeObject } from '../runtime/object.js';
 import { readText } from '../runtime/text.js';
 import type { Material } from './certificates.js';
 
 const FILES = ['ca.crt', 'ca.key', 'tls.crt', 'tls.key'] as const;
-const POLL_MS = 500;
 
 export interface Stored {
   material: Partial<Material>;
@@ -31,33 +30,16 @@ export interface Store extends Changes {
   read(): Stored | undefined;
 }
 
-/** Polls, since file events miss the swap of a mounted volume. */
 export function folderStore(dir: string, clock: Clock): Store {
-  function read(): Stored {
-    const present = FILES.filter((file) => existsSync(join(dir, file)));
-    const material = Object.fromEntries(present.map((file) => [file, readText(join(dir, file))]));
-    return { material, replace: async (next) => writeFiles(dir, next) };
-  }
-
-  function stamp(): string {
-    try {
-      return digestOf(read().material);
-    } catch (error) {
-      return messageOf(error);
-    }
-  }
-
-  function subscribe(listener: () => void, signal: AbortSignal): void {
-    let seen = '';
-    const poll = (): void => {
-      const before = seen;
-      seen = stamp();
-      if (seen !== before) listener();
-    };
-    void every(POLL_MS, signal, poll, clock);
-  }
-
-  return { place: dir, read, subscribe };
+  const present = (): string[] => FILES.map((file) => join(dir, file)).filter(existsSync);
+  return {
+    place: dir,
+    subscribe: (listener, signal) => watchFiles(present, clock, signal, listener),
+    read: () => ({
+      material: Object.fromEntries(present().map((path) => [basename(path), readText(path)])),
+      replace: async (next) => writeFiles(dir, next),
+    }),
+  };
 }
 
 function writeFiles(dir: string, material: Material): void {
