@@ -53,12 +53,13 @@ export class AuditController {
     private readonly signal: AbortSignal,
   ) {
     const { api, config, log } = options;
+    const { clock } = api;
     this.license = remembering(options.deps.license);
     this.record = recorder(api, config.instance, log, signal, EVENT_QUIET_MS);
     const onError = (namespace: string, error: unknown): void =>
       log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying');
-    this.queue = new WorkQueue((name) => this.reconcile(name), { concurrency: 4, signal, onError });
-    this.telling = new WorkQueue((name) => this.tell(name), { concurrency: 4, signal, onError });
+    this.queue = new WorkQueue((name) => this.reconcile(name), { concurrency: 4, clock, signal, onError });
+    this.telling = new WorkQueue((name) => this.tell(name), { concurrency: 4, clock, signal, onError });
   }
 
   async run(): Promise<void> {

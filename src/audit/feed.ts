@@ -1,19 +1,15 @@
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import type { Resource } from '../kube/resources.js';
-import type { KubeObject } from '../runtime/object.js';
+import { identityOnly } from '../kube/trim.js';
 
 const REWATCH_MS = 300_000;
-
-const versionOf = ({ metadata: { namespace, name, uid, resourceVersion } }: KubeObject): KubeObject => ({
-  metadata: { namespace, name, uid, resourceVersion },
-});
 
 /** Says which objects of one resource have changed. It holds their names and versions, and none of their content. */
 export class Feed {
   /** Why it is not watching, while it is not. */
   problem: string | undefined;
-  private watch: { cache: Cache; counts: Map<string, number>; stop: AbortController } | undefined;
+  private watch: { cache: Cache; stop: AbortController } | undefined;
   private failedAt = -Infinity;
 
   constructor(
@@ -33,19 +29,17 @@ export class Feed {
   }
 
   isEmpty(namespace: string): boolean {
-    return this.watching && !this.watch?.counts.has(namespace);
+    return this.watching && !this.watch?.cache.hasAnyIn(namespace);
   }
 
   /** Starts watching, unless that is under way or was refused not long ago. */
   start(): void {
     if (this.watch || this.cluster.clock.monotonic() - this.failedAt < REWATCH_MS) return;
-    const [cache, counts, stop] = [new Cache(versionOf), new Map<string, number>(), new AbortController()];
-    this.watch = { cache, counts, stop };
+    const request = { resource: this.resource, query: { metadataOnly: true }, trim: identityOnly };
+    const [cache, stop] = [this.cluster.caches.get(request), new AbortController()];
+    this.watch = { cache, stop };
     cache.subscribe((before, after) => {
       const { namespace = '', name } = (after ?? before)?.metadata ?? {};
-      const count = (counts.get(namespace) ?? 0) + Number(!before) - Number(!after);
-      if (count > 0) counts.set(namespace, count);
-      else counts.delete(namespace);
       if (cache.hasSynced) this.changed(namespace, name);
     }, stop.signal);
     let listed = false;
@@ -56,7 +50,7 @@ export class Feed {
       [listed, this.problem] = [true, undefined];
       this.changed();
     }, stop.signal);
-    this.cluster.watch(this.resource, { metadataOnly: true }, cache, stop.signal);
+    cache.use(stop.signal);
   }
 
   stop(): void {

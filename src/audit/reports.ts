@@ -1,8 +1,9 @@
 import type { ApiServer } from '../kube/api-server.js';
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
 import { keyOf, splitApiVersion, type Resource } from '../kube/resources.js';
+import { identityOnly } from '../kube/trim.js';
 import { digestOf, isObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { standingOf, STANDINGS, type Violation } from './violations.js';
@@ -61,14 +62,11 @@ const contentDigest = ({ summary, results }: Record<string, unknown>): string =>
     ),
   );
 
-function trim(report: KubeObject): KubeObject {
-  const { namespace, name, uid, resourceVersion } = report.metadata;
-  return { metadata: { namespace, name, uid, resourceVersion }, digest: contentDigest(report) };
-}
+const trim = (report: KubeObject): KubeObject => ({ ...identityOnly(report), digest: contentDigest(report) });
 
 /** This instance's reports. Only those with its name and label are ever changed or deleted. */
 export class Reports {
-  readonly cache = new Cache(trim);
+  readonly cache: Cache;
   private readonly watching = new AbortController();
 
   constructor(
@@ -79,9 +77,10 @@ export class Reports {
     changed: (namespace: string) => void,
   ) {
     const { signal } = this.watching;
-    this.cache.subscribe((before, after) => changed((after ?? before)?.metadata.namespace ?? ''), signal);
     const labels = [{ key: INSTANCE_LABEL, operator: 'In' as const, values: [instance] }];
-    api.watch(resource, { name: instance, labels }, this.cache, signal);
+    this.cache = api.caches.get({ resource, query: { name: instance, labels }, trim });
+    this.cache.subscribe((before, after) => changed((after ?? before)?.metadata.namespace ?? ''), signal);
+    this.cache.use(signal);
   }
 
   stop(): void {

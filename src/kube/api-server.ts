@@ -5,6 +5,7 @@ import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { servedSchemas } from '../schema/served.js';
 import type { Cache } from './cache.js';
+import { Caches } from './caches.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';
 import { keepWatching, listObjects } from './list-watch.js';
@@ -28,6 +29,7 @@ const ACCESS_REVIEWS: Resource = {
 /** The real cluster. Unlike a folder, it can be written to. */
 export class ApiServer implements Cluster {
   readonly schemas = servedSchemas((path) => this.http.json('GET', path));
+  readonly caches: Caches = new Caches(this);
   private readonly resolved = new Map<string, Resource>();
 
   constructor(

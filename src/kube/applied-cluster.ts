@@ -5,6 +5,7 @@ import { InputError } from '../runtime/errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
+import { Caches } from './caches.js';
 import type { Cluster, Query, ReadOptions } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
@@ -17,6 +18,7 @@ type Applied = Manifest['object'];
 
 /** A cluster as it would be after `kubectl apply` of some objects. Nothing is written, and nothing can be watched. */
 export class AppliedCluster implements Cluster {
+  readonly caches: Caches = new Caches(this);
   private readonly input = new StaticCluster();
   private readonly read = new Map<string, Promise<KubeObject | undefined>>();
 

@@ -3,6 +3,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
 import type { Cache } from './cache.js';
+import type { Caches } from './caches.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
 import type { Requirement } from './selector.js';
 
@@ -29,6 +30,7 @@ export interface Cluster {
   /** The date as the API server has it, once that has answered a call. */
   readonly clock: Clock;
   readonly schemas: SchemaSource;
+  readonly caches: Caches;
   resolve(kind: Kind): Promise<Resource>;
   /** What can be listed in the wanted API groups, each group's preferred version first. */
   discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }>;
@@ -37,6 +39,6 @@ export interface Cluster {
   list(resource: Resource, query?: Query, options?: ReadOptions): AsyncIterable<KubeObject>;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
-  /** Keeps `cache` equal to what `query` selects, until `signal` aborts. */
+  /** Keeps `cache` equal to what `query` selects, until `signal` aborts. Only a cache calls it. */
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void;
 }

@@ -5,6 +5,7 @@ import type { KubeObject } from '../runtime/object.js';
 import { builtInSchemas, definedSchemas, definitionsIn, type Definition } from '../schema/offline.js';
 import type { SchemaSource } from '../schema/schema.js';
 import type { Cache } from './cache.js';
+import { Caches } from './caches.js';
 import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
@@ -14,10 +15,11 @@ type Objects = Map<string, KubeObject>;
 
 /** Manifests standing in for a cluster. */
 export class StaticCluster implements Cluster {
+  readonly caches: Caches = new Caches(this);
   private byKind = new Map<string, Objects>();
   private definitions: Definition[] = [];
   private defined = definedSchemas([]);
-  private readonly watches = new Map<Cache<KubeObject>, () => void>();
+  private readonly watches = new Map<Pick<Cache, 'heard'>, () => void>();
 
   constructor(
     objects: readonly Manifest['object'][] = [],
@@ -84,10 +86,9 @@ export class StaticCluster implements Cluster {
   }
 
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
-    const refresh = (): void => cache.replace(this.select(resource, query).map(cache.trim));
-    const key = cache as unknown as Cache;
-    this.watches.set(key, refresh);
-    signal.addEventListener('abort', () => this.watches.delete(key), { once: true });
+    const refresh = (): void => cache.replace(this.select(resource, query).map((it) => cache.trim(it)));
+    this.watches.set(cache, refresh);
+    signal.addEventListener('abort', () => this.watches.delete(cache), { once: true });
     refresh();
   }
 

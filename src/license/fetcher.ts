@@ -3,6 +3,7 @@ import { sameVersion } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import { meetsAll, type Requirement } from '../kube/selector.js';
+import { identityOnly } from '../kube/trim.js';
 import type { KubeObject } from '../runtime/object.js';
 import { malformed, type Checked } from './token.js';
 
@@ -14,11 +15,6 @@ const MOST_LOGGED = 5;
 const TIMEOUT_MS = 5000;
 
 export type Installed = Checked & { secret: KubeObject };
-
-/** A watch's metadata includes annotations, and `kubectl apply` keeps a copy of the data in one. */
-export function identity({ metadata: { name, namespace, uid, resourceVersion } }: KubeObject): KubeObject {
-  return { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace, uid, resourceVersion } };
-}
 
 /** By name. A Secret that has gone, or has lost its label, is left out. */
 type Fetched = Map<string, Installed | { error: unknown }>;
@@ -150,7 +146,7 @@ export class Fetcher {
         ? await this.verify(Buffer.from(encoded, 'base64'))
         : malformed('the Secret has no key named "license"');
     const installed = {
-      secret: wanted && sameVersion(wanted, secret) ? wanted : identity(secret),
+      secret: wanted && sameVersion(wanted, secret) ? wanted : identityOnly(secret),
       ...checked,
     };
     this.verified.set(keyOf(installed.secret.metadata), installed);

@@ -1,8 +1,9 @@
 import type { Cluster, Query, ReadOptions } from '../kube/cluster.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
+import { identityOnly } from '../kube/trim.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Scope } from '../scope/scope.js';
-import { identity, type Fetcher, type Installed } from './fetcher.js';
+import type { Fetcher, Installed } from './fetcher.js';
 import { groupOf, MOST_ALIKE, type Reading } from './watched.js';
 
 interface Found {
@@ -32,7 +33,7 @@ export async function listLicenses(
       const group = groupOf(known);
       const alike = found.known.get(group) ?? [];
       if (alike.length < MOST_ALIKE) found.known.set(group, [...alike, known]);
-    } else found.unknown.push(identity(secret));
+    } else found.unknown.push(identityOnly(secret));
   }
   if (query.namespace === undefined) fetcher.forgetAllBut(keys);
 

@@ -1,13 +1,14 @@
 import type { Logger } from 'pino';
 import type { Cluster, Query } from '../kube/cluster.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
+import type { ScopedCache } from '../kube/scoped-cache.js';
+import { identityOnly } from '../kube/trim.js';
 import { Notifier } from '../runtime/changes.js';
 import { sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Scope } from '../scope/scope.js';
-import { ScopedCache } from '../scope/scoped-cache.js';
-import { identity, type Fetcher, type Installed } from './fetcher.js';
+import type { Fetcher, Installed } from './fetcher.js';
 
 /** Of a namespace's Secrets that have the same defect or the same claims, so many stand for all. */
 export const MOST_ALIKE = 5;
@@ -28,7 +29,7 @@ export class WatchedLicenses {
   readonly changes = new Notifier();
   /** Each Secret of the first list has been tried, or the list has failed. */
   started = false;
-  private cache: ScopedCache | undefined;
+  private readonly cache: ScopedCache;
   private readonly verified = new Map<KubeObject, Installed>();
   private readonly groups = new Map<string, Set<Installed>>();
   /** By namespace: those that have arrived in this turn. */
@@ -41,10 +42,13 @@ export class WatchedLicenses {
     private readonly source: { cluster: Cluster; scope: Scope; query: Query },
     private readonly fetcher: Fetcher,
     private readonly log: Logger,
-  ) {}
+  ) {
+    const { cluster, scope, query } = source;
+    this.cache = cluster.caches.get({ resource: SECRETS, query, scope, trim: identityOnly });
+  }
 
   start(signal: AbortSignal): void {
-    const cache = (this.cache = new ScopedCache({ ...this.source, resource: SECRETS }, signal, identity));
+    const cache = this.cache.use(signal);
     cache.subscribe((before, after) => {
       if (before) this.remove(before);
       if (after) this.add(after, signal);
@@ -61,12 +65,12 @@ export class WatchedLicenses {
 
   /** Whether the watches work. */
   get current(): boolean {
-    return this.cache !== undefined && !this.cache.stale && !this.source.scope.cache.stale;
+    return !this.cache.stale && !this.source.scope.cache.stale;
   }
 
   /** Whether every Secret in scope has been delivered and verified. */
   get complete(): boolean {
-    return this.current && !this.cache?.incomplete && this.loading.size + this.failed.size === 0;
+    return this.current && !this.cache.incomplete && this.loading.size + this.failed.size === 0;
   }
 
   get installed(): Installed[] {
@@ -107,7 +111,7 @@ export class WatchedLicenses {
     const unread: KubeObject[] = [];
     for (const secret of secrets) {
       const key = keyOf(secret.metadata);
-      const [latest, result] = [this.cache?.get(key), fetched.get(secret.metadata.name ?? '')];
+      const [latest, result] = [this.cache.get(key), fetched.get(secret.metadata.name ?? '')];
       this.failed.delete(secret);
       if (!latest) this.fetcher.forget(key);
       if (latest !== secret || !result) continue;

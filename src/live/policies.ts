@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { loadSources, type Installation } from '../installation.js';
 import { ApiServer } from '../kube/api-server.js';
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { recorder } from '../kube/events.js';
 import { hasStatus } from '../kube/http.js';
@@ -47,7 +47,7 @@ export class LivePolicies {
   version: string | undefined;
   /** The same, once all that is accepted of them is stored too. */
   storedVersion: string | undefined;
-  private readonly cache = new Cache((it) => ({ ...it, metadata: { ...it.metadata, managedFields: [] } }));
+  private readonly cache: Cache;
   private readonly settling: SettleOptions;
   private readonly advise: ReturnType<typeof adviser>;
   private readonly reloaded = new Notifier();
@@ -58,6 +58,8 @@ export class LivePolicies {
   private announced = new Set<string>();
 
   constructor(private readonly options: LiveOptions) {
+    const query = liveQuery(options.installation.config);
+    this.cache = options.cluster.caches.get({ resource: CONFIG_MAPS, query });
     this.settling = settleOptions(options.installation);
     this.advise = adviser(options.installation, options.cluster);
     if (this.enabled) this.waiting = 'waiting for the first list of policy ConfigMaps';
@@ -76,7 +78,7 @@ export class LivePolicies {
     const isFolder = !(cluster instanceof ApiServer);
     const files = (): string[] => manifestFiles(installation.config.policies);
     if (isFolder) watchFiles(files, clock, signal, () => this.reloadFiles());
-    if (this.enabled) cluster.watch(CONFIG_MAPS, liveQuery(installation.config), this.cache, signal);
+    if (this.enabled) this.cache.use(signal);
     else if (isFolder) this.cache.replace([]);
     else return;
     void reconcileOn([this.cache, this.cache.health, this.reloaded], clock, signal, () =>

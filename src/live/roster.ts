@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
@@ -59,7 +59,7 @@ interface RosterOptions {
 
 /** A Lease on which each replica keeps one annotation, so that a kubeconfig is enough to know of them all. */
 export class Roster {
-  readonly cache = new Cache();
+  readonly cache: Cache;
   problem: string | undefined;
   private readonly key: string;
   /** When each line last changed, by this replica's own clock, so that clocks need not agree. */
@@ -70,6 +70,7 @@ export class Roster {
   private running: Promise<void> | undefined;
 
   constructor(private readonly options: RosterOptions) {
+    this.cache = options.api.caches.get({ resource: LEASES, query: rosterName(options.home) });
     this.key = PREFIX + digestOf(options.replica);
   }
 
@@ -79,10 +80,10 @@ export class Roster {
 
   /** Resolves once the first report has been tried. */
   async join(progress: () => Progress, changes: Changes[], parent: AbortSignal): Promise<void> {
-    const { api, home, clock } = this.options;
+    const { clock } = this.options;
     parent.addEventListener('abort', () => this.leaving.abort(), { once: true });
     const { signal } = this.leaving;
-    api.watch(LEASES, rosterName(home), this.cache, signal);
+    this.cache.use(signal);
     await this.report(progress());
     this.running = reconcileOn(changes, clock, signal, () => this.report(progress()));
   }

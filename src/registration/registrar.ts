@@ -25,7 +25,7 @@ const CALM_MS = 10_000;
 const RIVAL_STREAK = 5;
 
 export interface RegistrarOptions {
-  api: Pick<ApiServer, 'get' | 'create' | 'merge' | 'watch'>;
+  api: Pick<ApiServer, 'get' | 'create' | 'merge' | 'caches'>;
   instance: string;
   phase: Phase;
   /** The entries that the current rules need. Asked again whenever `rules` changes. */
@@ -63,7 +63,8 @@ export class Registrar {
 
   constructor(private readonly options: RegistrarOptions) {
     this.resource = CONFIGURATIONS[options.phase];
-    this.stored = new StoredConfiguration(options.instance, options.screen, options.clock);
+    const cache = options.api.caches.get({ resource: this.resource, query: { name: options.instance } });
+    this.stored = new StoredConfiguration(cache, options.instance, options.screen, options.clock);
     this.wanted = options.entries();
   }
 
@@ -110,7 +111,7 @@ export class Registrar {
   }
 
   async run(own: OwnCas, signal: AbortSignal): Promise<void> {
-    const { api, instance, rules, leadership, clock, log } = this.options;
+    const { rules, leadership, clock, log } = this.options;
     const { stored, kind } = this;
     const { cache } = stored;
     this.followRules();
@@ -121,7 +122,7 @@ export class Registrar {
       this.mayCreate = false;
       if (!after) log.warn({ kind }, 'the webhook configuration was deleted; nothing is enforced by it');
     }, signal);
-    api.watch(this.resource, { name: instance }, cache, signal);
+    cache.use(signal);
     const sources = [cache, cache.health, rules, leadership.changes];
     // A loop of its own, so that a write that hangs does not hold up readiness.
     void reconcileOn(sources, clock, signal, () => {

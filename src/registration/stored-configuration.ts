@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Cache } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import { untilNext } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -14,13 +14,13 @@ const EMPTY_GRACE_MS = 5000;
 
 /** One webhook configuration as it is stored, and how much of it the API server can be counted on to know by now. */
 export class StoredConfiguration {
-  readonly cache = new Cache();
   /** The CAs that every entry holds, each with the time from which it is known. */
   private trustedFrom = new Map<string, number>();
   private entriesKnownFrom = 0;
   private graceEndsAt = Infinity;
 
   constructor(
+    readonly cache: Cache,
     private readonly name: string,
     private readonly screen: ScreenKeeper,
     private readonly clock: Clock,

@@ -2,7 +2,6 @@ import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
-import { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL, tlsSecretName } from '../kube/names.js';
 import { ownersOfNew } from '../kube/owners.js';
@@ -63,8 +62,7 @@ export function materialOf(secret: KubeObject | undefined): Partial<Material> {
 /** The Secret that all replicas share. Every write is conditional, so replicas that start together agree. */
 export function secretStore(api: ApiServer, { instance, namespace }: Config, signal: AbortSignal): Store {
   const name = { namespace, name: tlsSecretName(instance) };
-  const cache = new Cache();
-  api.watch(SECRETS, name, cache, signal);
+  const cache = api.caches.get({ resource: SECRETS, query: name }).use(signal);
 
   async function write(
     known: KubeObject | undefined,

@@ -1,10 +1,13 @@
-import { backoff } from './clock.js';
+import { backoff, type Clock } from './clock.js';
 
 /** A timer set for longer fires at once. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
 
 export interface QueueOptions {
   concurrency: number;
+  /** The wait after a failure doubles from `first` up to `most`. */
+  backoffMs?: { first: number; most: number };
+  clock: Clock;
   signal: AbortSignal;
   /** Higher is newer. The default is the order of adding. */
   age?(key: string): number;
@@ -20,7 +23,8 @@ export class WorkQueue {
   private readonly wanted = new Set<string>();
   private readonly running = new Set<string>();
   private readonly failures = new Map<string, number>();
-  private readonly timers = new Map<string, NodeJS.Timeout>();
+  /** What cancels each key's timer. */
+  private readonly timers = new Map<string, () => void>();
   private added = 0;
   private taken = 0;
 
@@ -28,11 +32,11 @@ export class WorkQueue {
     private readonly work: (key: string) => Promise<void>,
     private readonly options: QueueOptions,
   ) {
-    options.signal.addEventListener('abort', () => this.timers.forEach(clearTimeout), { once: true });
+    options.signal.addEventListener('abort', () => this.timers.forEach((cancel) => cancel()), { once: true });
   }
 
   add(key: string): void {
-    clearTimeout(this.timers.get(key));
+    this.timers.get(key)?.();
     this.timers.delete(key);
     if (this.wanted.has(key)) return;
     this.wanted.add(key);
@@ -41,10 +45,10 @@ export class WorkQueue {
 
   addAfter(key: string, ms: number): void {
     if (this.options.signal.aborted || this.wanted.has(key)) return;
-    clearTimeout(this.timers.get(key));
+    this.timers.get(key)?.();
     this.timers.set(
       key,
-      setTimeout(() => this.add(key), Math.min(ms, MAX_DELAY_MS)),
+      this.options.clock.after(Math.min(ms, MAX_DELAY_MS), () => this.add(key)),
     );
   }
 
@@ -73,7 +77,8 @@ export class WorkQueue {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);
       if (!this.options.signal.aborted) this.options.onError(key, error);
-      this.addAfter(key, backoff(failures, 250, 30_000));
+      const { first, most } = this.options.backoffMs ?? { first: 250, most: 30_000 };
+      this.addAfter(key, backoff(failures, first, most, this.options.clock));
     }
     this.running.delete(key);
     if (this.wanted.has(key)) this.insert(key);

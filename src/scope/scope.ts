@@ -1,5 +1,5 @@
 import type { Config } from '../config/schema.js';
-import { Cache, sameVersion } from '../kube/cache.js';
+import { sameVersion, type Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
 import { sharedFreshRead } from '../kube/fresh-read.js';
 import { isDnsLabel } from '../kube/names.js';
@@ -37,7 +37,7 @@ const UNMANAGED: Membership = { managed: false };
 export class Scope {
   readonly matcher: Matcher;
   /** It holds outlines, which lack annotations and most labels. Rules and templates need `check` or `content`. */
-  readonly cache = new Cache((object) => this.trim(object));
+  readonly cache: Cache<Namespace>;
   readonly mode: Config['scope']['consistency'];
   readonly counts = { reads: 0, failedReads: 0, enforcedFromCache: 0, unanswered: 0 };
   private readonly readLive: Record<Asker, (name: string) => Promise<Namespace | undefined>>;
@@ -51,6 +51,7 @@ export class Scope {
     private readonly cluster: Cluster,
   ) {
     this.matcher = new Matcher(config);
+    this.cache = cluster.caches.get({ resource: NAMESPACES, trim: (object) => this.trim(object) });
     this.mode = config.scope.consistency;
     this.instance = config.instance;
     this.labelKeys = this.matcher.requirements.map(({ key }) => key);
@@ -61,7 +62,7 @@ export class Scope {
 
   start(signal: AbortSignal): void {
     this.watching = true;
-    this.cluster.watch(NAMESPACES, {}, this.cache, signal);
+    this.cache.use(signal);
   }
 
   /** From now on, keeps this much of each managed namespace. What is not at hand yet is read live meanwhile. */

@@ -1,9 +1,9 @@
 import { isNamespace, keyOf, type ObjectName } from '../kube/resources.js';
+import type { ScopedCache } from '../kube/scoped-cache.js';
 import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { WorkQueue } from '../runtime/queue.js';
-import type { ScopedCache } from '../scope/scoped-cache.js';
 import type { Controller } from './api.js';
 import { DEFAULT_CONCURRENCY, type ControllerContext } from './controller-context.js';
 
@@ -21,19 +21,20 @@ export class ControllerRunner {
   ) {
     this.queue = new WorkQueue((key) => this.reconcile(key), {
       concurrency: controller.concurrency ?? DEFAULT_CONCURRENCY,
+      clock: context.api.clock,
       signal: context.signal,
       onError: (object, error) => this.warn(error, object),
     });
   }
 
   async start(): Promise<void> {
-    const { signal, watches } = this.context;
+    const { signal } = this.context;
     signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)), {
       once: true,
     });
     for (let failures = 1; !this.watched && !signal.aborted; failures++) {
       try {
-        this.watched = await watches.get(this.controller.for);
+        this.watched = await this.context.watch(this.controller.for);
       } catch (error) {
         if (!signal.aborted) this.warn(error);
         await sleep(backoff(failures, 500), signal);

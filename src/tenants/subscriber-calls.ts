@@ -1,6 +1,6 @@
 import { NAMESPACES } from '../kube/resources.js';
+import type { ScopedCache } from '../kube/scoped-cache.js';
 import type { Namespace } from '../scope/namespace.js';
-import type { ScopedCache } from '../scope/scoped-cache.js';
 import type { Subscriber, Tenant } from './api.js';
 import type { ControllerContext } from './controller-context.js';
 import type { SubscribersOptions } from './subscribers.js';
@@ -12,7 +12,7 @@ export function subscriberCalls(
   context: ControllerContext,
   repeat: (subscriber: Subscriber, uid: string) => void,
 ): SubscribersOptions['call'] {
-  const { api, scope, signal, watches } = context;
+  const { api, scope, signal } = context;
   const followed = new Map<Subscriber, Set<ScopedCache>>();
 
   function follow(subscriber: Subscriber, cache: ScopedCache): void {
@@ -28,7 +28,7 @@ export function subscriberCalls(
   function enter(subscriber: Subscriber, tenant: Known): Promise<boolean> {
     return context.call(subscriber, async (work) => {
       const caches = await Promise.all(
-        (subscriber.watches ?? []).map((watch) => watches.get(watch, tenant.name, work.signal)),
+        (subscriber.watches ?? []).map((watch) => context.watch(watch, tenant.name, work.signal)),
       );
       const namespace = scope.cache.get(tenant.name);
       const { uid, deletionTimestamp } = namespace?.metadata ?? {};

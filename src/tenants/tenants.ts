@@ -56,6 +56,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
     },
     {
       concurrency: CONCURRENCY,
+      clock,
       signal,
       age: (uid) => tenants.arrivalOf(uid),
       onError: (uid, error) =>

@@ -2,7 +2,6 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
 import { sleep } from '../../src/runtime/clock.js';
 import { Scope } from '../../src/scope/scope.js';
-import { ScopedCache } from '../../src/scope/scoped-cache.js';
 import { connect } from '../support/client.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
@@ -87,7 +86,7 @@ describe.concurrent('a watch through the scope', () => {
     const scope = new Scope(config, (await connect(plane, context)).api);
     scope.start(signal);
     const query = { labels: [{ key: name, operator: 'Exists' as const }] };
-    const cache = new ScopedCache({ cluster: api, scope, resource: CONFIG_MAPS, query }, signal);
+    const cache = api.caches.get({ resource: CONFIG_MAPS, query, scope }).use(signal);
     await cache.synced;
     const texts = () => Object.fromEntries(cache.in(name).map((it) => [it.metadata.name, it.data.text]));
     return { link, cache, texts, label: (value) => plane.label(name, { [name]: value }) };

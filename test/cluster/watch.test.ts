@@ -2,7 +2,6 @@ import { Agent, request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
-import { Cache } from '../../src/kube/cache.js';
 import { Election } from '../../src/kube/lease.js';
 import { casOf } from '../../src/registration/bundle.js';
 import { systemClock } from '../../src/runtime/clock.js';
@@ -37,8 +36,7 @@ async function watching(context: TestContext, names = ['first']) {
   await plane.createNamespace(namespace);
   for (let at = 0; at < names.length; at += 10) await Promise.all(names.slice(at, at + 10).map(create));
   const { link, api, running } = await connect(plane, context);
-  const cache = new Cache();
-  api.watch(WIDGETS, { namespace }, cache, running.signal);
+  const cache = api.caches.get({ resource: WIDGETS, query: { namespace } }).use(running.signal);
   await cache.synced;
   // Only a watch that has delivered is there to be cut. Twice, since a new CRD's first watch can get a 429,
   // and the short one that follows ends just as the cache stops being stale.

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { systemClock } from '../../src/runtime/clock.js';
 import { WorkQueue } from '../../src/runtime/queue.js';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -14,6 +15,7 @@ function setUp(work: (key: string) => unknown = () => {}, concurrency = 1) {
   const onError = vi.fn();
   const queue = new WorkQueue(async (key) => void (calls.push(key), await work(key)), {
     concurrency,
+    clock: systemClock,
     signal: stop.signal,
     onError,
   });

@@ -1,7 +1,10 @@
 import type { Cache } from '../../src/kube/cache.js';
+import { Caches } from '../../src/kube/caches.js';
+import type { Cluster } from '../../src/kube/cluster.js';
 import { ApiError } from '../../src/kube/http.js';
 import type { Leadership } from '../../src/kube/lease.js';
 import { Notifier } from '../../src/runtime/changes.js';
+import { systemClock } from '../../src/runtime/clock.js';
 import type { KubeObject } from '../../src/runtime/object.js';
 
 /**
@@ -10,13 +13,15 @@ import type { KubeObject } from '../../src/runtime/object.js';
  */
 export class OneObject {
   object: KubeObject | undefined;
+  readonly clock = systemClock;
+  readonly caches = new Caches(this as unknown as Cluster);
   private version = 0;
-  private readonly caches: Cache[] = [];
+  private readonly watchers: Cache[] = [];
 
   set(object: KubeObject | undefined): void {
     const metadata = { ...object?.metadata, resourceVersion: `${++this.version}` };
     this.object = object && { ...object, metadata };
-    for (const cache of this.caches) cache.replace(this.object ? [this.object] : []);
+    for (const cache of this.watchers) cache.replace(this.object ? [this.object] : []);
   }
 
   get = async (): Promise<KubeObject | undefined> => this.object;
@@ -38,7 +43,7 @@ export class OneObject {
   };
 
   watch = (_: unknown, __: unknown, cache: Cache): void => {
-    this.caches.push(cache);
+    this.watchers.push(cache);
     cache.replace(this.object ? [this.object] : []);
   };
 }

@@ -1,10 +1,11 @@
 import { project, type Read } from '../../cel/index.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { keyOf, type Kind, type Resource } from '../../kube/resources.js';
+import type { ScopedCache } from '../../kube/scoped-cache.js';
 import { meetsAll, type Requirement } from '../../kube/selector.js';
+import { identityOnly } from '../../kube/trim.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { Scope } from '../../scope/scope.js';
-import { ScopedCache } from '../../scope/scoped-cache.js';
 
 const BYTES_PER_NAMESPACE = 256 << 10;
 const BYTES_PER_KIND = 8 << 20;
@@ -51,7 +52,7 @@ export class ParamWatch {
   private total = 0;
 
   constructor(
-    source: { cluster: Cluster; scope: Scope; resource: Resource },
+    { cluster, scope, resource }: { cluster: Cluster; scope: Scope; resource: Resource },
     private readonly queries: readonly ParamQuery[],
     signal: AbortSignal,
   ) {
@@ -59,7 +60,9 @@ export class ParamWatch {
     const [namespace, another] = new Set(queries.map((query) => query.namespace ?? ''));
     const query = namespace && another === undefined ? { namespace } : {};
     const reads = queries.flatMap((it) => it.reads);
-    this.cache = new ScopedCache({ ...source, query }, signal, (object) => this.trim(object, reads));
+    this.cache = cluster.caches
+      .get({ resource, query, scope, trim: (it) => this.trim(it, reads) })
+      .use(signal);
     this.cache.subscribe((before, after) => {
       if (before && !after) this.charge(before, 0);
       if (after) this.charge(after, after.param ? (after.size ?? 0) : 0);
@@ -79,8 +82,8 @@ export class ParamWatch {
   }
 
   private trim(object: KubeObject, reads: readonly Read[]): Entry {
-    const { namespace, name, uid, resourceVersion } = object.metadata;
-    const metadata = { namespace, name, uid, resourceVersion };
+    const { metadata } = identityOnly(object);
+    const { namespace } = metadata;
     const queries = this.queries.filter((query) => fits(query, object)).map(({ id }) => id);
     this.charge(object, 0);
     if (queries.length === 0) return { metadata };

@@ -1,9 +1,9 @@
 import type { Kind } from '../../kube/resources.js';
+import type { ScopedCache } from '../../kube/scoped-cache.js';
 import { requirementsOf } from '../../kube/selector.js';
+import { identityOnly } from '../../kube/trim.js';
 import type { KubeObject } from '../../runtime/object.js';
-import { ScopedCache } from '../../scope/scoped-cache.js';
 import type { ControllerContext } from '../controller-context.js';
-import { firstAnswer } from '../watches.js';
 import type { Marks } from './ownership.js';
 import { couldBe } from './placeholders.js';
 import { identityOf, type Template } from './templates.js';
@@ -60,11 +60,12 @@ export class ObjectCache {
     const { api: cluster, scope, signal } = this.context;
     const resource = await cluster.resolve(kind);
     const query = { labels: requirementsOf({ matchLabels: this.marks.labels }), metadataOnly: true };
-    const cache = new ScopedCache({ cluster, scope, resource, query }, signal, (object): CachedObject => {
-      const { namespace, name, uid, resourceVersion, deletionTimestamp } = object.metadata;
-      const marked = !deletionTimestamp && this.marks.prove(object);
-      return { ...kind, metadata: { namespace, name, uid, resourceVersion }, marked };
+    const trim = (object: KubeObject): CachedObject => ({
+      ...identityOnly(object),
+      ...kind,
+      marked: !object.metadata.deletionTimestamp && this.marks.prove(object),
     });
+    const cache = cluster.caches.get({ resource, query, scope, trim });
     this.caches.set(keyOf(kind), cache);
     const names = this.templates.flatMap(({ object }) =>
       keyOf(object) === keyOf(kind) ? object.metadata.name : [],
@@ -81,6 +82,6 @@ export class ObjectCache {
       down = !cache.hasSynced || cache.problem !== undefined;
       if (wasDown && !down) this.changed();
     }, signal);
-    await firstAnswer(cache, signal);
+    await cache.use(signal).answered(signal);
   }
 }

@@ -1,8 +1,7 @@
-import { Cache } from '../../kube/cache.js';
+import type { Cache } from '../../kube/cache.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { guessResource } from '../../kube/resources.js';
 import type { KubeObject } from '../../runtime/object.js';
-import { firstAnswer } from '../watches.js';
 import type { Named, Template } from './templates.js';
 
 const sourceOf = ({ object, copyFrom }: Template): string => `${object.kind} "${copyFrom}"`;
@@ -27,15 +26,15 @@ export class Sources {
   ) {
     for (const template of templates) {
       if (!template.copyFrom || this.caches.has(sourceOf(template))) continue;
-      const cache = new Cache();
+      const query = { namespace, name: template.copyFrom };
+      const cache = cluster.caches.get({ resource: guessResource(template.object), query });
       this.caches.set(sourceOf(template), cache);
       cache.subscribe(() => {
         this.version++;
         changed();
       }, signal);
-      cluster.watch(guessResource(template.object), { namespace, name: template.copyFrom }, cache, signal);
     }
-    this.answered = Promise.all([...this.caches.values()].map((cache) => firstAnswer(cache, signal)));
+    this.answered = Promise.all([...this.caches.values()].map((cache) => cache.use(signal).answered(signal)));
   }
 
   /** Why the template's source cannot be copied now. */

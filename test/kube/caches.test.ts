@@ -1,0 +1,118 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { configFrom } from '../../src/config/load.js';
+import { STALE_AFTER_MS } from '../../src/kube/cache.js';
+import { CONFIG_MAPS, SECRETS } from '../../src/kube/resources.js';
+import { StaticCluster } from '../../src/kube/static-cluster.js';
+import { identityOnly } from '../../src/kube/trim.js';
+import { Scope } from '../../src/scope/scope.js';
+import { FakeClock } from '../support/fake-clock.js';
+
+const namespace = (name: string, labels = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  metadata: { name, labels },
+});
+const configMap = (namespace: string, name: string) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { namespace, name, managedFields: [{ manager: 'kubectl' }] },
+  data: { a: 'b' },
+});
+const MAPS = [configMap('shop', 'a'), configMap('shop', 'b'), configMap('lab', 'a')];
+const MANAGED = { managed: 'yes' };
+
+function setUp() {
+  const clock = new FakeClock();
+  const cluster = new StaticCluster([namespace('shop', MANAGED), namespace('lab'), ...MAPS], clock);
+  const running = new AbortController();
+  onTestFinished(() => running.abort());
+  const scope = new Scope(configFrom({ scope: { namespaceSelector: { matchLabels: MANAGED } } }), cluster);
+  scope.start(running.signal);
+  return { cluster, caches: cluster.caches, clock, scope, signal: running.signal };
+}
+
+test('equal requests share one watch, which ends with its last user', () => {
+  const { cluster, caches } = setUp();
+  const watch = vi.spyOn(cluster, 'watch');
+  const users = [new AbortController(), new AbortController()] as const;
+  const ask = () => caches.get({ resource: CONFIG_MAPS, query: { namespace: 'shop' } });
+  const [first, second] = users.map(({ signal }) => ask().use(signal));
+  expect(second).toBe(first);
+  expect(watch).toHaveBeenCalledTimes(1);
+  const watching = watch.mock.calls[0]?.[3];
+  users[0].abort();
+  expect(watching?.aborted).toBe(false);
+  users[1].abort();
+  expect(watching?.aborted).toBe(true);
+  expect(ask()).not.toBe(first);
+});
+
+test('requests that differ in anything share nothing', () => {
+  const { caches, scope } = setUp();
+  const differences = [
+    {},
+    { resource: SECRETS },
+    { query: { namespace: 'a' } },
+    { query: { name: 'a' } },
+    { query: { labels: [{ key: 'a', operator: 'Exists' as const }] } },
+    { query: { metadataOnly: true } },
+    { trim: identityOnly },
+    { scope },
+  ];
+  const all = differences.map((it) => caches.get({ resource: CONFIG_MAPS, ...it }));
+  expect(new Set(all).size).toBe(differences.length);
+});
+
+test('a cache drops managedFields, and knows its objects by namespace', () => {
+  const { cluster, caches, signal } = setUp();
+  const cache = caches.get({ resource: CONFIG_MAPS }).use(signal);
+  expect(cache.get('lab/a')?.data).toEqual({ a: 'b' });
+  expect(cache.get('lab/a')?.metadata).not.toHaveProperty('managedFields');
+  expect(cache.in('shop').map(({ metadata }) => metadata.name)).toEqual(['a', 'b']);
+  cluster.load(MAPS.slice(2));
+  expect([cache.hasAnyIn('shop'), cache.hasAnyIn('lab')]).toEqual([false, true]);
+});
+
+test('a cache that hears nothing goes stale by the clock of its cluster', () => {
+  const { caches, clock, signal } = setUp();
+  const cache = caches.get({ resource: CONFIG_MAPS }).use(signal);
+  clock.skip(STALE_AFTER_MS);
+  expect(cache.stale).toBe(false);
+  clock.skip(1);
+  expect(cache.stale).toBe(true);
+});
+
+test.for(['list', 'failure', 'timeout'])('the wait for a first answer ends with a %s', async (end) => {
+  const { cluster, caches, clock, signal } = setUp();
+  vi.spyOn(cluster, 'watch').mockReturnValue();
+  const cache = caches.get({ resource: CONFIG_MAPS }).use(signal);
+  const answered = vi.fn();
+  void cache.answered(signal).then(answered);
+  await clock.advance(4999);
+  expect(answered).not.toHaveBeenCalled();
+  if (end === 'list') cache.replace([]);
+  if (end === 'failure') cache.setProblem('forbidden');
+  await clock.advance(end === 'timeout' ? 1 : 0);
+  expect(answered).toHaveBeenCalled();
+  expect(clock.pendingTimers).toBe(0);
+});
+
+test('the wait for a namespace that entered ends when it leaves again', async () => {
+  const { cluster, caches, clock, scope, signal } = setUp();
+  const cache = caches.get({ resource: CONFIG_MAPS, scope }).use(signal);
+  await cache.synced;
+  vi.spyOn(cluster, 'list').mockImplementation(async function* () {
+    yield await new Promise<never>(() => {});
+  });
+  const lab = scope.cache.get('lab')!;
+  const relabel = (labels: Record<string, string>, resourceVersion: string) =>
+    scope.cache.put({ metadata: { ...lab.metadata, labels, resourceVersion } });
+  relabel(MANAGED, 'entered');
+  const listed = vi.fn();
+  void cache.listed('lab', signal).then(listed);
+  await clock.advance();
+  expect(listed).not.toHaveBeenCalled();
+  relabel({}, 'left');
+  await clock.advance();
+  expect(listed).toHaveBeenCalled();
+});
