@@ -1,6 +1,6 @@
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
 import { misfit } from './misfit.js';
-import { ANYTHING, fieldOf, type Schema } from './schema.js';
+import { ANYTHING, fieldOf, itemOf, type Schema } from './schema.js';
 
 /** Merges an apply configuration into an object as server-side apply would, sharing whatever stays the same. */
 export function applyConfiguration(object: unknown, configuration: unknown, schema: Schema): unknown {
@@ -15,11 +15,14 @@ export function applyConfiguration(object: unknown, configuration: unknown, sche
   return merge(object, configuration, schema, '');
 }
 
-/** Applying one would drop whatever else it holds. Like upstream, this does not look under the keys of a map. */
+/**
+ * The paths of the atomic lists and objects in a value. They are refused, since applying one would drop whatever the
+ * object already has there. Like the API server, this does not look inside a map's values.
+ */
 function atomicsIn(value: unknown, schema: Schema, path: string): string[] {
   if (Array.isArray(value)) {
     if (!schema.keys) return [path];
-    return value.flatMap((item, index) => atomicsIn(item, schema.items ?? ANYTHING, `${path}[${index}]`));
+    return value.flatMap((item, index) => atomicsIn(item, itemOf(schema) ?? ANYTHING, `${path}[${index}]`));
   }
   if (!isObject(value)) return [];
   if (schema.atomic) return [path];
@@ -44,21 +47,16 @@ function merge(live: unknown, given: unknown, schema: Schema, path: string): unk
 }
 
 /**
- * Items that only the object has keep their places. The configuration's come in its order: each as soon as the
- * next item that both have is reached, and the rest at the end.
+ * Orders items as server-side apply does. Those that only the object has keep their places. The configuration's keep
+ * their order: a new one goes just before the next item that both have, or else at the end.
  */
-function mergeLists(
-  live: unknown[],
-  given: unknown[],
-  { keys = {}, items = ANYTHING }: Schema,
-  path: string,
-): unknown[] {
-  const fields = Object.entries(keys);
+function mergeLists(live: unknown[], given: unknown[], list: Schema, path: string): unknown[] {
+  const { keys = [], items = ANYTHING } = list;
   function idOf(item: unknown): string {
-    if (fields.length === 0) return JSON.stringify(item);
-    const id = fields.map(([name, fallback]) => (isObject(item) ? getOwn(item, name) : null) ?? fallback);
-    if (id.every((part) => part === null))
-      throw new Error(`an item of ${path} lacks ${Object.keys(keys).join(' and ')}`);
+    if (keys.length === 0) return JSON.stringify(item);
+    const id = keys.map((key) => (isObject(item) ? getOwn(item, key) : null) ?? fieldOf(items, key)?.default);
+    if (id.every((part) => part === undefined))
+      throw new Error(`an item of ${path} lacks ${keys.join(' and ')}`);
     return JSON.stringify(id);
   }
   const [liveIds, givenIds] = [live.map(idOf), given.map(idOf)];

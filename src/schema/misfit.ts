@@ -1,5 +1,5 @@
 import { getOwn, isObject } from '../runtime/json.js';
-import { fieldOf, type Schema } from './schema.js';
+import { ANYTHING, fieldOf, itemOf, type Schema } from './schema.js';
 
 const FITS: Record<NonNullable<Schema['type']>, (value: unknown) => boolean> = {
   object: isObject,
@@ -11,20 +11,21 @@ const FITS: Record<NonNullable<Schema['type']>, (value: unknown) => boolean> = {
   scalar: (value) => typeof value !== 'object',
 };
 
-/** The first unknown field or wrong type in a value. What it shares with `sound` is not looked at. */
-export function misfit(value: unknown, schema: Schema, sound?: unknown, path = ''): string | undefined {
-  if (value === sound || value === null || !schema.type) return undefined;
+/** The first unknown field or wrong type in a value. Parts that it shares with `checked` are skipped. */
+export function misfit(value: unknown, schema: Schema, checked?: unknown, path = ''): string | undefined {
+  if (value === checked || value === null || !schema.type) return undefined;
   if (!FITS[schema.type](value)) return `${path || '.'} must be of type ${schema.type}`;
   if (Array.isArray(value)) {
-    const before: unknown[] = Array.isArray(sound) ? sound : [];
+    const before: unknown[] = Array.isArray(checked) ? checked : [];
     const kept = new Set(before);
     for (const [index, item] of value.entries()) {
-      const problem = !kept.has(item) && misfit(item, schema.items ?? {}, before[index], `${path}[${index}]`);
+      const problem =
+        !kept.has(item) && misfit(item, itemOf(schema) ?? ANYTHING, before[index], `${path}[${index}]`);
       if (problem) return problem;
     }
   } else if (isObject(value)) {
     for (const [key, item] of Object.entries(value)) {
-      const before = isObject(sound) ? getOwn(sound, key) : undefined;
+      const before = isObject(checked) ? getOwn(checked, key) : undefined;
       if (item === before) continue;
       const field = fieldOf(schema, key);
       const problem = field

@@ -31,7 +31,7 @@ export const definitionsIn = (objects: readonly { kind?: string | undefined }[])
 
 let builtIn: Promise<Unpacker> | undefined;
 
-/** `npm run schema:built-in` writes the table. A replica with a cluster seldom needs it. */
+/** Loaded on first use, since a replica with a cluster seldom needs it. `npm run schema:built-in` writes it. */
 const table = (): Promise<Unpacker> =>
   (builtIn ??= import('./built-in.json', { with: { type: 'json' } }).then(
     (module) => new Unpacker(module.default as unknown as Table),
@@ -55,7 +55,7 @@ async function resourcesOf({ names: { kind, plural }, versions }: Definition): P
   const scale = unpacker.resources('apps', 'v1').filter(({ resource }) => resource === 'deployments/scale');
   return versions.flatMap(({ name: version, schema: given, subresources }) => {
     if (!plural || !given?.openAPIV3Schema) return [];
-    const schema = unpacker.unpack(pack(given.openAPIV3Schema, {}, true));
+    const schema = unpacker.unpack(pack(given.openAPIV3Schema, true));
     return [
       { version, resource: plural, kind, schema },
       ...(subresources?.status ? [{ version, resource: `${plural}/status`, kind, schema }] : []),

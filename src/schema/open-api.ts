@@ -1,5 +1,5 @@
 import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
-import type { ResourceSchema, Schema } from './schema.js';
+import { ANYTHING, type ResourceSchema, type Schema } from './schema.js';
 
 /** A Schema that JSON can hold: `ref` names a definition, and a bare word is a type. */
 export type Packed = string | (Omit<Schema, Nested> & Nesting & { ref?: string; granular?: true });
@@ -23,53 +23,52 @@ const refOf = (node: JsonObject): unknown => node.$ref ?? (listAt(node, 'allOf')
 
 const OBJECT_META = 'apimachinery.pkg.apis.meta.v1.ObjectMeta';
 const HEADER = { apiVersion: 'string', kind: 'string', metadata: { ref: OBJECT_META } };
-const SCALARS = ['string', 'integer', 'number', 'boolean'];
+const SCALARS = ['string', 'integer', 'number', 'boolean'] as const;
 const RESOURCE_PATH =
   /^\/(?:api|apis\/[^/]+)\/[^/]+\/(?:namespaces\/\{namespace\}\/)?([^/]+)(?:\/\{name\}(\/[^/]+)?)?$/;
 
-/** Reads one OpenAPI schema as server-side apply does. A whole resource has its header, declared or not. */
-export function pack(node: unknown, components: JsonObject = {}, whole = false): Packed {
-  if (!isObject(node)) return {};
+/** Reads one OpenAPI schema. A whole resource has `apiVersion`, `kind` and `metadata`, declared or not. */
+export function pack(node: unknown, isResource = false): Packed {
+  if (!isObject(node)) return ANYTHING;
   const mapType = node['x-kubernetes-map-type'];
   const atomic = mapType === 'atomic' && { atomic: true as const };
   const ref = refOf(node);
   if (typeof ref === 'string')
     return { ref: short(ref), ...atomic, ...(mapType === 'granular' && { granular: true }) };
-  if (SCALARS.includes(node.type as string)) return node.type as string;
+  const whenAbsent = {
+    ...(node.default !== undefined && { default: node.default }),
+    ...(node.nullable === true && { nullable: true as const }),
+  };
   if (node.type === 'array') {
-    const keys = keysOf(node, components);
-    return { type: 'array', items: pack(node.items, components), ...(keys ? { keys } : { atomic: true }) };
+    const keys = mergeKeysOf(node);
+    return { type: 'array', items: pack(node.items), ...(keys ? { keys } : { atomic: true }), ...whenAbsent };
   }
   const { properties, additionalProperties: values } = node;
-  if (node.type !== 'object' && !properties)
-    return node.oneOf || node['x-kubernetes-int-or-string'] ? 'scalar' : {};
-  const fields = Object.entries(objectAt(node, 'properties')).map(([name, it]) => [
-    name,
-    pack(it, components),
-  ]);
-  const header = (whole || node['x-kubernetes-embedded-resource'] === true) && HEADER;
-  const open = node['x-kubernetes-preserve-unknown-fields'] === true || (!properties && !values);
+  if (node.type !== 'object' && !properties) {
+    const mixed = node.oneOf || node['x-kubernetes-int-or-string'] ? 'scalar' : undefined;
+    const type = SCALARS.find((it) => it === node.type) ?? mixed;
+    return type && Object.keys(whenAbsent).length === 0 ? type : { ...(type && { type }), ...whenAbsent };
+  }
+  const fields = Object.entries(objectAt(node, 'properties')).map(([name, it]) => [name, pack(it)]);
+  const header = (isResource || node['x-kubernetes-embedded-resource'] === true) && HEADER;
   return {
     type: 'object',
     ...((fields.length > 0 || header) && { fields: { ...Object.fromEntries(fields), ...header } }),
-    ...(Boolean(values) && { values: pack(values, components) }),
-    ...(open && { open }),
+    ...(Boolean(values) && { values: pack(values) }),
+    // Server-side apply lets an object that declares nothing take any field.
+    ...(!properties && !values && { unknownFields: 'pruned' }),
+    ...(node['x-kubernetes-preserve-unknown-fields'] === true && { unknownFields: 'preserved' }),
     ...atomic,
+    ...whenAbsent,
   };
 }
 
-/** Older types declare only how a strategic merge patch treats them. */
-function keysOf(list: JsonObject, components: JsonObject): Schema['keys'] {
+/** Older types have no list type, and declare only how a strategic merge patch treats them. */
+function mergeKeysOf(list: JsonObject): Schema['keys'] {
   const type = list['x-kubernetes-list-type'];
-  if (type ? type === 'atomic' : !String(list['x-kubernetes-patch-strategy']).includes('merge')) return;
-  const names = type
-    ? listAt(list, 'x-kubernetes-list-map-keys')
-    : [list['x-kubernetes-patch-merge-key'] ?? []];
-  const items = objectAt(list, 'items');
-  const ref = refOf(items);
-  const item = typeof ref === 'string' ? objectAt(components, ref.replace(/.*\//, '')) : items;
-  const defaultOf = (name: string): unknown => objectAt(objectAt(item, 'properties'), name).default ?? null;
-  return Object.fromEntries(names.flat().map((name) => [name, defaultOf(String(name))]));
+  if (type) return type === 'atomic' ? undefined : listAt(list, 'x-kubernetes-list-map-keys').map(String);
+  if (!String(list['x-kubernetes-patch-strategy']).includes('merge')) return undefined;
+  return [list['x-kubernetes-patch-merge-key'] ?? []].flat().map(String);
 }
 
 /** The resources that can be written in one document of `/openapi/v3`, and the definitions that they reach. */
@@ -91,7 +90,7 @@ export function tableOf(apiVersion: string, document: unknown): Table {
   const definitions: Table['definitions'] = {};
   const wanted = new Set(Object.values(resources).map(([, name]) => name));
   for (const name of wanted) {
-    setOwn(definitions, name, pack(byName.get(name), components));
+    setOwn(definitions, name, pack(byName.get(name)));
     JSON.stringify(definitions[name], (key, value: unknown) => {
       if (key === 'ref' && typeof value === 'string') wanted.add(value);
       return value;
@@ -100,7 +99,7 @@ export function tableOf(apiVersion: string, document: unknown): Table {
   return { resources: { [apiVersion]: resources }, definitions };
 }
 
-/** Turns packed schemas into Schemas, each definition once. */
+/** Turns packed schemas into Schemas. Each definition is unpacked once, and then shared. */
 export class Unpacker {
   private readonly made = new Map<string, Schema>();
 
@@ -136,7 +135,7 @@ export class Unpacker {
     return schema;
   }
 
-  /** It is remembered before it is filled in, since it may contain itself. */
+  /** A schema may contain itself, so it is remembered before it is filled in. */
   private once(key: string, packed: () => Packed): Schema {
     const known = this.made.get(key);
     if (known) return known;
@@ -145,3 +144,7 @@ export class Unpacker {
     return this.unpack(packed(), schema);
   }
 }
+
+/** The schema of one version of a CRD. Without the built-in definitions, its metadata may hold anything. */
+export const customSchema = (openApi: unknown): Schema =>
+  new Unpacker({ resources: {}, definitions: {} }).unpack(pack(openApi, true));

@@ -5,22 +5,29 @@ export interface Schema {
   /** `scalar` is a quantity or an int-or-string. Left out, the value may be anything. */
   type?: 'object' | 'array' | 'string' | 'integer' | 'number' | 'boolean' | 'scalar';
   fields?: Record<string, Schema>;
-  /** Of a map. */
+  /** A map's values. */
   values?: Schema;
-  /** An object that also keeps fields which nothing declares. */
-  open?: true;
+  /** Set if an object accepts fields that it does not declare. It says whether a custom resource stores them. */
+  unknownFields?: 'preserved' | 'pruned';
   items?: Schema;
-  /** The fields that identify a list's items, each with its default or null. Empty for a set. */
-  keys?: Record<string, unknown>;
+  /** A list's merge keys: the fields that identify an item. Empty for a set. */
+  keys?: string[];
   /** A list or an object that is only ever replaced whole. */
   atomic?: true;
+  default?: unknown;
+  nullable?: true;
 }
 
-export const ANYTHING: Schema = {};
+export const ANYTHING: Schema = { nullable: true };
 
-/** Undefined when an object of this schema cannot have that key. */
+/** Undefined when a value of this schema cannot have that key. */
 export const fieldOf = (schema: Schema, key: string): Schema | undefined =>
-  getOwn(schema.fields, key) ?? schema.values ?? (schema.open || !schema.type ? ANYTHING : undefined);
+  getOwn(schema.fields, key) ??
+  schema.values ??
+  (schema.unknownFields || !schema.type ? ANYTHING : undefined);
+
+/** Undefined when a value of this schema cannot be a list. */
+export const itemOf = (schema: Schema): Schema | undefined => (schema.type ? schema.items : ANYTHING);
 
 /** What is written to one resource or subresource. */
 export interface ResourceSchema {

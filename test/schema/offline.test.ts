@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { builtInSchemas, definedSchemas, definitionsIn } from '../../src/schema/offline.js';
-import { fieldOf, Schemas } from '../../src/schema/schema.js';
+import { ANYTHING, fieldOf, itemOf, Schemas } from '../../src/schema/schema.js';
 
 const spec = {
   type: 'object',
@@ -26,7 +26,7 @@ const crd = {
 };
 const schemas = new Schemas(definedSchemas(definitionsIn([crd, { kind: 'Pod' }])), builtInSchemas);
 const at = (schema, path) =>
-  path.split('.').reduce((node, key) => node && (key === '*' ? node.items : fieldOf(node, key)), schema);
+  path.split('.').reduce((node, key) => node && (key === '*' ? itemOf(node) : fieldOf(node, key)), schema);
 
 test('the table knows the fields of built-in kinds, and how they merge', async () => {
   const pod = await schemas.ofResource({ group: '', version: 'v1', resource: 'pods' });
@@ -34,8 +34,10 @@ test('the table knows the fields of built-in kinds, and how they merge', async (
   expect(at(pod, 'spec.containers.*.securityContext.priviledged')).toBeUndefined();
   expect(at(pod, 'spec.constructor')).toBeUndefined();
   expect(at(pod, 'spec.containers.*.resources.limits.cpu')).toEqual({ type: 'scalar' });
-  expect(at(pod, 'spec.containers.*.ports').keys).toEqual({ containerPort: 0, protocol: 'TCP' });
-  expect(at(pod, 'metadata.finalizers').keys).toEqual({});
+  expect(at(pod, 'spec.containers.*.ports').keys).toEqual(['containerPort', 'protocol']);
+  expect(at(pod, 'spec.containers.*.ports.*.containerPort').default).toBe(0);
+  expect(at(pod, 'spec.containers.*.ports.*.protocol').default).toBe('TCP');
+  expect(at(pod, 'metadata.finalizers').keys).toEqual([]);
   expect(at(pod, 'spec.tolerations').atomic).toBe(true);
   expect(at(pod, 'spec.nodeSelector').atomic).toBe(true);
   expect(at(pod, 'spec.imagePullSecrets.*').atomic).toBe(true);
@@ -52,9 +54,9 @@ test('a subresource has the schema of what is written to it', async () => {
 
 test('a CRD in the files describes its kind, with the usual metadata', async () => {
   const goose = await schemas.ofResource({ group: 'example.com', version: 'v1', resource: 'geese' });
-  expect(at(goose, 'metadata.labels.team')).toEqual({ type: 'string' });
+  expect(at(goose, 'metadata.labels.team')).toEqual({ type: 'string', default: '' });
   expect(at(goose, 'spec.size')).toEqual({ type: 'scalar' });
-  expect(at(goose, 'spec.tags').keys).toEqual({});
-  expect(at(goose, 'spec.extra.any.thing')).toEqual({});
+  expect(at(goose, 'spec.tags').keys).toEqual([]);
+  expect(at(goose, 'spec.extra.any.thing')).toBe(ANYTHING);
   expect(at(goose, 'spec.other')).toBeUndefined();
 });

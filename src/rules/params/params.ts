@@ -6,10 +6,11 @@ import { foldStringData } from '../../kube/stored.js';
 import type { Manifest } from '../../manifests/files.js';
 import { digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
+import { conform } from '../../schema/conform.js';
 import { definitionsIn } from '../../schema/offline.js';
+import { customSchema } from '../../schema/open-api.js';
 import type { AdmissionRequest } from '../request.js';
 import type { Resolver } from '../resolve.js';
-import { conform } from './custom-schema.js';
 import type { ParamQuery } from './watch.js';
 
 export const paramKindSchema = z.strictObject({ apiVersion: z.string().min(1), kind: z.string().min(1) });
@@ -71,7 +72,7 @@ function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifes
     if (first)
       throw source.error(['metadata', 'name'], `a ${kind.kind} of this name is already defined at ${first}`);
     const defaults = kind.apiVersion === 'v1' && kind.kind === 'Secret' ? { type: 'Opaque' } : {};
-    const stored = conform(foldStringData({ ...defaults, ...object, metadata }), schema);
+    const stored = conform(foldStringData({ ...defaults, ...object, metadata }), customSchema(schema));
     found.set(keyOf(metadata), { object: stored as Manifest['object'], source });
   }
   return [...found.values()].map(({ object }) => object);

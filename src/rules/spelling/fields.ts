@@ -1,6 +1,6 @@
 import type { Expr, Read, Site, Step } from '../../cel/index.js';
 import { suggest } from '../../runtime/field-errors.js';
-import { ANYTHING, fieldOf, type Schema } from '../../schema/schema.js';
+import { ANYTHING, fieldOf, itemOf, type Schema } from '../../schema/schema.js';
 import { keysOf } from '../mutation/json-patch.js';
 import { everyNode } from './subjects.js';
 
@@ -16,13 +16,13 @@ export interface Miss {
 const each = (shapes: Shapes, next: (schema: Schema) => (Schema | undefined)[]): Shapes =>
   [...new Set(shapes.flatMap(next))].filter((schema) => schema !== undefined);
 const field = (shapes: Shapes, name: string): Shapes => each(shapes, (it) => [fieldOf(it, name)]);
-const items = (shapes: Shapes): Shapes => each(shapes, (it) => [it.type ? it.items : ANYTHING]);
+const items = (shapes: Shapes): Shapes => each(shapes, (it) => [itemOf(it)]);
 const members = (shapes: Shapes): Shapes =>
   each(shapes, (it) => [
     it.items,
     it.values,
     ...Object.values(it.fields ?? {}),
-    it.open || !it.type ? ANYTHING : undefined,
+    it.unknownFields || !it.type ? ANYTHING : undefined,
   ]);
 
 export function describeMiss({ name, within }: Miss): string {

@@ -60,7 +60,7 @@ export class Subjects {
   private async anyObject(): Promise<Schema> {
     const metadata =
       (await this.ofKind({ apiVersion: 'v1', kind: 'ConfigMap' })).fields?.metadata ?? ANYTHING;
-    return { type: 'object', open: true, fields: { metadata } };
+    return { type: 'object', unknownFields: 'preserved', fields: { metadata } };
   }
 
   private inGroup(group: string): Promise<Subject[]> {
