@@ -20,6 +20,7 @@ COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/package.json /app/package.json
 COPY --from=build /app/bundle /app/dist
 COPY presets /app/presets
+COPY charts/scopegate/values.yaml charts/scopegate/values.schema.json /app/charts/scopegate/
 # Node looks in /node_modules from every folder, so a module mounted anywhere imports the server's own copy.
 RUN mkdir /node_modules && ln -s /app /node_modules/scopegate \
   && ln -s /app/dist/cli/main.js /usr/local/bin/scopegate

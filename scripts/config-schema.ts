@@ -1,14 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { format, resolveConfig } from 'prettier';
-import { z } from 'zod';
-import { configSchema } from '../src/config/schema.js';
-
-const FILE = 'config.schema.json';
+import { schemas } from './schemas.js';
 
 new Command('npm run schema --')
-  .description(`Rewrites ${FILE}, which editors use to check and complete scopegate.yaml.`)
+  .description("Rewrites config.schema.json, and what the chart's values.schema.json shares with it.")
   .parse();
 
-const schema = JSON.stringify(z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' }));
-writeFileSync(FILE, await format(schema, { ...(await resolveConfig(FILE)), filepath: FILE }));
+for (const [file, schema] of Object.entries(schemas())) {
+  const options = { ...(await resolveConfig(file)), filepath: file };
+  writeFileSync(file, await format(JSON.stringify(schema), options));
+}

@@ -113,10 +113,11 @@ export const registrationSchema = z
   .strictObject({
     url: z
       .string()
-      .refine(
-        (url) => URL.canParse(url) && /^https:\/\/[^/?#@]+(?:\/[^?#]*)?$/.test(url),
-        'must be an https:// URL with no user, query or fragment',
-      )
+      .regex(/^https:\/\/[^/?#@]+(?:\/[^?#]*)?$/, {
+        error: 'must be an https:// URL with no user, query or fragment',
+        abort: true,
+      })
+      .refine((url) => URL.canParse(url), 'must be an https:// URL with a valid host and port')
       .optional(),
     service: z.strictObject({ name: dnsLabel, port: z.int().min(1).max(65_535).default(443) }).optional(),
     failurePolicy: failurePolicy.default('Fail').describe('For managed namespaces, when no replica answers.'),

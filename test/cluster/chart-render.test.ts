@@ -190,7 +190,24 @@ describe('RBAC', () => {
   const least = { tenants: { enabled: false }, tls: { mode: 'files', secretName: 'mine' } };
   const extraRules = [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }];
 
+  const OWNERS = [
+    'replicationcontrollers get',
+    'deployments,replicasets,statefulsets,daemonsets get',
+    'jobs,cronjobs get',
+  ];
+  const mutation = (text: string) => ({ ...least, policies: { a: text } });
+  const utf16 = Buffer.from('kind: MutationRule', 'utf16le').toString();
+
+  test('an audit that is set to null runs, as by default, and may read', async () => {
+    const [unset, defaults] = await Promise.all([render({ tenants: { audit: null } }), render()]);
+    expect(configOf(unset).tenants.audit).toBe(true);
+    expect(grants(one(unset, 'ClusterRole'))).toEqual(grants(one(defaults, 'ClusterRole')));
+  });
+
   test.each([
+    ['an empty policy file', mutation(''), [], []],
+    ['a mutation in UTF-16', mutation(utf16), OWNERS, []],
+    ['a mutation whose kind has an escape', mutation('kind: "\\x4dutationRule"'), OWNERS, []],
     ['nothing', least, [], []],
     [
       'the defaults',

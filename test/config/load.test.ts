@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { z } from 'zod';
+import { schemas } from '../../scripts/schemas.js';
 import { configFrom, loadConfig } from '../../src/config/load.js';
-import { configSchema } from '../../src/config/schema.js';
 import { writeFiles } from '../support/replica.js';
 
 const load = (text) => loadConfig(join(writeFiles({ 'c.yaml': text, 'policies/.keep': '' }), 'c.yaml'));
@@ -78,7 +77,6 @@ test('a configuration given in code is checked too', () => {
   );
 });
 
-test('the shipped JSON Schema is current; if not, run `npm run schema`', () => {
-  const shipped = JSON.parse(readFileSync(new URL('../../config.schema.json', import.meta.url), 'utf8'));
-  expect(shipped).toEqual(z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' }));
+test.each(Object.entries(schemas()))('%s is current; if not, run `npm run schema`', (file, schema) => {
+  expect(JSON.parse(readFileSync(new URL(`../../${file}`, import.meta.url), 'utf8'))).toEqual(schema);
 });

@@ -21,7 +21,7 @@ async function bundleInto(dir: string): Promise<string> {
   const app = join(dir, 'node_modules/scopegate');
   if (!existsSync(app)) {
     cpSync(join(ROOT, 'package.json'), join(app, 'package.json'));
-    for (const name of ['node_modules', 'presets']) symlinkSync(join(ROOT, name), join(app, name));
+    for (const name of ['node_modules', 'presets', 'charts']) symlinkSync(join(ROOT, name), join(app, name));
     const rolldown = join(ROOT, 'node_modules/.bin/rolldown');
     const { code, stderr } = await run(rolldown, ['--config', '--dir', join(app, 'dist')], { cwd: ROOT });
     if (code !== 0) throw new Error(`cannot bundle: ${stderr}`);

@@ -24,6 +24,11 @@
 {{- toJson $scope -}}
 {{- end -}}
 
+{{/* Empty if the audit is off. A tenants.audit of null is left out of scopegate.yaml, where the default is true. */}}
+{{- define "scopegate.audits" -}}
+{{- if and .Values.tenants.enabled (ne (toString .Values.tenants.audit) "false") }}true{{ end -}}
+{{- end -}}
+
 {{/* Quoted, a file keeps every byte. Helm deletes "<no value>" from whatever it renders. */}}
 {{- define "scopegate.quoteFile" -}}
 {{- quote . | replace "<no value>" "\\x3cno value>" -}}

@@ -47,6 +47,18 @@
   {{- end -}}
 {{- end -}}
 
+{{- if and .Values.tenants.reports (not (include "scopegate.audits" .)) -}}
+  {{- fail "tenants.reports would never be written, since tenants.enabled or tenants.audit is false" -}}
+{{- end -}}
+
+{{- with .Values.registration.url -}}
+  {{- $host := index (splitList "/" .) 2 -}}
+  {{- $port := regexFind `:\d+$` $host | trimPrefix ":" | float64 -}}
+  {{- if or (gt $port 65535.0) (not (regexMatch `^(\[[\da-fA-F:.]+\]|[^\s:<>^|%\[\]]+)(:\d*)?$` $host)) -}}
+    {{- fail "registration.url must be an https:// URL with a valid host and port" -}}
+  {{- end -}}
+{{- end -}}
+
 {{- with .Values.tls -}}
   {{- if and (eq .mode "files") (not .secretName) -}}
     {{- fail "tls.mode=files needs tls.secretName, a Secret with ca.crt, tls.crt and tls.key" -}}

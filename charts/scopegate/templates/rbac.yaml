@@ -2,9 +2,9 @@
 {{- $licensesFrom := ternary "" .Values.license.from (eq (include "scopegate.text" .Values.license.product) "") -}}
 {{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
 {{- $enforcement := .Values.enforcement | default dict -}}
-{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") (and .Values.tenants.enabled .Values.tenants.audit) -}}
-{{- /* A RuleException covers what its objects own, a mutation spares the labels that an owner selects by, and both may come in a live policy. */ -}}
-{{- $readsOwners := or (regexMatch "RuleException|MutationRule|MutatingAdmissionPolicy" (toJson .Values.policies)) (.Values.live | default dict).policies -}}
+{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") (include "scopegate.audits" .) -}}
+{{- /* Exceptions and mutations read an object's owners. Any policy file may hold one, and Helm cannot read them all as the server does. */ -}}
+{{- $readsOwners := or (values (.Values.policies | default dict) | compact) (.Values.live | default dict).policies -}}
 apiVersion: v1
 kind: ServiceAccount
 {{- /* The server knows its own requests by this name. */}}

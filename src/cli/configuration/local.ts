@@ -12,14 +12,7 @@ import { readText } from '../../runtime/text.js';
 import { append, instanceName } from '../options.js';
 import { warn } from '../output.js';
 import { withMounted } from './mounted.js';
-import {
-  FILE_NAME,
-  FILE_SECTIONS,
-  fromValues,
-  looksLikeValues,
-  mountedName,
-  type ValueFile,
-} from './values.js';
+import { FILE_SECTIONS, fromValues, looksLikeValues, mountedName, type ValueFile } from './values.js';
 
 type SetFile = Omit<ValueFile, 'text'> & { path: string };
 
@@ -66,7 +59,7 @@ function setFile(text: string, before: SetFile[] = []): SetFile[] {
     const [, key = '', path = ''] = /^([^=]*)=(.*)$/s.exec(pair) ?? [];
     const section = Object.keys(FILE_SECTIONS).find((it) => key.startsWith(`${it}.`)) as SetFile['section'];
     const name = key.slice(`${section}.`.length);
-    if (!section || !path || /(?<!\\)\./.test(name) || !FILE_NAME.test(name.replaceAll('\\.', '.'))) {
+    if (!section || !path || /(?<!\\)\./.test(name) || !/^[-.\w]{1,200}$/.test(name.replaceAll('\\.', '.'))) {
       const sections = Object.keys(FILE_SECTIONS).join(', ');
       throw new InvalidArgumentError(
         `It must look like policies.pods=pods.yaml: one of ${sections}, and a name with no dot.`,

@@ -1,17 +1,12 @@
 import { z } from 'zod';
 import { configSchema, type ConfigInput } from '../../config/schema.js';
 import type { Source } from '../../manifests/source.js';
+import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError } from '../../runtime/errors.js';
 import { explainIssue, pathText, type Path } from '../../runtime/field-errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../../runtime/json.js';
-
-/** The values that say how Scopegate is run, and change no verdict. */
-export const DEPLOYMENT_KEYS =
-  `global enabled logLevel labelGuard rbac serviceAccount image imagePullSecrets replicas
-  resources terminationGracePeriodSeconds podDisruptionBudget priorityClassName priorityClassQuota
-  topologySpreadConstraints nodeSelector tolerations affinity podSecurityContext securityContext commonLabels
-  podLabels podAnnotations extraEnv extraVolumes extraVolumeMounts hostNetwork ports service networkPolicy
-  serviceMonitor alerts dashboard flowSchema`.split(/\s+/);
+import { inPackage } from '../../runtime/package.js';
+import { readText } from '../../runtime/text.js';
 
 /** Where the values hold files, each with the name that the chart mounts it under. */
 export const FILE_SECTIONS = {
@@ -22,49 +17,19 @@ export const FILE_SECTIONS = {
 };
 type Section = keyof typeof FILE_SECTIONS;
 
-export const FILE_NAME = /^[-.\w]{1,200}$/;
-
-const files = z
-  .record(
-    z.string().regex(FILE_NAME, 'must be letters, digits, "-", "_" and "."'),
-    z
-      .string()
-      .refine(
-        (it) => !/^\S+\.(?:ya?ml|json|m?js|pem)$/.test(it),
-        "must be a file's text, not its path; use --set-file",
-      ),
-  )
-  .optional();
-const anything = z.unknown().optional();
-const rest = (keys: string[]): Record<string, typeof anything> =>
-  Object.fromEntries(keys.map((key) => [key, anything]));
-
-/** What the configuration's own schema would not see. */
-const valuesSchema = z.strictObject({
-  ...rest([
-    ...DEPLOYMENT_KEYS,
-    'instance',
-    'presets',
-    'enforcement',
-    'live',
-    'tls',
-    'registration',
-    'server',
-  ]),
-  scope: z.looseObject({ allNamespaces: z.boolean().optional() }).optional(),
-  policies: files,
-  modules: files,
-  modulePaths: z.array(z.string()).optional(),
-  tenants: z.looseObject({ templates: files }).optional(),
-  license: z.looseObject({ publicKeys: files }).optional(),
-});
+const chartFile = (name: string): string => readText(inPackage('charts/scopegate', name));
+const chartDefaults = (): unknown => parseDocuments(chartFile('values.yaml'), 'values.yaml')[0]?.value;
+const chartSchema = (): z.core.JSONSchema.JSONSchema => JSON.parse(chartFile('values.schema.json'));
 
 const at = (root: unknown, section: string): unknown =>
   section.split('.').reduce((node, key) => (isObject(node) ? getOwn(node, key) : undefined), root);
 
 /** Whether it holds something that only the chart's values can. */
 export const looksLikeValues = (value: unknown): boolean =>
-  [...DEPLOYMENT_KEYS, 'modulePaths', 'scope.allNamespaces'].some((key) => at(value, key) !== undefined) ||
+  Object.keys(value ?? {}).some(
+    (key) => !(key in configSchema.shape) && getOwn(chartSchema().properties, key),
+  ) ||
+  at(value, 'scope.allNamespaces') !== undefined ||
   Object.keys(FILE_SECTIONS).some((section) => isObject(at(value, section)));
 
 /** As Helm merges: mappings by key, and null takes a key out. */
@@ -82,12 +47,7 @@ function merge(base: unknown, over: unknown): unknown {
 function asText(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(asText);
   if (isObject(value)) return Object.fromEntries(Object.entries(value).map(([key, it]) => [key, asText(it)]));
-  return typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
-}
-
-interface Release {
-  name: string;
-  namespace: string;
+  return Number.isInteger(value) || typeof value === 'boolean' ? String(value) : value;
 }
 
 /** A file of the chart's ConfigMap, and the value that it came from. */
@@ -104,21 +64,31 @@ export const mountedName = ({ section, name }: ValueFile): string =>
 export function fromValues(
   sources: readonly Source[],
   given: readonly ValueFile[],
-  release: Release,
+  release: { name: string; namespace: string },
 ): { config: ConfigInput; files: ValueFile[]; imageModules: string[] } {
-  for (const source of sources) source.parse(valuesSchema);
-  const values = sources.reduce<unknown>((merged, { value }) => merge(merged, value), {}) as JsonObject;
+  const values = sources.map(({ value }) => value ?? {}).reduce(merge, chartDefaults()) as JsonObject;
   const refuse = (path: Path, cause: string): InputError =>
     (sources.findLast((it) => it.child(path).value !== undefined) ?? sources.at(-1))?.error(path, cause) ??
     new InputError(`${pathText(path)}: ${cause}`);
+  const check = (schema: z.ZodType, value: unknown): void => {
+    const issues = schema.safeParse(value, { reportInput: true }).error?.issues ?? [];
+    const problems = issues.flatMap((issue) => explainIssue(issue, schema));
+    if (problems.length > 0)
+      throw new InputError(problems.map(({ path, cause }) => refuse(path, cause).message).join('\n'));
+  };
 
   const all = (Object.keys(FILE_SECTIONS) as Section[]).flatMap((section) => {
-    const texts = new Map(Object.entries((at(values, section) ?? {}) as Record<string, string>));
+    const texts = new Map(Object.entries(at(values, section) ?? {}));
     for (const file of given) if (file.section === section) texts.set(file.name, file.text);
-    return [...texts.keys()]
-      .sort()
-      .map((name) => ({ section, name, text: texts.get(name) ?? '' }))
-      .filter(({ text }) => text);
+    return [...texts.keys()].sort().flatMap((name) => {
+      const text: unknown = texts.get(name);
+      if (typeof text !== 'string' || /^\S+\.(?:ya?ml|json|m?js|pem)$/.test(text))
+        throw refuse(
+          [...section.split('.'), name],
+          "must be a file's text; to give its path, use --set-file",
+        );
+      return text ? { section, name, text } : [];
+    });
   });
   const listed = (section: Section): string[] => all.filter((it) => it.section === section).map(mountedName);
 
@@ -145,15 +115,21 @@ export function fromValues(
     presets: values.presets,
     enforcement: values.enforcement,
     live: values.live,
+    registration: at(values, 'registration.url') ? values.registration : undefined,
     tenants: { ...(values.tenants as object), templates: listed('tenants.templates') },
     license:
       product || publicKeys.length > 0
         ? { ...(values.license as object), product: product || undefined, publicKeys }
         : undefined,
   };
-  const issues = configSchema.safeParse(config, { reportInput: true }).error?.issues ?? [];
-  const problems = issues.flatMap((issue) => explainIssue(issue, configSchema));
-  if (problems.length > 0)
-    throw new InputError(problems.map(({ path, cause }) => refuse(path, cause).message).join('\n'));
+  // The configuration's schema comes first, since its messages are the plainer.
+  check(configSchema, config);
+  check(z.fromJSONSchema(chartSchema()), values);
+  // Only the chart refuses this. In a scopegate.yaml, the name is ignored.
+  if ((scope.exclude as string[]).includes(release.namespace))
+    throw refuse(
+      ['scope', 'exclude'],
+      `has "${release.namespace}", but Scopegate's own namespace is always managed`,
+    );
   return { config: config as ConfigInput, files: all, imageModules: (values.modulePaths ?? []) as string[] };
 }
