@@ -88,7 +88,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const admission = new AdmissionServer({
     deps,
     first: policies,
-    hold: api && config.tenants.holdPods ? podHolds(config, api, scope) : undefined,
+    hold: api && installation.snapshot.holdsPods ? podHolds(config, api, scope) : undefined,
     log,
     maxInFlightBytes: config.server.maxInFlightMiB * 2 ** 20,
     clientCA: config.tls.clientCA && readCas(config.tls.clientCA).join(''),

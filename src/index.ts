@@ -17,7 +17,8 @@ export {
 export type { PatchOperation } from './rules/mutation/diff.js';
 export type { AdmissionRequest, Operation } from './rules/request.js';
 export type { ResourceRule } from './rules/matching/resources.js';
-export type { Action, FailurePolicy, Phase, Reason } from './rules/rule.js';
+export type { FailurePolicy, Phase } from './rules/rule.js';
+export type { Action, Reason } from './rules/verdict.js';
 export { testRule, type RuleTest, type RuleTestResult } from './rules/test-rule.js';
 export { NotFoundError, type ScopedReader } from './scope/reader.js';
 export {

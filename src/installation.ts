@@ -13,7 +13,6 @@ import { Snapshot } from './rules/snapshot.js';
 import { InputError, messageOf } from './runtime/errors.js';
 import { digestOf, isObject } from './runtime/json.js';
 import type { Controller, Subscriber } from './tenants/api.js';
-import { HOLD_RULE } from './tenants/provisioning/hold.js';
 import { loadTemplates, type Template } from './tenants/provisioning/templates.js';
 
 /** What code adds to Scopegate. */
@@ -62,12 +61,12 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
   const inCode = code.flatMap((part) => part.rules ?? []).map(fromCode);
-  const hold = config.tenants.holdPods && templates.length > 0 ? [HOLD_RULE] : [];
   const snapshotOf = ({ rules, exceptions }: Linked): Snapshot =>
-    new Snapshot([...rules, ...inCode, ...hold], {
+    new Snapshot([...rules, ...inCode], {
       workloads: config.enforcement.workloads,
       tolerate: config.enforcement.existing === 'tolerate',
       exceptions,
+      holdsPods: config.tenants.holdPods && templates.length > 0,
     });
   const snapshot = snapshotOf(linked);
   const { rules } = snapshot;

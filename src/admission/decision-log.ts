@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
+import { isSecret } from '../kube/redact.js';
 import type { Decision } from '../rules/decide.js';
-import { isSecretRequest, type AdmissionRequest } from '../rules/request.js';
+import type { AdmissionRequest } from '../rules/request.js';
 import { errorsIn } from '../rules/result.js';
 import { traceOf } from '../rules/trace.js';
 
@@ -22,8 +23,7 @@ export function logDecision(
   const what = { uid, user, operation, kind: request.kind.kind, namespace, name, subResource, dryRun };
   if (trace) log.debug({ ...what, allowed, trace: traceOf(results, request) }, 'reviewed');
 
-  // A message can quote the object, so those about Secrets stay out of the log.
-  const quotable = !isSecretRequest(request);
+  const quotable = !isSecret(request.kind);
   for (const [rule, problem] of new Map(errors.map(({ rule, message }) => [rule.name, message])))
     log.warn({ ...what, rule, problem: quotable ? problem : undefined }, 'rule failed');
   const noted = findings.filter(({ action }) => action === (allowed ? 'Audit' : 'Deny'));

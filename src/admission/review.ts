@@ -4,7 +4,7 @@ import { isDnsLabel } from '../kube/names.js';
 import type { Decision } from '../rules/decide.js';
 import type { Finding } from '../rules/enforce.js';
 import { isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
-import type { Reason } from '../rules/rule.js';
+import type { Reason } from '../rules/verdict.js';
 import { explainIssue, pathText } from '../runtime/field-errors.js';
 import { oneLine } from '../runtime/text.js';
 

@@ -111,7 +111,7 @@ export class Reviewer {
     const timeoutMs = job.deadline - performance.now();
     const pause = (): Promise<void> | undefined => scheduler.pause(job);
     let decision = await decide(deps, phase, request, { versionPath, timeoutMs, trace, pause });
-    const wait = this.hold && (await this.hold(request, decision));
+    const wait = phase === 'validate' && this.hold && (await this.hold(request, decision));
     if (wait) decision = retryLater(wait);
     // A failure policy is for a rule that fails. It must not admit what we had no time for.
     const cutShort = job.expired || (scheduler.wasDelayed(job) && decision.results.some(isUndecided));

@@ -1,4 +1,6 @@
 import type { Unread } from '../kube/cluster.js';
+import { redact } from '../kube/redact.js';
+import type { Kind } from '../kube/resources.js';
 import { licenseFrom } from '../license/license.js';
 import { admit } from '../rules/admit.js';
 import type { DecideOptions } from '../rules/decide.js';
@@ -90,7 +92,7 @@ export class Auditor {
     const about = { apiVersion, kind, namespace: home, name, uid };
     const workload = findings.length > 0 ? await this.owners.topOf(object) : undefined;
     return {
-      violations: abridged(findings, kind === 'Secret').map((finding) => ({
+      violations: abridged(findings, resource).map((finding) => ({
         ...finding,
         object: about,
         workload,
@@ -110,20 +112,19 @@ export class Auditor {
   }
 
   private mayChange(result: Result): boolean {
-    const { kind, params } = result.rule;
+    const { traits, params } = result.rule;
     if (isUndecided(result)) return !(result.error instanceof RequesterUnknownError);
-    return kind === 'code' || (params?.query !== undefined && !this.deps.params?.follows(params.query));
+    return traits.opaque || (params?.query !== undefined && !this.deps.params?.follows(params.query));
   }
 }
 
 /** One for each message, under the first of its actions. */
-function abridged(findings: readonly Finding[], secret: boolean): Finding[] {
+function abridged(findings: readonly Finding[], about: Kind): Finding[] {
   const byRule = new Map<string, Map<string, Finding>>();
   for (const finding of findings.toSorted(
     (a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'),
   )) {
-    // A rule's message can quote the object, and more people read Events and reports than Secrets.
-    const message = secret ? 'message withheld for a Secret' : cut(finding.message);
+    const message = redact(about, cut(finding.message));
     const kept = byRule.get(finding.rule) ?? new Map<string, Finding>();
     const target = finding.target && cut(finding.target);
     if (kept.size < MAX_FINDINGS_PER_RULE && !kept.has(message))

@@ -1,7 +1,6 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
 import { listed, namesResource, type ResourceRule } from '../rules/matching/resources.js';
-import type { Rule } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 
 /** Reporting on Events and reports would make more of them, and a revision only repeats its workload. */
@@ -44,12 +43,8 @@ export async function targetsOf(
     (it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(resourceName(it)),
   );
   const targets = new Map<string, Target>();
-  for (const { name: versionPath, resources: entries, rules } of versionPaths) {
+  for (const { name: versionPath, resources: entries } of versionPaths) {
     for (const resource of written) {
-      // A hold has Pods sent to the webhook, and judges none.
-      const judging = ({ kind, match }: Rule): boolean =>
-        kind !== 'hold' && judgesCreationOf(match.resources, resource);
-      if (resource.kind === 'Pod' && !rules.some(judging)) continue;
       const name = `${resourceName(resource)} ${versionPath}`;
       if (!targets.has(name) && judgesCreationOf(entries, resource))
         targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, versionPath });

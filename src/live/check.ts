@@ -82,7 +82,7 @@ export function adviser(installation: Installation, cluster: Cluster): Adviser {
   const schemas = schemasFor(installation, cluster);
   return async (linked, own) => {
     const { rules, exceptions } = installation.snapshotOf(linked);
-    const written = rules.filter(({ policy }) => own(policy?.source.file));
+    const written = rules.filter(({ document }) => own(document?.source.file));
     const spelling = spellingWarnings(written, schemas);
     return [
       ...idleExceptions(exceptions, rules).filter(own),

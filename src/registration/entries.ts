@@ -148,7 +148,7 @@ export function entriesFor(
     const entries = partition(config, registration).map(
       ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
         ...entryAt(versionPath.name ? `${name}.${versionPath.name}` : name, path, config, registration),
-        rules: resourceRules(versionPath.resources, scope),
+        rules: resourceRules([...versionPath.resources, ...(versionPath.held ?? [])], scope),
         namespaceSelector: selector(requirements),
         // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
         objectSelector: selector(

@@ -2,7 +2,11 @@ import { Activation, CONDITIONS_BUDGET, CelError, type Authorize, type Program }
 import type { KubeObject } from '../runtime/object.js';
 import type { AdmissionRequest } from './request.js';
 import { Unresolved, type Resolver } from './resolve.js';
-import type { Condition } from './rule.js';
+
+export interface Condition {
+  readonly name: string;
+  readonly program: Program;
+}
 
 const quoted = ({ source }: Program): string => `expression '${source.trim().replace(/\s+/g, ' ')}'`;
 

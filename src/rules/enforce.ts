@@ -1,8 +1,8 @@
 import { Standings } from './existing/standing.js';
 import { violationsIn } from './existing/violation.js';
 import type { AdmissionRequest } from './request.js';
-import type { Annotation, Result, Standing } from './result.js';
-import type { Action, Reason } from './rule.js';
+import type { Result, Standing } from './result.js';
+import type { Action, Annotation, Reason } from './verdict.js';
 import type { Evaluator } from './workloads/evaluator.js';
 
 /** Something that the client, or the audit log, is told. */
@@ -110,8 +110,7 @@ function actionsFor({ rule, at, outcome, action }: Result): readonly Action[] {
   if (outcome === 'pass' || outcome === 'skip') return [];
   if (outcome === 'fail') return action ? [action] : rule.actions;
   if (rule.failurePolicy === 'Ignore') return [];
-  // A reference rule that would only have warned must not refuse by failing.
-  if (rule.kind === 'ReferenceRule') return rule.actions.filter((it) => it === 'Deny');
+  if (!rule.traits.reportsErrors) return rule.actions.filter((it) => it === 'Deny');
   // Upstream denies for these two whatever the binding's actions are.
   return at === 'params' || (typeof at === 'object' && at.kind === 'annotation') ? ['Deny'] : rule.actions;
 }

@@ -4,8 +4,9 @@ import { Context } from './context.js';
 import { namespaceMismatch } from './match.js';
 import type { AdmissionRequest } from './request.js';
 import { Unresolved, type Resolver } from './resolve.js';
-import { errored, PASSED, skipped, type Result, type Verdict } from './result.js';
-import { isUpstream, type Rule } from './rule.js';
+import { skipped, type Result } from './result.js';
+import { errored, PASSED, type Verdict } from './verdict.js';
+import type { Rule } from './rule.js';
 
 const OUT_OF_BUDGET = new Error(
   'validation failed due to running out of cost budget, no further validation rules will be run',
@@ -51,7 +52,7 @@ async function evaluateForEachParam(
 
 async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
   const { request, resolver, deadline, param } = context;
-  const upstream = isUpstream(rule.kind);
+  const { upstream } = rule.traits;
   if (rule.conditions.length > 0) {
     const early = upstream ? new Context(request, resolver, deadline, param, 'conditions') : context;
     try {

@@ -7,8 +7,9 @@ import { immutableFields } from './mutation/immutable.js';
 import { settle } from './mutation/settle.js';
 import type { AdmissionRequest } from './request.js';
 import type { Resolver } from './resolve.js';
-import { errored, skipped, type Result } from './result.js';
-import { isUpstream, type Rule } from './rule.js';
+import { skipped, type Result } from './result.js';
+import { errored } from './verdict.js';
+import type { Rule } from './rule.js';
 
 /** Kept back for each rule still to run, so that one that hangs starves no other. */
 const RESERVE_MS = 250;
@@ -39,7 +40,7 @@ export async function mutate(
     // Our own kinds see each other's changes in full, even those that cannot be stored.
     let [settled, made] = [start, start];
     for (const [index, rule] of due.entries()) {
-      const upstream = isUpstream(rule.kind);
+      const { upstream } = rule.traits;
       const current = { ...request, object: upstream ? mutation.object : made };
       // Upstream matches all its policies before it runs any.
       const unmet = unmetTest(rule.match, upstream ? { ...request, object: start } : current);
@@ -78,7 +79,7 @@ export async function mutate(
 
   // After any change, upstream runs its IfNeeded policies a second time, even the one that made the change.
   const ran = (rule: Rule): boolean => first.some((it) => it.rule === rule && typeof it.at === 'object');
-  const again = mutation.object === before ? [] : rest.filter((rule) => isUpstream(rule.kind) && ran(rule));
+  const again = mutation.object === before ? [] : rest.filter((rule) => rule.traits.upstream && ran(rule));
   const isNews = ({ rule, at, outcome }: Result): boolean =>
     outcome !== 'skip' && !first.some((it) => it.rule === rule && it.at === at && it.outcome === outcome);
   if (again.length > 0) mutation.results.push(...(await round(again, 0)).filter(isNews));

@@ -36,9 +36,6 @@ export interface AdmissionRequest {
 export const isNamespaceRequest = ({ resource }: AdmissionRequest): boolean =>
   resource.resource === 'namespaces' && resource.group === '';
 
-export const isSecretRequest = ({ resource }: AdmissionRequest): boolean =>
-  resource.resource === 'secrets' && resource.group === '';
-
 /** A request for a Namespace carries that Namespace's name as its `namespace`. */
 export const isClusterScoped = (request: AdmissionRequest): boolean =>
   !request.namespace || isNamespaceRequest(request);

@@ -1,37 +1,60 @@
 import type { Program } from '../cel/index.js';
-import type { Context } from './context.js';
-import type { CodeRule } from './kinds/code-rule.js';
-import type { Policy } from './kinds/policy.js';
+import type { Kind } from '../kube/resources.js';
+import type { Source } from '../manifests/source.js';
+import type { Condition, Context } from './context.js';
+import type { Expressions } from './expressions.js';
 import type { Match } from './match.js';
 import type { Params } from './params/params.js';
-import type { Verdict } from './result.js';
+import type { Action, Verdict } from './verdict.js';
 
 export type Phase = 'validate' | 'mutate';
-export type Action = 'Deny' | 'Warn' | 'Audit';
 export type FailurePolicy = 'Fail' | 'Ignore';
 export const REINVOCATION_POLICIES = ['IfNeeded', 'Never'] as const;
-export const REASONS = ['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge'] as const;
-export type Reason = (typeof REASONS)[number];
 
-export type RuleKind =
-  | 'ValidatingAdmissionPolicy'
-  | 'MutatingAdmissionPolicy'
-  | 'MutationRule'
-  | 'ReferenceRule'
-  | 'LicenseRule'
-  | 'code'
-  /** Passes every new Pod. It is there so that the API server sends them, for `tenants.holdPods`. */
-  | 'hold';
+/** What a kind of rule declares of itself. The rest of Scopegate goes by these, and never by the kind. */
+export interface Traits {
+  /** It must behave as it would inside the API server. */
+  readonly upstream: boolean;
+  /** A violation that is already stored may stay. */
+  readonly tolerable: boolean;
+  /** A RuleException may lift it. */
+  readonly exceptable: boolean;
+  /** As a rule on Pods, it may judge a workload's template in the Pod's place. */
+  readonly judgesTemplates: boolean;
+  /** Nobody can tell beforehand what it reads, so the audit runs it again from time to time. */
+  readonly opaque: boolean;
+  /** An error is reported even where the rule only warns or audits. */
+  readonly reportsErrors: boolean;
+  /** Why the screen cannot express it, in words that follow the rule's name. */
+  readonly unscreenable?: string;
+}
+
+export const DEFAULT_TRAITS: Traits = {
+  upstream: false,
+  tolerable: true,
+  exceptable: true,
+  judgesTemplates: true,
+  opaque: false,
+  reportsErrors: true,
+};
+
+/** The document that a rule was compiled from. */
+export interface Document {
+  readonly source: Source;
+  readonly spec: { readonly paramKind?: Kind | undefined };
+  readonly expressions: Expressions;
+}
 
 /** A policy with one of its bindings, a scopegate.dev rule, or a rule in code. */
 export interface Rule {
   readonly name: string;
   readonly binding?: string | undefined;
-  readonly kind: RuleKind;
-  /** What the user's program gave, for a rule in code. */
-  readonly code?: CodeRule | undefined;
-  /** The document, for a rule from the policy files. */
-  readonly policy?: Policy | undefined;
+  /** For people to read: the document's kind, or `code`. */
+  readonly kind: string;
+  readonly traits: Traits;
+  readonly document?: Document | undefined;
+  /** The kind that its resource was guessed from, if it was. */
+  readonly guessedFrom?: Kind | undefined;
   readonly phase: Phase;
   /** Of everything that it was made from. */
   readonly digest: string;
@@ -52,11 +75,6 @@ export interface Rule {
    * conditions, the steps and this rule's match apply to the Pod that the template would make.
    */
   readonly onPods?: Rule | undefined;
-}
-
-export interface Condition {
-  readonly name: string;
-  readonly program: Program;
 }
 
 /** One validation, audit annotation or mutation. */
@@ -81,6 +99,3 @@ type Patch =
       readonly keys: readonly string[];
       readonly overwrite: boolean;
     };
-
-/** Whether the rule must behave as it would inside the API server. */
-export const isUpstream = (kind: RuleKind): boolean => kind.endsWith('AdmissionPolicy');

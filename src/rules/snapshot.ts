@@ -21,6 +21,8 @@ export interface SnapshotOptions {
   /** Implies `workloads`, or a new Deployment could launder its Pods. */
   tolerate?: boolean | undefined;
   exceptions?: readonly RuleException[] | undefined;
+  /** Every new Pod must be sent, whatever the rules say, for `tenants.holdPods`. */
+  holdsPods?: boolean | undefined;
 }
 
 /** An immutable set of rules, indexed so that a request pays only for those that name its resource and its labels. */
@@ -31,6 +33,7 @@ export class Snapshot {
   readonly workloads: boolean;
   readonly tolerate: boolean;
   readonly exceptions: readonly RuleException[];
+  readonly holdsPods: boolean;
   /** The forms of the rules on Pods that judge workloads. They are in the version paths, but not in `rules`. */
   private readonly onTemplates: Rule[] = [];
   private readonly index = new Map<string, Shortlist>();
@@ -38,13 +41,20 @@ export class Snapshot {
 
   constructor(
     readonly rules: readonly Rule[],
-    { workloads = false, tolerate = false, exceptions = [] }: SnapshotOptions = {},
+    { workloads = false, tolerate = false, exceptions = [], holdsPods = false }: SnapshotOptions = {},
   ) {
     this.workloads = workloads || tolerate;
     this.tolerate = tolerate;
+    this.holdsPods = holdsPods;
     this.exceptions = exceptions.toSorted((a, b) => b.expires - a.expires);
     const excepted = exceptions.map((exception) => ({ ...exception, source: undefined }));
-    this.digest = digestOf([rules.map(({ digest }) => digest), this.workloads, tolerate, excepted]);
+    this.digest = digestOf([
+      rules.map(({ digest }) => digest),
+      this.workloads,
+      tolerate,
+      excepted,
+      holdsPods,
+    ]);
     if (this.workloads) {
       const mutations = this.covering('mutate', POD_CREATION);
       this.onTemplates = this.of('validate').flatMap((rule) => templateRule(rule, tolerate, mutations) ?? []);
@@ -57,7 +67,10 @@ export class Snapshot {
   }
 
   versionPaths(phase: Phase): VersionPath[] {
-    return (this.split[phase] ??= splitIntoPaths(this.judging(phase)));
+    return (this.split[phase] ??= splitIntoPaths(
+      this.judging(phase),
+      phase === 'validate' && this.holdsPods,
+    ));
   }
 
   /** Those that last longest come first. */
@@ -97,10 +110,10 @@ export class Snapshot {
 function namespaceViewOf(rules: readonly Rule[]): NamespaceView | undefined {
   if (!rules.some((rule) => rule.readsNamespace)) return undefined;
   // A request's rules share one Namespace, so a rule in code sees what was fetched for another.
-  if (rules.some((rule) => rule.code)) return NamespaceView.WHOLE;
+  if (rules.some(({ traits }) => traits.opaque)) return NamespaceView.WHOLE;
   return new NamespaceView(
     rules.flatMap(({ match }) => match.namespaceSelector.map(({ key }) => key)),
-    rules.flatMap(({ policy }) => policy?.expressions.namespaceReads ?? []),
+    rules.flatMap(({ document }) => document?.expressions.namespaceReads ?? []),
   );
 }
 

@@ -14,7 +14,8 @@ import type { Dependencies } from './dependencies.js';
 import { fromCode, type CodeRule } from './kinds/code-rule.js';
 import type { PatchOperation } from './mutation/diff.js';
 import type { AdmissionRequest } from './request.js';
-import type { Action, Rule } from './rule.js';
+import type { Rule } from './rule.js';
+import type { Action } from './verdict.js';
 import { Snapshot, SnapshotSource } from './snapshot.js';
 
 export interface RuleTest {
@@ -54,7 +55,7 @@ export async function testCompiled(rule: Rule, test: RuleTest): Promise<RuleTest
     throw new TypeError('testRule needs an object with apiVersion and kind');
   const [plural = '', subResource] = rule.match.resources[0]?.resources[0]?.split('/') ?? [];
   const guess = guessResource({ apiVersion: subject.apiVersion, kind: subject.kind });
-  const resource = rule.code?.kind ? guess : { ...guess, plural };
+  const resource = rule.guessedFrom ? guess : { ...guess, plural };
   const home = test.request?.namespace ?? subject.metadata?.namespace ?? 'default';
   const request = { subResource, ...test.request, ...(guess.namespaced && { namespace: home }) };
 

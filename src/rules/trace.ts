@@ -1,6 +1,7 @@
+import { redact } from '../kube/redact.js';
 import { keyOf } from '../kube/resources.js';
 import { describeStanding, type Finding } from './enforce.js';
-import { isSecretRequest, type AdmissionRequest } from './request.js';
+import type { AdmissionRequest } from './request.js';
 import type { Result } from './result.js';
 import type { Phase } from './rule.js';
 
@@ -17,9 +18,8 @@ export interface TraceEntry extends Pick<Finding, 'standing' | 'exception' | 'un
   reason?: string | undefined;
 }
 
-/** What each rule made of a request. A message can quote the object, so those about Secrets are left out. */
+/** What each rule made of a request. */
 export function traceOf(results: readonly Result[], request: AdmissionRequest): TraceEntry[] {
-  const secret = isSecretRequest(request);
   return results.map(({ rule, param, at, outcome, message, standing }) => ({
     phase: rule.phase,
     rule: rule.name,
@@ -27,7 +27,7 @@ export function traceOf(results: readonly Result[], request: AdmissionRequest): 
     param: param && keyOf(param.metadata),
     step: typeof at === 'object' ? at.name : undefined,
     outcome: OUTCOMES[outcome],
-    reason: secret && message && outcome !== 'skip' ? 'message withheld for a Secret' : message,
+    reason: message && outcome !== 'skip' ? redact(request.kind, message) : message,
     ...describeStanding(standing),
   }));
 }

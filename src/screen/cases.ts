@@ -20,9 +20,11 @@ export interface Case {
   /** The names that OTHER leaves out. */
   readonly named: Readonly<Record<'group' | 'resource' | 'subresource', readonly string[]>>;
   readonly rules: readonly Rule[];
+  /** They must be sent, whatever the rules say. */
+  readonly held: boolean;
 }
 
-type Target = Omit<Case, 'named' | 'rules'>;
+type Target = Omit<Case, 'named' | 'rules' | 'held'>;
 
 /** A condition sees an Event in the group that it was sent to, and Scopegate may get it in the other. */
 export const groupsOf = (target: GroupResource): string[] =>
@@ -43,14 +45,15 @@ const isPhantom = (group: string, resource: string): boolean =>
   ['', 'apps', 'batch'].includes(group) &&
   [PODS, ...WORKLOADS].some((it) => it.plural === resource && splitApiVersion(it.apiVersion).group !== group);
 
-export function casesOf(rules: readonly Rule[]): Case[] {
+export function casesOf(rules: readonly Rule[], held: readonly ResourceRule[] = []): Case[] {
   // What a binding or an exclusion names is a case of its own too, or it would hide among the others.
-  const all = rules.flatMap((rule) =>
+  const all: { rule?: Rule; entry: ResourceRule; asked: boolean }[] = rules.flatMap((rule) =>
     [
       rule.match.resources,
       ...rule.match.constraints.flatMap((it) => [it.resourceRules, it.excludeResourceRules]),
     ].flatMap((entries, index) => entries.map((entry) => ({ rule, entry, asked: index === 0 }))),
   );
+  all.push(...held.map((entry) => ({ entry, asked: true })));
   const events = all.some(({ entry }) => listed(mainResources(entry), 'events')) ? EVENT_GROUPS : [];
   const groups = spelledOut([...all.flatMap(({ entry }) => entry.apiGroups), ...events]);
   return [...groups, OTHER].flatMap((group) => {
@@ -72,7 +75,14 @@ export function casesOf(rules: readonly Rule[]): Case[] {
           const covering = near
             .filter(({ entry, asked }) => asked && mayCover(entry, target))
             .map(({ rule }) => rule);
-          return covering.length > 0 ? { ...target, named, rules: [...new Set(covering)] } : [];
+          return covering.length > 0
+            ? {
+                ...target,
+                named,
+                rules: [...new Set(covering.flatMap((it) => it ?? []))],
+                held: covering.includes(undefined),
+              }
+            : [];
         }),
       );
     });

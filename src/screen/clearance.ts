@@ -91,18 +91,12 @@ function quietWith(
 
   const passes = (step: Step): Formula => {
     if (step.kind === 'annotation') cannot('has audit annotations');
-    if (step.kind === 'mutation' && rule.kind !== 'code')
-      return unchanged(rule, step, inputs('object'), translator, orFalse);
-    if (rule.kind !== 'ValidatingAdmissionPolicy' || !step.program) return cannot(natureOf(rule));
-    return translator.passes(step.program, orFalse);
+    if (rule.traits.unscreenable) cannot(rule.traits.unscreenable);
+    return step.program
+      ? translator.passes(step.program, orFalse)
+      : unchanged(rule, step, inputs('object'), translator, orFalse);
   };
   const steps = met.yes === false ? false : and(...rule.steps.map((step) => orFalse(() => passes(step))));
   if (translator.bill.total > EXPRESSION_BUDGET) cannot(TOO_COSTLY);
   return branch(met, tidy(steps), true);
-}
-
-function natureOf({ kind }: Rule): string {
-  if (kind === 'hold') return 'may have to hold any new Pod';
-  if (kind === 'LicenseRule') return 'checks the licence';
-  return kind === 'ReferenceRule' ? 'reads other namespaces' : 'is code';
 }

@@ -26,6 +26,7 @@ const MAX_TOTAL_LENGTH = 100_000;
 /** The rest is for telling the cases apart. */
 const MAX_COST = 0.9 * EXPRESSION_BUDGET;
 const TOO_LONG = 'would make the screen too long';
+const HELD = { rule: 'tenants.holdPods', why: 'may have to hold any new Pod' };
 
 export interface MatchCondition {
   name: string;
@@ -75,12 +76,12 @@ class Compiler {
 
   constructor(private readonly podMutations: readonly Rule[]) {}
 
-  versionPath({ rules }: VersionPath): PathScreen {
+  versionPath({ rules, held }: VersionPath): PathScreen {
     const coverage: Coverage[] = [];
     const alike = new Map<string, Coverage[]>();
     // Where there is no room for all, Pods come first: an outage that stops them stops everything.
     const isPod = (target: Case): number => Number(isPods(target));
-    for (const target of casesOf(rules).sort((a, b) => isPod(b) - isPod(a))) {
+    for (const target of casesOf(rules, held).sort((a, b) => isPod(b) - isPod(a))) {
       const { formula, ...rest } = this.case(target);
       const covered = { target, cost: costOf(formula), ...rest };
       coverage.push(covered);
@@ -105,6 +106,7 @@ class Compiler {
   }
 
   private case(target: Case): Compiled {
+    if (target.held) return { formula: false, reasons: [HELD] };
     let compiled: Compiled = { formula: false, reasons: [] };
     for (const limits of LIMITS) {
       compiled = this.under(limits, target);

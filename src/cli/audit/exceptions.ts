@@ -1,5 +1,4 @@
 import { standingOf, type Violation } from '../../audit/violations.js';
-import { isLiftable } from '../../rules/existing/exception.js';
 import type { Snapshot } from '../../rules/snapshot.js';
 import { digestOf } from '../../runtime/json.js';
 
@@ -12,7 +11,7 @@ export function exceptionsFor(
   now: number,
   days: number,
 ): object[] {
-  const liftable = new Set(snapshot.rules.filter(isLiftable).map(({ name }) => name));
+  const liftable = new Set(snapshot.rules.filter(({ traits }) => traits.exceptable).map(({ name }) => name));
   const byObject = new Map<string, { object: Violation['object']; rules: Set<string> }>();
   for (const violation of violations) {
     const { object, rule } = violation;

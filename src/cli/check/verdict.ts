@@ -1,3 +1,4 @@
+import { redactValue } from '../../kube/redact.js';
 import { LICENSE_LABEL } from '../../license/checker.js';
 import type { Manifest } from '../../manifests/files.js';
 import { admit } from '../../rules/admit.js';
@@ -66,11 +67,8 @@ export async function judge(
     name: object.metadata.name ?? object.metadata.generateName ?? '',
     skipped,
     ...answerFrom(results),
-    // A patch to a Secret may hold its data.
     mutations: patch.map((step) =>
-      object.kind === 'Secret' && 'value' in step && !step.path.startsWith('/metadata')
-        ? { ...step, value: '(hidden)' }
-        : step,
+      'value' in step ? { ...step, value: redactValue(object, step.path.split('/')[1], step.value) } : step,
     ),
     trace: trace ? traceOf([...results, ...unreached], request) : undefined,
   };

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isSecret, redact, redactValue } from '../../kube/redact.js';
 import type { Admission } from '../../rules/admit.js';
-import { isSecretRequest } from '../../rules/request.js';
 import { errorsIn, isUndecided } from '../../rules/result.js';
-import type { Action } from '../../rules/rule.js';
+import type { Action } from '../../rules/verdict.js';
 import { pathText, type Path } from '../../runtime/field-errors.js';
 import { getOwn, isObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
@@ -13,13 +13,11 @@ type Expected = Omit<Case['expect'], 'object'> & { object: KubeObject | undefine
 /** A diff of what was expected (-) and what happened (+). Empty if they agree. */
 export function unmet(expected: Expected, admission: Admission): string[] {
   const { allowed, skipped, findings, results, request } = admission;
-  const secret = isSecretRequest(request);
   const told = (action: Action): typeof findings => findings.filter((it) => it.action === action);
   const lineOf = ({ rule, message }: { rule: string; message?: string | undefined }): string =>
     `[${rule}] ${message}`;
-  // A message can quote the object.
   const shown = (line: string): string =>
-    secret ? line.replace(/\] .*/s, '] (message withheld for a Secret)') : line;
+    isSecret(request.kind) ? line.replace(/\] .*/s, `] (${redact(request.kind, line)})`) : line;
   const lines: string[] = [];
   const differ = (what: string, missing: string[], extra: string[]): void => {
     if (missing.length + extra.length > 0)
@@ -63,9 +61,8 @@ export function unmet(expected: Expected, admission: Admission): string[] {
 
   if (expected.object) {
     for (const { path, values } of differences(expected.object, admission.object ?? request.object)) {
-      const hidden = secret && path[0] !== 'metadata';
       const [was, is] = values.map((it) =>
-        it === undefined ? [] : [hidden ? '(hidden)' : JSON.stringify(it)],
+        it === undefined ? [] : [redactValue(request.kind, path[0], JSON.stringify(it))],
       );
       differ(pathText(['object', ...path]), was ?? [], is ?? []);
     }

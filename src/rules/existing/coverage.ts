@@ -2,13 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { guessResource } from '../../kube/resources.js';
 import { requestFor, type AdmissionRequest } from '../request.js';
 import { isPods, objectAt, workloadAt, WORKLOADS } from '../workloads/kinds.js';
-import { isLiftable, type RuleException } from './exception.js';
+import type { RuleException } from './exception.js';
 import { madeFrom, type Owner, type Precedents } from './precedent.js';
 import type { Violation } from './violation.js';
 
 /** Whether the exception is for the violation's rule, whatever its objects and its date. */
 export const namesRule = ({ rules }: RuleException, { rule, results }: Violation): boolean =>
-  isLiftable(rule) &&
+  rule.traits.exceptable &&
   !results.some(({ consulted }) => consulted === 'licence') &&
   (rules.includes(rule.name) || rules.includes(rule.binding ?? rule.name));
 

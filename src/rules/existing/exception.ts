@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { isDnsLabel } from '../../kube/names.js';
 import type { Source } from '../../manifests/source.js';
 import { suggest } from '../../runtime/field-errors.js';
-import { documentSchema } from '../kinds/expressions.js';
+import { documentSchema } from '../expressions.js';
 import type { Rule } from '../rule.js';
 
 const object = z.strictObject({
@@ -38,15 +38,15 @@ export function ruleException(source: Source): RuleException {
   return { ...spec, name: metadata.name, expires: Date.parse(spec.expires), source };
 }
 
-export const isLiftable = ({ kind, phase }: Rule): boolean => phase === 'validate' && kind !== 'LicenseRule';
+const isExceptable = ({ traits }: Rule): boolean => traits.exceptable;
 
 /** For each name in an exception that lifts nothing. */
 export function idleExceptions(exceptions: readonly RuleException[], rules: readonly Rule[]): string[] {
-  const names = [...new Set(rules.filter(isLiftable).map(({ name }) => name))];
+  const names = [...new Set(rules.filter(isExceptable).map(({ name }) => name))];
   return exceptions.flatMap(({ name, rules: named, source }) =>
     named.flatMap((wanted, index) => {
       const meant = rules.filter((rule) => rule.name === wanted || rule.binding === wanted);
-      if (meant.some(isLiftable)) return [];
+      if (meant.some(isExceptable)) return [];
       const hint = names.length > 0 ? `; ${suggest(wanted, names)}` : '';
       const cause =
         meant.length > 0

@@ -171,7 +171,7 @@ export class Precedents {
 /** Whether each of `results` has an equal of its own in `earlier`. Only code is held to its words. */
 function areAmong(results: readonly Result[], earlier: readonly Result[]): boolean {
   const keyOf = ({ rule, outcome, action, alias, target, message }: Result): string =>
-    JSON.stringify([outcome, action, alias, target, rule.code && message]);
+    JSON.stringify([outcome, action, alias, target, rule.traits.opaque && message]);
   const spare = new Map<string, number>();
   for (const key of earlier.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) + 1);
   for (const key of results.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) - 1);

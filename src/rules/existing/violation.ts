@@ -45,7 +45,7 @@ const isAboutWriter = (read: Read): boolean =>
 
 /** Whether the step asks about the object, and not about the change or who makes it. */
 export const judgesObject = (rule: Rule, at: Step | 'conditions'): boolean =>
-  rule.kind !== 'LicenseRule' &&
+  rule.traits.tolerable &&
   (at === 'conditions' || at.kind === 'validation') &&
   !programsOf(rule, at).some(({ paths }) => [...paths.values()].flat().some(isAboutWriter));
 
@@ -58,7 +58,7 @@ export const isTolerable = ({ rule, at, results }: Violation): boolean =>
     (result) =>
       !result.consulted &&
       (result.outcome === 'fail' ||
-        (rule.kind === 'code' ? !isUndecided(result) : result.error instanceof CelError)),
+        (rule.traits.opaque ? !isUndecided(result) : result.error instanceof CelError)),
   );
 
 type Version = Partial<KubeObject> | null | undefined;
@@ -70,7 +70,7 @@ const WHOLE = [{ steps: [], use: 'value' }] as unknown as Read[];
  * Nobody knows what code reads, so there it is everything but metadata, status and replicas.
  */
 export function difference({ rule, at }: Violation, a: Version, b: Version): (string | number)[] | undefined {
-  if (rule.kind === 'code') return changedPath(substanceOf(a), substanceOf(b), WHOLE);
+  if (rule.traits.opaque) return changedPath(substanceOf(a), substanceOf(b), WHOLE);
   for (const { paths } of typeof at === 'object' && at.program ? [at.program] : programsOf(rule, at)) {
     const path = changedPath(a, b, paths.get('object') ?? []);
     if (path) return path;

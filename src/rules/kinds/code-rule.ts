@@ -18,8 +18,8 @@ import type { Finding } from '../enforce.js';
 import { compileMatch, type Test } from '../match.js';
 import type { ResourceRule } from '../matching/resources.js';
 import type { AdmissionRequest } from '../request.js';
-import { errored, type Verdict } from '../result.js';
-import type { FailurePolicy, Phase, Rule } from '../rule.js';
+import { errored, type Verdict } from '../verdict.js';
+import { DEFAULT_TRAITS, type FailurePolicy, type Phase, type Rule } from '../rule.js';
 
 /** A rule in code, as users' programs see it. `defineValidation` and `defineMutation` make one. */
 export interface CodeRule {
@@ -87,7 +87,8 @@ export function fromCode(code: CodeRule): Rule {
   return {
     name,
     kind: 'code',
-    code,
+    traits: { ...DEFAULT_TRAITS, exceptable: phase === 'validate', opaque: true, unscreenable: 'is code' },
+    guessedFrom: code.kind,
     phase,
     digest: digestOf([name, phase, constraints, failurePolicy]),
     match: compileMatch(constraints, undefined, [applies]),

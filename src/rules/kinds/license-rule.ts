@@ -5,10 +5,19 @@ import { within } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import { orElse, type Context } from '../context.js';
 import { compileMatch, unmetTest } from '../match.js';
-import { PASSED, type Verdict } from '../result.js';
-import type { Action, Step } from '../rule.js';
-import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import { DEFAULT_TRAITS, type Step } from '../rule.js';
+import { PASSED, type Action, type Verdict } from '../verdict.js';
+import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import type { Policy } from './policy.js';
+
+/** Only a licence can grant a feature, and it is checked for the object that uses it. */
+const TRAITS = {
+  ...DEFAULT_TRAITS,
+  tolerable: false,
+  exceptable: false,
+  judgesTemplates: false,
+  unscreenable: 'checks the licence',
+};
 
 const schema = documentSchema(
   commonSpec.extend({ when: expression.optional(), feature: z.string().min(1).optional() }),
@@ -59,5 +68,5 @@ export function licenseRule(source: Source): Policy {
     );
   };
   const steps: Step[] = [{ kind: 'validation', name: 'licence', run }];
-  return { kind: 'LicenseRule', name: metadata.name, source, spec, expressions, steps };
+  return { kind: 'LicenseRule', traits: TRAITS, name: metadata.name, source, spec, expressions, steps };
 }

@@ -10,10 +10,12 @@ import type { Context } from '../context.js';
 import type { MatchResources } from '../match.js';
 import { applyJsonPatch, type JsonPatch } from '../mutation/json-patch.js';
 import { paramKindSchema } from '../params/params.js';
-import type { Verdict } from '../result.js';
-import { REINVOCATION_POLICIES, type Step } from '../rule.js';
-import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import type { Verdict } from '../verdict.js';
+import { DEFAULT_TRAITS, REINVOCATION_POLICIES, type Step } from '../rule.js';
+import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import { bindingSpec, type Policy } from './policy.js';
+
+const TRAITS = { ...DEFAULT_TRAITS, upstream: true, exceptable: false };
 
 const patch = z.strictObject({ expression });
 const mutation = z.discriminatedUnion('patchType', [
@@ -66,7 +68,15 @@ export function mutatingPolicy(source: Source): Policy {
       run: (context) => [apply(program, context)],
     };
   });
-  return { kind: 'MutatingAdmissionPolicy', name: metadata.name, source, spec, expressions, steps };
+  return {
+    kind: 'MutatingAdmissionPolicy',
+    traits: TRAITS,
+    name: metadata.name,
+    source,
+    spec,
+    expressions,
+    steps,
+  };
 }
 
 const PATCH_TYPES = {

@@ -4,9 +4,11 @@ import type { Source } from '../../manifests/source.js';
 import { getOwn, isObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { keysOf } from '../mutation/json-patch.js';
-import { REINVOCATION_POLICIES, type Step } from '../rule.js';
-import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import { DEFAULT_TRAITS, REINVOCATION_POLICIES, type Step } from '../rule.js';
+import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import type { Policy } from './policy.js';
+
+const TRAITS = { ...DEFAULT_TRAITS, exceptable: false };
 
 const pointer = z
   .string()
@@ -55,7 +57,7 @@ export function mutationRule(source: Source): Policy {
     return [{ outcome: 'pass', object: object as KubeObject }];
   };
   const steps: Step[] = [{ kind: 'mutation', name: 'mutations', patches, run }];
-  return { kind: 'MutationRule', name: metadata.name, source, spec, expressions, steps };
+  return { kind: 'MutationRule', traits: TRAITS, name: metadata.name, source, spec, expressions, steps };
 }
 
 /** A copy of `node` with `change` applied at `keys`, sharing whatever stayed the same. `item` is that of the last `*`. */

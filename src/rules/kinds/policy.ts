@@ -1,24 +1,23 @@
 import { z } from 'zod';
 import type { Kind } from '../../kube/resources.js';
 import type { Manifest } from '../../manifests/files.js';
-import type { Source } from '../../manifests/source.js';
 import { digestOf } from '../../runtime/json.js';
 import { compileMatch, matchResourcesSchema, type Test } from '../match.js';
 import { paramRefSchema, paramsFor } from '../params/params.js';
-import { isUpstream, type Action, type Rule, type RuleKind, type Step } from '../rule.js';
-import type { CommonSpec, Expressions } from './expressions.js';
+import type { Document, Rule, Step, Traits } from '../rule.js';
+import type { Action } from '../verdict.js';
+import type { CommonSpec } from '../expressions.js';
 
 /** A document of any kind, compiled. Its kind supplies the steps; matching, bindings and params are shared. */
-export interface Policy {
-  kind: RuleKind;
+export interface Policy extends Document {
+  kind: string;
+  traits: Traits;
   name: string;
-  source: Source;
   spec: CommonSpec & {
     paramKind?: Kind | undefined;
     action?: Action;
     reinvocationPolicy?: string | undefined;
   };
-  expressions: Expressions;
   steps: Step[];
 }
 
@@ -51,7 +50,7 @@ const IS_WRITTEN: Test = {
 };
 
 /** The fields that the spelling check must keep quiet about, such as those of a newer Kubernetes. */
-export const ignoredFields = ({ source }: Policy): string[] =>
+export const ignoredFields = ({ source }: Document): string[] =>
   String(source.child(['metadata', 'annotations', 'scopegate.dev/ignore-fields']).value ?? '').split(
     /[\s,]+/,
   );
@@ -63,18 +62,19 @@ export function bind(
   manifests: readonly Manifest[] = [],
   liveParams = false,
 ): Rule {
-  const { kind, name, spec, expressions, steps } = policy;
+  const { kind, traits, name, spec, expressions, steps } = policy;
   const { paramRef, matchResources, validationActions } = binding?.spec ?? {};
   const liveReads = liveParams ? expressions.paramReads : undefined;
   const params = spec.paramKind && paramRef && paramsFor(spec.paramKind, paramRef, manifests, liveReads);
   const match = compileMatch(spec.matchConstraints, matchResources, [
-    isUpstream(kind) ? JUDGED_NATIVELY : IS_WRITTEN,
+    traits.upstream ? JUDGED_NATIVELY : IS_WRITTEN,
   ]);
   return {
     name,
     binding: binding?.metadata.name,
     kind,
-    policy,
+    traits,
+    document: policy,
     phase: steps[0]?.kind === 'mutation' ? 'mutate' : 'validate',
     digest: digestOf([
       kind,

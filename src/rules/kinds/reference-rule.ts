@@ -1,10 +1,12 @@
 import { z } from 'zod';
 import { toJson } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
-import { PASSED, type Verdict } from '../result.js';
-import type { Step } from '../rule.js';
-import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import { PASSED, type Verdict } from '../verdict.js';
+import { DEFAULT_TRAITS, type Step } from '../rule.js';
+import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import type { Policy } from './policy.js';
+
+const TRAITS = { ...DEFAULT_TRAITS, reportsErrors: false, unscreenable: 'reads other namespaces' };
 
 /** Each may cost a read, and the object's author chooses how many there are. */
 const MAX_TARGETS = 100;
@@ -43,5 +45,5 @@ export function referenceRule(source: Source): Policy {
     return outside.length > 0 ? outside.map(refused) : PASSED;
   };
   const steps: Step[] = [{ kind: 'validation', name: 'namespaces', program, run }];
-  return { kind: 'ReferenceRule', name: metadata.name, source, spec, expressions, steps };
+  return { kind: 'ReferenceRule', traits: TRAITS, name: metadata.name, source, spec, expressions, steps };
 }

@@ -3,10 +3,12 @@ import type { Program } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
 import { orElse, type Context } from '../context.js';
 import { paramKindSchema } from '../params/params.js';
-import { PASSED } from '../result.js';
-import { REASONS, type Step } from '../rule.js';
-import { commonSpec, documentSchema, expression, Expressions } from './expressions.js';
+import { DEFAULT_TRAITS, type Step } from '../rule.js';
+import { PASSED, REASONS } from '../verdict.js';
+import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import { bindingSpec, type Policy } from './policy.js';
+
+const TRAITS = { ...DEFAULT_TRAITS, upstream: true };
 
 const MAX_MESSAGE_BYTES = 5 << 10;
 const MAX_ANNOTATION_LENGTH = 10 << 10;
@@ -92,7 +94,15 @@ export function validatingPolicy(source: Source): Policy {
   });
 
   const steps = [...validations, ...annotations];
-  return { kind: 'ValidatingAdmissionPolicy', name: metadata.name, source, spec, expressions, steps };
+  return {
+    kind: 'ValidatingAdmissionPolicy',
+    traits: TRAITS,
+    name: metadata.name,
+    source,
+    spec,
+    expressions,
+    steps,
+  };
 }
 
 function messageFrom(program: Program, context: Context): string | undefined {

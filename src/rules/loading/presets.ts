@@ -1,6 +1,6 @@
 import { readManifests, type Manifest } from '../../manifests/files.js';
 import { inPackage } from '../../runtime/package.js';
-import type { Action } from '../rule.js';
+import type { Action } from '../verdict.js';
 
 /** Each level adds to those before it. */
 const LEVELS = ['pod-security-baseline', 'pod-security-restricted'] as const;

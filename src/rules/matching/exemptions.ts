@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { INSTANCE_LABEL } from '../../kube/names.js';
 import type { KubeObject } from '../../runtime/object.js';
-import { isClusterScoped, isNamespaceRequest, isSecretRequest, type AdmissionRequest } from '../request.js';
+import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from '../request.js';
 
 const CHART_GROUPS = ['rbac.authorization.k8s.io', 'flowcontrol.apiserver.k8s.io'];
 
@@ -40,7 +40,8 @@ export function keepsScopegateRunning(
   if (isServer) return true;
   // cert-manager renews through a temporary Secret that has only its own labels.
   const nextKey = subject?.metadata?.labels?.['cert-manager.io/next-private-key'] === 'true';
-  return labelled || (isSecretRequest(request) && (nextKey || subject?.type === 'helm.sh/release.v1'));
+  const isSecrets = request.resource.group === '' && request.resource.resource === 'secrets';
+  return labelled || (isSecrets && (nextKey || subject?.type === 'helm.sh/release.v1'));
 }
 
 /** Refusing such an update would leave the object undeletable for ever. */

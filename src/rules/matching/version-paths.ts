@@ -15,6 +15,8 @@ export interface VersionPath {
   resources: ResourceRule[];
   /** Whether the API server must never call it a second time for one request. */
   once?: boolean;
+  /** What it is sent besides `resources`, though no rule may name it. */
+  held?: ResourceRule[];
 }
 
 const TURN = /^(once|again)(?:-|$)/;
@@ -70,7 +72,8 @@ function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
  * A replica cannot tell a second call from a first, so rules that are never reinvoked get version paths of their own. These
  * come first, or their changes would have the others called again.
  */
-export function splitIntoPaths(rules: Rule[]): VersionPath[] {
+export function splitIntoPaths(rules: Rule[], holdsPods = false): VersionPath[] {
+  if (holdsPods) return withNewPods(splitByVersion(rules));
   if (!rules.some((rule) => rule.once)) return splitByVersion(rules);
   return [true, false].flatMap((once) =>
     splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((versionPath) => ({
@@ -79,6 +82,20 @@ export function splitIntoPaths(rules: Rule[]): VersionPath[] {
       name: `${once ? 'once' : 'again'}${versionPath.name ? `-${versionPath.name}` : ''}`,
     })),
   );
+}
+
+const NEW_PODS: ResourceRule = {
+  apiGroups: [''],
+  apiVersions: ['v1'],
+  operations: ['CREATE'],
+  resources: ['pods'],
+  scope: 'Namespaced',
+};
+
+/** Any path will do, but the one for `v1` probably gets Pods anyway. */
+function withNewPods(paths: VersionPath[]): VersionPath[] {
+  const chosen = paths.find(({ name }) => name === 'v1') ?? paths[0];
+  return paths.map((path) => (path === chosen ? { ...path, held: [NEW_PODS] } : path));
 }
 
 /** The rules that a version path judges for this request. */

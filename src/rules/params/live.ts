@@ -8,7 +8,6 @@ import type { Diagnosis } from '../../runtime/health.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { Membership, Scope } from '../../scope/scope.js';
 import type { Resolver } from '../resolve.js';
-import { ParamsUnknownError } from '../result.js';
 import type { SnapshotSource } from '../snapshot.js';
 import { NAMESPACE_FOR_CLUSTER_KIND, NO_NAMESPACE, misconfigured } from './params.js';
 import { fits, ParamWatch, sizeOf, trimParam, type ParamQuery } from './watch.js';
@@ -16,6 +15,11 @@ import { fits, ParamWatch, sizeOf, trimParam, type ParamQuery } from './watch.js
 const MAX_BYTES = 2 << 20;
 const READ_LIMITS = { budgetMs: 3000, concurrency: 8 };
 const RETRY_MS = 5000;
+
+/** A kind that cannot be read is never taken for one that has no such object. */
+export class ParamsUnknownError extends Error {
+  override name = 'ParamsUnknownError';
+}
 
 const kindOf = ({ kind }: ParamQuery): string => `${kind.kind} in ${kind.apiVersion}`;
 

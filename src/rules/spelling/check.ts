@@ -1,8 +1,8 @@
 import type { Program, Read } from '../../cel/index.js';
 import type { Path } from '../../runtime/field-errors.js';
 import type { Schemas } from '../../schema/schema.js';
-import { ignoredFields, type Policy } from '../kinds/policy.js';
-import type { Rule } from '../rule.js';
+import { ignoredFields } from '../kinds/policy.js';
+import type { Document, Rule } from '../rule.js';
 import {
   describeMiss,
   follow,
@@ -27,13 +27,13 @@ export async function spellingWarnings(
   const subjects = new Subjects(schemas);
   const warnings: string[] = [];
   for (const rule of rules) {
-    if (rule.policy && !known.has(rule)) known.set(rule, await warningsFor(rule, rule.policy, subjects));
+    if (rule.document && !known.has(rule)) known.set(rule, await warningsFor(rule, rule.document, subjects));
     warnings.push(...(known.get(rule) ?? []));
   }
   return [...new Set(warnings)];
 }
 
-async function warningsFor(rule: Rule, policy: Policy, subjects: Subjects): Promise<string[]> {
+async function warningsFor(rule: Rule, policy: Document, subjects: Subjects): Promise<string[]> {
   const { source, spec, expressions } = policy;
   const programs = [...expressions.places];
   const object = [

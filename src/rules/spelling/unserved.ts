@@ -29,8 +29,7 @@ export async function unservedResources(rules: readonly Rule[], cluster: Cluster
   return [...new Set(notices)];
 }
 
-function advice({ code }: Rule, name: string, served: readonly Resource[]): string {
-  const kind = code?.kind;
+function advice({ guessedFrom: kind }: Rule, name: string, served: readonly Resource[]): string {
   const meant = served.find((it) => it.kind.toLowerCase() === (kind?.kind.toLowerCase() ?? name));
   if (!meant) return 'check the spelling and the group, or install its CRD';
   return kind ? `set for.plural to "${meant.plural}"` : `did you mean "${meant.plural}"?`;

@@ -8,7 +8,8 @@ import { unmetTest } from '../match.js';
 import { mutate } from '../mutate.js';
 import { requestFor, type AdmissionRequest } from '../request.js';
 import { Resolver } from '../resolve.js';
-import { errored, isViolation, skipped, type Result } from '../result.js';
+import { skipped, type Result } from '../result.js';
+import { errored, isViolation } from '../verdict.js';
 import type { Rule, Step } from '../rule.js';
 import type { Snapshot } from '../snapshot.js';
 import {

@@ -68,7 +68,7 @@ const lastMade = new WeakMap<Rule, { inputs: unknown[]; form: Rule | undefined }
 
 /**
  * The rule that judges workloads for a rule on Pods, on the kinds and operations that this does not name itself.
- * Undefined if a template can tell nothing that the rule asks. A licence is only ever checked for the Pod.
+ * Undefined if a template can tell nothing that the rule asks.
  * It stays the same object for as long as the arguments do, so that the screen need not translate it again.
  */
 export function templateRule(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
@@ -80,7 +80,7 @@ export function templateRule(rule: Rule, tolerate: boolean, podMutations: readon
 }
 
 function formFor(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
-  if (rule.kind === 'LicenseRule' || rule.kind === 'hold' || !reaches(rule, POD_CREATION)) return undefined;
+  if (!rule.traits.judgesTemplates || !reaches(rule, POD_CREATION)) return undefined;
   const steps = rule.steps.filter(judgesTemplate);
   if (
     steps.length === 0 ||

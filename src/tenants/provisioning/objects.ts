@@ -2,6 +2,7 @@ import type { ApiServer } from '../../kube/api-server.js';
 import type { ReadOptions } from '../../kube/cluster.js';
 import { ApiError, hasStatus } from '../../kube/http.js';
 import { INSTANCE_LABEL } from '../../kube/names.js';
+import { isSecret } from '../../kube/redact.js';
 import type { Kind, Resource } from '../../kube/resources.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import { digestOf } from '../../runtime/json.js';
@@ -128,7 +129,7 @@ const ABOUT_THE_CALLER =
 /** For a condition, an Event or the log. What refuses a Secret may quote it. */
 export function problemWith({ kind, metadata }: KubeObject, error: unknown): string {
   let message = messageOf(error);
-  if (kind === 'Secret' && error instanceof ApiError && !ABOUT_THE_CALLER.test(message)) {
+  if (isSecret({ kind }) && error instanceof ApiError && !ABOUT_THE_CALLER.test(message)) {
     const by =
       /^admission webhook "[^"]*"|ValidatingAdmissionPolicy '[^']*'/.exec(message)?.[0] ?? 'the API server';
     message = `${by} refused it with status ${error.status}; the message is withheld, since it may quote the Secret`;

@@ -1,4 +1,5 @@
 import type { Cluster } from '../../kube/cluster.js';
+import { isSecret } from '../../kube/redact.js';
 import { guessResource } from '../../kube/resources.js';
 import { selectorText } from '../../kube/selector.js';
 import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
@@ -35,7 +36,7 @@ export async function preview(
       action: reason ? 'fail' : template.adopt ? 'adopt' : 'apply',
       reason,
       copyFrom: template.copyFrom,
-      object: reason || object.kind === 'Secret' ? undefined : object,
+      object: reason || isSecret(object) ? undefined : object,
     });
   }
   for (const template of templates.filter((it) => render([it], namespace).length === 0)) {

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { CelCompileError, compile, type Program, type Read, type ResultType } from '../../cel/index.js';
-import type { Source } from '../../manifests/source.js';
-import { InputError } from '../../runtime/errors.js';
-import type { Path } from '../../runtime/field-errors.js';
-import { matchConstraintsSchema } from '../match.js';
-import type { Condition } from '../rule.js';
+import { CelCompileError, compile, type Program, type Read, type ResultType } from '../cel/index.js';
+import type { Source } from '../manifests/source.js';
+import { InputError } from '../runtime/errors.js';
+import type { Path } from '../runtime/field-errors.js';
+import { matchConstraintsSchema } from './match.js';
+import type { Condition } from './context.js';
 
 export const expression = z.string().regex(/\S/, 'must not be empty');
 

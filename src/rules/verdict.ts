@@ -1,0 +1,34 @@
+import { messageOf } from '../runtime/errors.js';
+import type { KubeObject } from '../runtime/object.js';
+
+export type Action = 'Deny' | 'Warn' | 'Audit';
+export const REASONS = ['Unauthorized', 'Forbidden', 'Invalid', 'RequestEntityTooLarge'] as const;
+export type Reason = (typeof REASONS)[number];
+export type Annotation = [key: string, value: string];
+
+/** What a step found. */
+export interface Verdict {
+  outcome: 'pass' | 'fail' | 'error' | 'skip';
+  /** Why, unless it passed. */
+  message?: string | undefined;
+  reason?: Reason | undefined;
+  /** From a rule that chooses for itself, in place of its `actions`. */
+  action?: Action | undefined;
+  /** From a rule in code that reports under another name than its own. */
+  alias?: string | undefined;
+  /** The namespace that a refused reference points into. */
+  target?: string | undefined;
+  error?: unknown;
+  /** What a rule in code looked at, besides the object. An expression says so beforehand. */
+  consulted?: 'writer' | 'licence' | undefined;
+  /** For the API server's audit log. */
+  annotations?: readonly Annotation[] | undefined;
+  /** From a mutation: the object as it should be. The request's own is never edited. */
+  object?: Partial<KubeObject> | undefined;
+}
+
+export const isViolation = ({ outcome }: Verdict): boolean => outcome === 'fail' || outcome === 'error';
+
+export const PASSED: readonly Verdict[] = [{ outcome: 'pass' }];
+
+export const errored = (error: unknown): Verdict => ({ outcome: 'error', message: messageOf(error), error });
