@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -19,6 +20,7 @@ beforeAll(async () => {
   // The administrator is exempt from these.
   const flags = ['--max-requests-inflight=20', '--max-mutating-requests-inflight=10'];
   plane = await ControlPlane.start({ flags });
+  plane.startControllerManager();
 });
 afterAll(() => plane?.stop());
 
@@ -37,6 +39,7 @@ function crowd(clients: number, send: () => Promise<unknown>) {
 describe('beside a noisy tenant', () => {
   let fleet: Fleet;
   let replica: Replica;
+  let events: string;
   beforeAll(async () => {
     fleet = await Fleet.create(plane, 'fair');
     // With Ignore, a rule that ran out of time would admit.
@@ -48,7 +51,9 @@ describe('beside a noisy tenant', () => {
     ]);
     for (const name of ['noisy', 'quiet']) await plane.createNamespace(name, fleet.managed);
     await plane.createNamespace('playground');
-    [replica] = await fleet.add();
+    events = plane.write('http-events', '');
+    const preload = new URL('../support/http-events.mjs', import.meta.url);
+    [replica] = await fleet.add(1, { NODE_OPTIONS: `--import=${preload}`, HTTP_EVENTS: events });
     await fleet.enforcing('quiet');
   });
   afterAll(() => fleet?.stop());
@@ -64,27 +69,42 @@ describe('beside a noisy tenant', () => {
   const post = async (body, timeout = 10) => (await replica.post(`/validate?timeout=${timeout}s`, body)).body;
   const codes = (answers) => [...new Set(answers.map(({ response }) => response?.status?.code))].sort();
 
+  /** The noisy reviews that the replica answered while it had this one, and was not waiting for the API server. */
+  function overtakers(name: string, namespace: string): number {
+    const lines = readFileSync(events, 'utf8').split('\n');
+    const between = (first: string, last: string): number => {
+      const [from, to] = [lines.indexOf(first), lines.indexOf(last)];
+      if (from < 0 || to < from) throw new Error(`the replica did not note "${first}" and then "${last}"`);
+      return lines.slice(from, to).filter((line) => line === `answered ${pathFor('noisy')}`).length;
+    };
+    const read = `/api/v1/namespaces/${namespace}`;
+    const reading = namespace === 'quiet' ? 0 : between(`asked ${read}`, `read ${read}`);
+    return between(`received ${pathFor(name)}`, `answered ${pathFor(name)}`) - reading;
+  }
+  /** With so long a timeout no review is shed, so each answer stands for a review that was judged. */
+  const pathFor = (name: string) => `/validate?timeout=99s&name=${name}`;
+
   test('a quiet namespace waits for at most two of its reviews, even with a label that the watch has missed', async () => {
     const costly = podReview('noisy', pod(2000));
-    const noise = crowd(60, () => post(costly, 30));
+    const noise = crowd(60, () => replica.post(pathFor('noisy'), costly));
     await eventually(() => noise.answers.length > 10);
     fleet.link(replica).stallWatches();
     onTestFinished(() => fleet.link(replica).resumeWatches());
-    const waited = { quiet: [], fresh: [] };
+    const sent: [name: string, namespace: string][] = [];
     for (let round = 0; round < 11; round++) {
       const fresh = `fresh-${round}`;
       await plane.createNamespace(fresh, fleet.managed);
-      for (const [kind, namespace] of Object.entries({ quiet: 'quiet', fresh })) {
-        const before = noise.answers.length;
-        expect((await post(podReview(namespace, pod(1)), 3)).response.status.code).toBe(403);
-        waited[kind].push(noise.answers.length - before);
+      for (const namespace of ['quiet', fresh]) {
+        const name = `review-${sent.length}`;
+        sent.push([name, namespace]);
+        const { body } = await replica.post(pathFor(name), podReview(namespace, pod(1)));
+        expect(body.response.status.code).toBe(403);
       }
       expect(verdictOf(await fleet.write(fresh))).toBe('denied');
     }
     await noise.stop();
-    // The count also takes in what was answered while this process or the API server waited for a core.
-    for (const counts of Object.values(waited))
-      expect(counts.toSorted((a, b) => a - b)[3], counts.join()).toBeLessThanOrEqual(2);
+    const counts = sent.map(([name, namespace]) => overtakers(name, namespace));
+    expect(Math.max(...counts), counts.join()).toBeLessThanOrEqual(2);
   });
 
   test.each([
