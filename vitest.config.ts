@@ -7,7 +7,7 @@ import { CONTROL_PLANE, hasTool, howToGet, installTools } from './test/support/t
 
 /** Installs what the cluster tests need, and says whether they can run. */
 function prepareCluster(): boolean {
-  const missing = installTools([...CONTROL_PLANE, 'kube-controller-manager', 'helm']);
+  const missing = installTools([...CONTROL_PLANE, 'helm']);
   if (missing.length > 0) {
     if (process.env.CI === 'true') throw new Error(howToGet(missing));
     warn(`THE CLUSTER TESTS ARE SKIPPED.\n${howToGet(missing)}`);

@@ -14,7 +14,7 @@ new Command('npm run sandbox --')
 // Exiting kills every process started here and removes the control plane's folder.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(0));
 
-requireTools([...CONTROL_PLANE, 'kube-controller-manager']);
+requireTools(CONTROL_PLANE);
 console.log('Starting etcd and kube-apiserver...');
 const plane = await ControlPlane.start();
 plane.startControllerManager({ workloads: true });
@@ -51,10 +51,12 @@ const registered = [
 ];
 await eventually(async () => (await plane.kubectl(registered)).stderr.includes('denied the request'));
 await show('create namespace shop');
+await plane.takesPods('shop');
 await show('label namespace shop scopegate.dev/managed=true team=retail');
 await show('apply -n shop -f examples/manifests/bad-pod.yaml');
 await show('apply -n shop -f examples/manifests/warned-pod.yaml');
 await show('create namespace playground');
+await plane.takesPods('playground');
 await show('apply -n playground -f examples/manifests/bad-pod.yaml');
 await show('wait namespace/shop --for=condition=scopegate.dev/Ready');
 

@@ -71,6 +71,7 @@ async function startContestants(rig: Rig, plane: ControlPlane, lanes: Lane[]): P
 
 export const apiServer: Scenario = async (rig) => {
   const plane = await rig.cluster();
+  plane.startControllerManager();
   const bare = new Lane('no checks', 'bare', { enforced: false });
   const native = new Lane('native policy', 'native');
   const opa = new Lane('OPA', 'opa');

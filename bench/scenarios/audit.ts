@@ -12,6 +12,8 @@ async function auditOf(
   size: number,
 ): Promise<{ size: number; seconds: number; cpu: number; rss: number }> {
   const plane = await rig.cluster();
+  plane.startControllerManager();
+  await plane.takesPods('shop');
   await inParallel(range(size), (index) =>
     plane.must('POST', '/api/v1/namespaces/shop/pods', pod('shop', index)),
   );

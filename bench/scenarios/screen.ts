@@ -91,6 +91,7 @@ async function startContestants(rig: Rig, plane: ControlPlane, lanes: Lane[]): P
 
 export const screen: Scenario = async (rig) => {
   const plane = await rig.cluster();
+  plane.startControllerManager();
   const named = {
     bare: new Lane('no checks', 'bare', sound),
     native: new Lane('five policies, native', 'native', sound),

@@ -56,7 +56,7 @@ function list(title: string, items: string[]): void {
   console.log(`${title}\n\n${[...items.slice(0, SHOWN), ...more].map((it) => `- ${it}\n`).join('')}`);
 }
 
-requireTools([...CONTROL_PLANE, 'kube-controller-manager']);
+requireTools(CONTROL_PLANE);
 console.log(
   `\`${command}\` on ${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}\n`,
 );

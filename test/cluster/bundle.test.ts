@@ -27,6 +27,7 @@ const bundled = (...args) =>
 beforeAll(async () => {
   if (process.platform !== 'linux') return;
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   const [vendor, port] = [newVendor(), await freePort()];
   for (const name of ['scopegate-system', 'shop']) await plane.createNamespace(name);
   await plane.must(

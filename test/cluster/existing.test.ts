@@ -5,7 +5,7 @@ import { parseAllDocuments, stringify } from 'yaml';
 import { every } from '../../src/runtime/clock.js';
 import { binding, on, policy } from '../rules/documents.js';
 import { CHART, helm, mount } from '../support/chart.js';
-import { ControlPlane, TOKEN_VOLUMES } from '../support/control-plane.js';
+import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/processes.js';
 import { Replica } from '../support/replica.js';
@@ -151,7 +151,7 @@ function refused(answer, why = /no-privileged/) {
 }
 
 beforeAll(async () => {
-  plane = await ControlPlane.start({ flags: [TOKEN_VOLUMES] });
+  plane = await ControlPlane.start();
   plane.startControllerManager({ workloads: true });
   await plane.createNamespace(OWN, { style: 'pods' });
   for (const name of NODES) {

@@ -37,6 +37,7 @@ const registered = async () =>
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   client = await clientFor(plane.kubeconfig);
   fleet = await Fleet.create(plane, 'live');
   // With the screen, a rule bites only once the entries have it too.

@@ -38,7 +38,9 @@ async function outcome(namespace: string, name: string, { object, update }: case
   await plane.request('DELETE', path);
   if (answer.status >= 300) return { refused: true, message: answer.body.message };
   const { labels, annotations, finalizers } = body.metadata;
-  return { stored: { ...body, metadata: { labels, annotations, finalizers } } };
+  const stored = JSON.stringify({ ...body, metadata: { labels, annotations, finalizers } });
+  // The name of a Pod's token volume ends in five random characters.
+  return { stored: JSON.parse(stored.replaceAll(/kube-api-access-\w{5}/g, 'kube-api-access')) };
 }
 
 beforeAll(async () => {
@@ -48,6 +50,7 @@ beforeAll(async () => {
       '--runtime-config=admissionregistration.k8s.io/v1beta1=true',
     ],
   });
+  plane.startControllerManager();
   await plane.createNamespace('scopegate-system');
   for (const side of ['native', 'ours']) await plane.createNamespace(side, { side, team: 'retail' });
   const documents = Object.entries({ ...cases.lenient, ...all }).flatMap(([name, it]) =>

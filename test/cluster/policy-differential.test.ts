@@ -15,6 +15,7 @@ let replica: Replica | undefined;
 
 beforeAll(async () => {
   plane = await ControlPlane.start({ auditLog: true });
+  plane.startControllerManager();
 });
 
 afterAll(async () => {
@@ -131,6 +132,7 @@ test('the API server and Scopegate agree on which policies are well typed', asyn
 
 test('native policies and Scopegate give the same verdicts, messages, warnings and audit annotations', async () => {
   for (const object of [...shared, ...existing]) await eventually(() => install(object));
+  for (const namespace of ['a', 'b']) await plane.takesPods(namespace);
   await plane.createNamespace('scopegate-system');
 
   // Installed last, so once it bites, the others do.

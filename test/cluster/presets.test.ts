@@ -49,6 +49,7 @@ let replica: Replica | undefined;
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   for (const name of ['scopegate-system', 'ours', ...LEVELS]) await plane.createNamespace(name);
   for (const name of ['ours', ...LEVELS]) {
     await plane.must('POST', pods(name), podOf('legacy', { privileged: true }));

@@ -50,6 +50,7 @@ const create = (namespace: string, object: unknown) =>
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   await plane.must(
     'POST',
     '/apis/apiextensions.k8s.io/v1/customresourcedefinitions',

@@ -11,6 +11,7 @@ const fleets: Fleet[] = [];
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
 });
 
 afterAll(async () => {

@@ -50,6 +50,7 @@ const reaches = (name: string, reason: string) =>
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   await plane.createNamespace(OWN);
   await plane.must('POST', `/api/v1/namespaces/${OWN}/secrets`, {
     metadata: { name: 'registry' },

@@ -67,6 +67,7 @@ export class Proof {
     proof.server.setSecureContext({ cert: pair.cert, key: pair.private });
     await once(proof.server.listen(0, '127.0.0.1'), 'listening');
 
+    plane.startControllerManager();
     await plane.createNamespace('lab');
     await plane.must(
       'POST',

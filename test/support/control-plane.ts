@@ -23,14 +23,17 @@ export interface AuditEntry {
   annotations?: Record<string, string>;
 }
 
-/** A flag for `start`. A namespace then takes Pods only once it has its default ServiceAccount. */
-export const TOKEN_VOLUMES = '--enable-admission-plugins=ServiceAccount';
-
 const WORKLOAD_CONTROLLERS = [
-  '--controllers=cronjob,daemonset,deployment,garbagecollector,job,replicaset,replicationcontroller,serviceaccount,statefulset',
+  '--controllers=cronjob,daemonset,deployment,garbagecollector,job,replicaset,replicationcontroller,statefulset',
   '--use-service-account-credentials',
   '--kube-api-qps=200',
 ];
+
+/** A test could take this refusal for a rule's, or two such refusals for agreement. */
+function unlessTooEarly(answer: Answer): Answer {
+  if (!/error looking up service account \S+\/default:/.test(answer.body.message)) return answer;
+  throw new Error(`${answer.body.message}; call startControllerManager, and wait for takesPods`);
+}
 
 /** A real etcd and kube-apiserver on loopback. `admin` and `scopegate` may do anything; `tenant` nothing. */
 export class ControlPlane {
@@ -43,6 +46,7 @@ export class ControlPlane {
   private apiServer?: Process;
   private flags: string[] = [];
   private agent?: Agent;
+  private makesServiceAccounts = false;
 
   /** With `auditLog`, the API server records every request of a user who is not itself. */
   static async start({ auditLog = false, flags = [] as string[] } = {}): Promise<ControlPlane> {
@@ -93,7 +97,6 @@ export class ControlPlane {
       `--token-auth-file=${this.write('tokens.csv', users.join('\n'))}`,
       '--authorization-mode=RBAC',
       '--allow-privileged',
-      ...(flags.includes(TOKEN_VOLUMES) ? [] : ['--disable-admission-plugins=ServiceAccount']),
       // On Linux this makes every ClusterIP a loopback address, so `service:` references work.
       '--service-cluster-ip-range=127.96.0.0/16',
       ...flags,
@@ -127,10 +130,14 @@ export class ControlPlane {
     await this.apiServer?.stop();
   }
 
-  /** Namespaces finish deleting only with this running. With `workloads` it makes Pods too, though none ever runs. */
+  /**
+   * Only with this running do namespaces take Pods, which need the default ServiceAccount, and finish deleting.
+   * With `workloads` it makes Pods too, though none ever runs.
+   */
   startControllerManager({ workloads = false } = {}): void {
-    const flags = ['--controllers=namespace', '--leader-elect=false', '--secure-port=0'];
+    const flags = ['--controllers=namespace,serviceaccount', '--leader-elect=false', '--secure-port=0'];
     if (workloads) flags.push(...WORKLOAD_CONTROLLERS);
+    this.makesServiceAccounts = true;
     this.others.push(start(tool('kube-controller-manager'), [`--kubeconfig=${this.kubeconfig}`, ...flags]));
   }
 
@@ -183,6 +190,7 @@ export class ControlPlane {
         const warnings = response.headersDistinct.warning ?? [];
         text(response)
           .then((raw) => ({ status: response.statusCode ?? 0, body: json ? JSON.parse(raw) : raw, warnings }))
+          .then(unlessTooEarly)
           .then(resolve, reject);
       });
       call.on('error', reject).on('timeout', () => call.destroy(new Error(`${method} ${path} timed out`)));
@@ -203,8 +211,15 @@ export class ControlPlane {
     return this.must('GET', path);
   }
 
-  createNamespace(name: string, labels: Record<string, string> = {}): Promise<Answer['body']> {
-    return this.must('POST', '/api/v1/namespaces', { metadata: { name, labels } });
+  /** Once the controller manager has been started, this resolves when the namespace takes Pods. */
+  async createNamespace(name: string, labels: Record<string, string> = {}): Promise<Answer['body']> {
+    const namespace = await this.must('POST', '/api/v1/namespaces', { metadata: { name, labels } });
+    if (this.makesServiceAccounts) await this.takesPods(name);
+    return namespace;
+  }
+
+  async takesPods(namespace: string): Promise<void> {
+    await eventually(() => this.get(`/api/v1/namespaces/${namespace}/serviceaccounts/default`), 60_000);
   }
 
   /** A null value removes the label. */

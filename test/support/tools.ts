@@ -19,7 +19,7 @@ const PACKAGES = {
   prometheus: 'prometheus',
 };
 export type Tool = keyof typeof PACKAGES;
-export const CONTROL_PLANE: Tool[] = ['etcd', 'kube-apiserver', 'kubectl'];
+export const CONTROL_PLANE: Tool[] = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kubectl'];
 
 function find(program: string): string | undefined {
   const folders = [

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generate } from 'selfsigned';
-import { ControlPlane, TOKEN_VOLUMES } from '../../support/control-plane.js';
+import { ControlPlane } from '../../support/control-plane.js';
 import { eventually } from '../../support/eventually.js';
 import { start } from '../../support/processes.js';
 import { tool } from '../../support/tools.js';
@@ -39,7 +39,6 @@ async function startControlPlane(): Promise<ControlPlane> {
   });
   const plane = await ControlPlane.start({
     flags: [
-      TOKEN_VOLUMES,
       '--bind-address=::',
       `--tls-sni-cert-key=${write('ipv6.crt', ipv6.cert)},${write('ipv6.key', ipv6.private)}:::1`,
       '--service-cluster-ip-range=10.96.0.0/16',

@@ -102,14 +102,7 @@ export function unpackRelease(): string {
 
 /** Fetches into .tools all that the node needs, since it will have no way out. */
 export function fetchPrograms(): void {
-  requireTools([
-    ...CONTROL_PLANE,
-    'kube-controller-manager',
-    'kube-scheduler',
-    'kube-proxy',
-    'kubelet',
-    'helm',
-  ]);
+  requireTools([...CONTROL_PLANE, 'kube-scheduler', 'kube-proxy', 'kubelet', 'helm']);
   fromCondaForge(FOLDERS.conda, CONTAINER_TOOLS);
   fromCondaForge(FOLDERS.nodeJs, [NODE_JS]);
   fromDebian(FOLDERS.debian, NODE_PACKAGES);
