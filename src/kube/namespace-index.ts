@@ -5,7 +5,7 @@ export const namespaceOfKey = (key: string): string => key.slice(0, Math.max(key
 export class NamespaceIndex<T> {
   private readonly byNamespace = new Map<string, Map<string, T>>();
 
-  constructor(readonly namespaceOf: (key: string) => string) {}
+  constructor(readonly namespaceOf = namespaceOfKey) {}
 
   get(key: string): T | undefined {
     return this.byNamespace.get(this.namespaceOf(key))?.get(key);

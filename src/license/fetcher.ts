@@ -4,7 +4,9 @@ import type { Cluster } from '../kube/cluster.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import { meetsAll, type Requirement } from '../kube/selector.js';
 import { identityOnly } from '../kube/trim.js';
+import { deferred, type Deferred } from '../runtime/changes.js';
 import type { KubeObject } from '../runtime/object.js';
+import { WorkQueue } from '../runtime/queue.js';
 import { malformed, type Checked } from './token.js';
 
 /** Lists have slots of their own, so that namespaces full of junk cannot hold up one with a single licence. */
@@ -19,41 +21,37 @@ export type Installed = Checked & { secret: KubeObject };
 /** By name. A Secret that has gone, or has lost its label, is left out. */
 type Fetched = Map<string, Installed | { error: unknown }>;
 
-/** All that is asked of one namespace until its turn comes. A tenant chooses how much, so a Secret has no promise. */
-interface Batch {
+/** All that is asked of one namespace until its turn comes. Tenants choose how many Secrets that is, so they share a promise. */
+interface Batch extends Deferred<Fetched> {
   wanted: KubeObject[];
-  fetched: Promise<Fetched>;
-  resolve(fetched: Fetched): void;
 }
 
-function newBatch(): Batch {
-  let resolve!: Batch['resolve'];
-  return { wanted: [], fetched: new Promise((it) => (resolve = it)), resolve };
-}
+const verbFor = ({ wanted }: Batch): keyof typeof SLOTS => (wanted.length > MOST_BY_NAME ? 'list' : 'get');
 
 /** Fetches and verifies each version of a licence Secret once, on few connections. Namespaces take turns. */
 export class Fetcher {
   private readonly verified = new Map<string, Installed>();
   private readonly waiting = new Map<string, Batch>();
-  private readonly busy = new Set<string>();
-  private readonly free = { ...SLOTS };
+  private readonly queues: Record<keyof typeof SLOTS, WorkQueue>;
 
   constructor(
     private readonly cluster: Cluster,
     private readonly labels: readonly Requirement[],
     private readonly verify: (token: Uint8Array) => Promise<Checked>,
     private readonly log: Logger,
-  ) {}
+  ) {
+    this.queues = { get: this.queueFor('get'), list: this.queueFor('list') };
+  }
 
   /** These versions of a namespace's Secrets, or later ones. It never rejects. */
   async load(namespace: string, secrets: readonly KubeObject[]): Promise<Fetched> {
     const { known, unknown } = this.sift(secrets);
     if (unknown.size === 0) return known;
-    const batch = this.waiting.get(namespace) ?? newBatch();
+    const batch: Batch = this.waiting.get(namespace) ?? { ...deferred<Fetched>(), wanted: [] };
     this.waiting.set(namespace, batch);
     for (const secret of unknown.values()) batch.wanted.push(secret);
-    this.serve();
-    const fetched = await batch.fetched;
+    this.queues[verbFor(batch)].add(namespace);
+    const fetched = await batch.promise;
     for (const name of unknown.keys()) {
       const result = fetched.get(name);
       if (result) known.set(name, result);
@@ -86,20 +84,15 @@ export class Fetcher {
     return { known, unknown };
   }
 
-  private serve(): void {
-    for (const [namespace, batch] of this.waiting) {
-      const by = batch.wanted.length > MOST_BY_NAME ? 'list' : 'get';
-      if (this.free[by] === 0 || this.busy.has(namespace)) continue;
+  private queueFor(verb: keyof typeof SLOTS): WorkQueue {
+    const work = async (namespace: string): Promise<void> => {
+      const batch = this.waiting.get(namespace);
+      // A batch that has grown while it waited is in the other queue too.
+      if (!batch || verbFor(batch) !== verb) return;
       this.waiting.delete(namespace);
-      this.free[by]--;
-      this.busy.add(namespace);
-      void this.fetch(namespace, batch.wanted).then((fetched) => {
-        batch.resolve(fetched);
-        this.free[by]++;
-        this.busy.delete(namespace);
-        this.serve();
-      });
-    }
+      batch.resolve(await this.fetch(namespace, batch.wanted));
+    };
+    return new WorkQueue(work, { concurrency: SLOTS[verb], clock: this.cluster.clock });
   }
 
   private async fetch(namespace: string, wanted: readonly KubeObject[]): Promise<Fetched> {

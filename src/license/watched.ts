@@ -1,18 +1,18 @@
 import type { Logger } from 'pino';
 import type { Cluster, Query } from '../kube/cluster.js';
+import { NamespaceIndex } from '../kube/namespace-index.js';
 import { keyOf, SECRETS } from '../kube/resources.js';
 import type { ScopedCache } from '../kube/scoped-cache.js';
 import { identityOnly } from '../kube/trim.js';
 import { Notifier } from '../runtime/changes.js';
-import { sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import { WorkQueue } from '../runtime/queue.js';
 import type { Scope } from '../scope/scope.js';
 import type { Fetcher, Installed } from './fetcher.js';
 
-/** Of a namespace's Secrets that have the same defect or the same claims, so many stand for all. */
+/** Of a namespace's Secrets that have the same defect or the same claims, only this many are shown. */
 export const MOST_ALIKE = 5;
-const RETRY_MS = 2000;
 
 /** One Secret that cannot be read must not hide the others, so its error comes beside them. */
 export interface Reading {
@@ -32,9 +32,9 @@ export class WatchedLicenses {
   private readonly cache: ScopedCache;
   private readonly verified = new Map<KubeObject, Installed>();
   private readonly groups = new Map<string, Set<Installed>>();
-  /** By namespace: those that have arrived in this turn. */
-  private readonly arrived = new Map<string, KubeObject[]>();
-  private readonly loading = new Set<Promise<void>>();
+  /** The Secrets that the watch has delivered, and that are still to be fetched. */
+  private readonly unread = new NamespaceIndex<KubeObject>();
+  private queue: WorkQueue | undefined;
   private readonly failed = new Map<KubeObject, unknown>();
   private shown: { all?: Installed[]; signed?: Installed[] } = {};
 
@@ -49,14 +49,23 @@ export class WatchedLicenses {
 
   start(signal: AbortSignal): void {
     const cache = this.cache.use(signal);
+    // The fetcher limits the connections.
+    const queue = (this.queue = new WorkQueue((namespace) => this.load(namespace, signal), {
+      concurrency: Infinity,
+      backoffMs: { first: 2000, most: 4000 },
+      clock: this.source.cluster.clock,
+      signal,
+    }));
     cache.subscribe((before, after) => {
       if (before) this.remove(before);
-      if (after) this.add(after, signal);
-      else if (before) this.fetcher.forget(keyOf(before.metadata));
+      if (before && !after) this.fetcher.forget(keyOf(before.metadata));
+      if (!after) return;
+      this.unread.set(keyOf(after.metadata), after);
+      queue.add(after.metadata.namespace ?? '');
     }, signal);
     cache.health.subscribe(() => {
       if (this.started) return;
-      void Promise.all(this.loading).then(() => {
+      void queue.caughtUp().then(() => {
         this.started = true;
         this.changes.notify();
       });
@@ -70,7 +79,7 @@ export class WatchedLicenses {
 
   /** Whether every Secret in scope has been delivered and verified. */
   get complete(): boolean {
-    return this.current && !this.cache.incomplete && this.loading.size + this.failed.size === 0;
+    return this.current && !this.cache.incomplete && this.unread.namespaces().length === 0;
   }
 
   get installed(): Installed[] {
@@ -88,44 +97,30 @@ export class WatchedLicenses {
 
   /** Waits for the Secrets that the watch has delivered so far. */
   async read(): Promise<Reading> {
-    await Promise.all(this.loading);
+    await this.queue?.caughtUp();
     return { installed: this.installed, errors: [...new Set(this.failed.values())] };
   }
 
-  private add(secret: KubeObject, signal: AbortSignal): void {
-    const { namespace = '' } = secret.metadata;
-    if (this.arrived.get(namespace)?.push(secret)) return;
-    const secrets = [secret];
-    this.arrived.set(namespace, secrets);
-    const loading: Promise<void> = Promise.resolve()
-      .then(() => {
-        this.arrived.delete(namespace);
-        return this.load(namespace, secrets, signal);
-      })
-      .finally(() => this.loading.delete(loading));
-    this.loading.add(loading);
-  }
-
-  private async load(namespace: string, secrets: readonly KubeObject[], signal: AbortSignal): Promise<void> {
+  private async load(namespace: string, signal: AbortSignal): Promise<void | 'retry'> {
+    const secrets = this.unread.in(namespace);
     const fetched = await this.fetcher.load(namespace, secrets);
-    const unread: KubeObject[] = [];
+    let failures = 0;
     for (const secret of secrets) {
       const key = keyOf(secret.metadata);
       const [latest, result] = [this.cache.get(key), fetched.get(secret.metadata.name ?? '')];
       this.failed.delete(secret);
       if (!latest) this.fetcher.forget(key);
-      if (latest !== secret || !result) continue;
-      if ('secret' in result) this.index(secret, result.secret === secret ? result : { ...result, secret });
-      else {
+      if (latest !== secret) continue;
+      if (result && 'error' in result) {
         this.failed.set(secret, result.error);
-        if (unread.push(secret) === 1 && !signal.aborted)
+        if (++failures === 1 && !signal.aborted)
           this.log.warn({ secret: key, problem: messageOf(result.error) }, 'could not read a licence');
+        continue;
       }
+      this.unread.delete(key);
+      if (result) this.index(secret, result.secret === secret ? result : { ...result, secret });
     }
-    if (unread.length === 0) return;
-    void sleep(RETRY_MS, signal).then(() => {
-      for (const secret of unread) if (this.failed.has(secret) && !signal.aborted) this.add(secret, signal);
-    });
+    if (failures > 0) return 'retry';
   }
 
   private index(secret: KubeObject, license: Installed): void {
@@ -138,6 +133,7 @@ export class WatchedLicenses {
 
   private remove(secret: KubeObject): void {
     const license = this.verified.get(secret);
+    this.unread.delete(keyOf(secret.metadata));
     this.failed.delete(secret);
     if (!license) return;
     this.verified.delete(secret);

@@ -5,6 +5,17 @@ export interface Changes {
   subscribe(listener: () => void, signal: AbortSignal): void;
 }
 
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve(value: T): void;
+}
+
+/** `Promise.withResolvers`, which Node 20 lacks. */
+export function deferred<T = void>(): Deferred<T> {
+  let resolve!: Deferred<T>['resolve'];
+  return { promise: new Promise((it) => (resolve = it)), resolve };
+}
+
 export class Notifier<News extends unknown[] = []> implements Changes {
   private readonly listeners = new Set<(...news: News) => void>();
 

@@ -1,3 +1,4 @@
+import { deferred, type Deferred } from './changes.js';
 import { backoff, type Clock } from './clock.js';
 
 /** A timer set for longer fires at once. */
@@ -8,10 +9,10 @@ export interface QueueOptions {
   /** The wait after a failure doubles from `first` up to `most`. */
   backoffMs?: { first: number; most: number };
   clock: Clock;
-  signal: AbortSignal;
+  signal?: AbortSignal;
   /** Higher is newer. The default is the order of adding. */
   age?(key: string): number;
-  onError(key: string, error: unknown): void;
+  onError?(key: string, error: unknown): void;
 }
 
 /**
@@ -20,8 +21,8 @@ export interface QueueOptions {
  */
 export class WorkQueue {
   private readonly waiting: { key: string; age: number }[] = [];
-  private readonly wanted = new Set<string>();
-  private readonly running = new Set<string>();
+  private readonly wanted = new Map<string, Deferred<void>>();
+  private readonly running = new Map<string, Deferred<void> | undefined>();
   private readonly failures = new Map<string, number>();
   /** What cancels each key's timer. */
   private readonly timers = new Map<string, () => void>();
@@ -29,27 +30,40 @@ export class WorkQueue {
   private taken = 0;
 
   constructor(
-    private readonly work: (key: string) => Promise<void>,
+    /** A throw asks for a retry too, and is told to `onError`. */
+    private readonly work: (key: string) => Promise<void | 'retry'>,
     private readonly options: QueueOptions,
   ) {
-    options.signal.addEventListener('abort', () => this.timers.forEach((cancel) => cancel()), { once: true });
+    options.signal?.addEventListener('abort', () => this.timers.forEach((cancel) => cancel()), {
+      once: true,
+    });
   }
 
   add(key: string): void {
     this.timers.get(key)?.();
     this.timers.delete(key);
     if (this.wanted.has(key)) return;
-    this.wanted.add(key);
+    this.wanted.set(key, deferred());
     if (!this.running.has(key)) this.insert(key);
   }
 
   addAfter(key: string, ms: number): void {
-    if (this.options.signal.aborted || this.wanted.has(key)) return;
+    if (this.options.signal?.aborted || this.wanted.has(key)) return;
     this.timers.get(key)?.();
     this.timers.set(
       key,
       this.options.clock.after(Math.min(ms, MAX_DELAY_MS), () => this.add(key)),
     );
+  }
+
+  /** The key's next failure counts as its first. */
+  forget(key: string): void {
+    this.failures.delete(key);
+  }
+
+  /** Resolves when each key that has been added so far has had its call, whether or not that failed. */
+  async caughtUp(): Promise<void> {
+    await Promise.all([...this.wanted.values(), ...this.running.values()].map((call) => call?.promise));
   }
 
   private insert(key: string): void {
@@ -59,7 +73,7 @@ export class WorkQueue {
   }
 
   private pump(): void {
-    while (this.running.size < this.options.concurrency && !this.options.signal.aborted) {
+    while (this.running.size + 1 <= this.options.concurrency && !this.options.signal?.aborted) {
       const next = this.taken % 2 === 0 ? this.waiting.shift() : this.waiting.pop();
       if (!next) return;
       this.taken++;
@@ -68,18 +82,20 @@ export class WorkQueue {
   }
 
   private async run(key: string): Promise<void> {
+    const { backoffMs = { first: 250, most: 30_000 }, clock, signal, onError } = this.options;
+    const call = this.wanted.get(key);
     this.wanted.delete(key);
-    this.running.add(key);
-    try {
-      await this.work(key);
-      this.failures.delete(key);
-    } catch (error) {
+    this.running.set(key, call);
+    const result = await this.work(key).catch((error: unknown) => {
+      if (!signal?.aborted) onError?.(key, error);
+      return 'retry';
+    });
+    if (result === 'retry') {
       const failures = (this.failures.get(key) ?? 0) + 1;
       this.failures.set(key, failures);
-      if (!this.options.signal.aborted) this.options.onError(key, error);
-      const { first, most } = this.options.backoffMs ?? { first: 250, most: 30_000 };
-      this.addAfter(key, backoff(failures, first, most, this.options.clock));
-    }
+      this.addAfter(key, backoff(failures, backoffMs.first, backoffMs.most, clock));
+    } else this.forget(key);
+    call?.resolve();
     this.running.delete(key);
     if (this.wanted.has(key)) this.insert(key);
     // Work that never waits would otherwise keep admission off the event loop for a whole backlog.

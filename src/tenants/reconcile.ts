@@ -46,7 +46,7 @@ export interface Reconciler {
   mayOnboard(tenant: TenantView): Promise<boolean>;
   provisioning: Provisioning;
   subscribers: {
-    /** Starts the calls that are due, and waits for none. The end of each has the tenant reconciled again. */
+    /** Starts the hook's calls, unless that was done, and waits for none. The end of each has the tenant reconciled again. */
     start(tenant: TenantView, hook: Hook): void;
     progress(tenant: TenantView): Progress;
     forget(tenant: TenantView): void;

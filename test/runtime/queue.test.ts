@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { systemClock } from '../../src/runtime/clock.js';
 import { WorkQueue } from '../../src/runtime/queue.js';
+import { FakeClock } from '../support/fake-clock.js';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -62,6 +63,31 @@ test('failures back off up to 30 s, never give up, and are forgotten after a suc
   queue.add('a');
   await pass(260);
   expect(times).toHaveLength(2);
+});
+
+test('a call may ask for a retry with no error, and a key that is forgotten backs off afresh', async () => {
+  const clock = new FakeClock();
+  const times: number[] = [];
+  const onError = vi.fn();
+  const work = async () => (times.push(clock.monotonic()), 'retry' as const);
+  const queue = new WorkQueue(work, { concurrency: 1, backoffMs: { first: 40, most: 80 }, clock, onError });
+  vi.useRealTimers();
+  queue.add('a');
+  await clock.advance(150);
+  queue.forget('a');
+  await clock.advance(90);
+  expect(times).toEqual([0, 30, 90, 150, 210, 240]);
+  expect(onError).not.toHaveBeenCalled();
+});
+
+test('it has caught up once the keys added so far have run, however many follow', async () => {
+  const { queue, calls } = setUp(() => pause(100).then(() => queue.add('a')));
+  queue.add('a');
+  await pass();
+  queue.add('b');
+  const caughtUp = queue.caughtUp().then(() => [...calls]);
+  await pass(1000);
+  expect((await caughtUp).at(-1)).toBe('b');
 });
 
 test('adding a key overtakes its delay', async () => {

@@ -140,6 +140,7 @@ test("a subscriber's concurrency holds, and the newest tenant does not wait for 
     );
   await clock.advance(5);
   expect(order).toEqual(['a']);
-  await clock.advance(50);
-  expect(order.join('')).toBe('abecd');
+  // The queue lets the event loop turn between two calls.
+  for (let ms = 0; ms < 50; ms++) await clock.advance(1);
+  expect(order.join('')).toBe('aebdc');
 });
