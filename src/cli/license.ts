@@ -5,7 +5,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { isDnsLabel, labelValue } from '../kube/names.js';
 import { foldStringData } from '../kube/stored.js';
 import { LICENSE_LABEL } from '../license/checker.js';
-import { standing } from '../license/entitlement.js';
+import { validityOf } from '../license/entitlement.js';
 import { generateKeys, parsePrivateKey, readPublicKeys, type Algorithm } from '../license/keys.js';
 import {
   END_OF_9999,
@@ -204,7 +204,7 @@ async function inspect(
   const checked = forProduct(keys.length > 0 ? await verifyToken(bytes, keys) : read, options.product);
   const problem = 'defect' in checked ? checked.detail : undefined;
   const verified = keys.length > 0 && !problem;
-  const state = standing(claims, { now: Date.now(), graceDays: 0 });
+  const state = validityOf(claims, { now: Date.now(), graceDays: 0 });
   const time = (seconds?: number): string | undefined =>
     seconds === undefined ? undefined : new Date(seconds * 1000).toISOString();
   print(options, { claims, state, verified, problem }, () =>

@@ -4,7 +4,7 @@ import type { Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { servedSchemas } from '../schema/served.js';
-import type { Cache } from './cache.js';
+import { WATCH_LIMITS, type Cache } from './cache.js';
 import { Caches } from './caches.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
 import { hasStatus, type Http } from './http.js';
@@ -29,13 +29,16 @@ const ACCESS_REVIEWS: Resource = {
 /** The real cluster. Unlike a folder, it can be written to. */
 export class ApiServer implements Cluster {
   readonly schemas = servedSchemas((path) => this.http.json('GET', path));
-  readonly caches: Caches = new Caches(this);
+  readonly caches: Caches;
   private readonly resolved = new Map<string, Resource>();
 
   constructor(
     private readonly http: Http,
     private readonly log: Logger,
-  ) {}
+    private readonly limits = WATCH_LIMITS,
+  ) {
+    this.caches = new Caches(this, limits);
+  }
 
   get clock(): Clock {
     return this.http.clock;
@@ -100,7 +103,7 @@ export class ApiServer implements Cluster {
   }
 
   watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
-    void keepWatching(this.http, resource, query, cache, this.log, signal);
+    void keepWatching(this.http, resource, query, cache, { log: this.log, limits: this.limits, signal });
   }
 
   create(

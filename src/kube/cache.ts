@@ -1,14 +1,25 @@
 import { setMaxListeners } from 'node:events';
-import { Notifier } from '../runtime/changes.js';
+import { deferred, Notifier } from '../runtime/changes.js';
 import { aborted, sleep, type Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
+import { sizeOf } from '../runtime/size.js';
+import type { Budget } from './budget.js';
 import type { Cluster, Query } from './cluster.js';
 import { NamespaceIndex, namespaceOfKey } from './namespace-index.js';
 import { keyOf, type Resource } from './resources.js';
-import type { Trim } from './trim.js';
+import { identityOnly, type Trim } from './trim.js';
 
-/** A healthy watch is heard from more often than this. */
+export interface WatchLimits {
+  /** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */
+  seconds: number;
+  /** How late it may end. */
+  lateMs: number;
+  /** A healthy watch is heard from more often than this. */
+  staleAfterMs: number;
+}
+
 export const STALE_AFTER_MS = 25_000;
+export const WATCH_LIMITS: WatchLimits = { seconds: 15, lateMs: 5000, staleAfterMs: STALE_AFTER_MS };
 
 /** An arrival has no `before`, and a removal no `after`. */
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
@@ -26,14 +37,17 @@ export interface CacheSource<T extends KubeObject> {
   resource: Resource;
   query: Query;
   trim: Trim<T>;
+  budget: Budget | undefined;
+  limits: WatchLimits;
   /** Told when the last user has gone. */
   ended(): void;
 }
 
 /** The objects that a watch has seen, and whether they can be trusted. Get one from `cluster.caches`. */
 export class Cache<T extends KubeObject = KubeObject> {
+  private readonly firstList = deferred();
   /** Resolves when the first list is in. */
-  readonly synced: Promise<void>;
+  readonly synced = this.firstList.promise;
   hasSynced = false;
   /** Why the watch is down, while it is. */
   problem: string | undefined;
@@ -43,7 +57,9 @@ export class Cache<T extends KubeObject = KubeObject> {
   protected readonly clock: Clock;
   private readonly changes = new Notifier<Parameters<Listener<T>>>();
   private heardAt: number;
-  private markSynced!: () => void;
+  /** By key, what the budget has been charged. A list is trimmed whole before any of it is put. */
+  private readonly charges = new Map<string, number>();
+  private readonly omitted = new WeakMap<T, number>();
   private watch: { users: Set<AbortSignal>; stop: AbortController } | undefined;
 
   constructor(
@@ -53,7 +69,6 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.items = new NamespaceIndex(namespaceOf);
     this.clock = source.cluster.clock;
     this.heardAt = this.clock.monotonic();
-    this.synced = new Promise((resolve) => (this.markSynced = resolve));
   }
 
   /** Keeps the cache current until `signal` aborts. The watch begins with its first user, and ends with its last. */
@@ -83,7 +98,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   get stale(): boolean {
-    return !this.hasSynced || this.problem !== undefined || this.ageMs > STALE_AFTER_MS;
+    return !this.hasSynced || this.problem !== undefined || this.ageMs > this.source.limits.staleAfterMs;
   }
 
   get(key: string): T | undefined {
@@ -106,15 +121,32 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.changes.subscribe(listener, signal);
   }
 
+  /** 0, unless the budget had no room for this item's content. It then has only its identity. */
+  omittedBytes(item: T): number {
+    return this.omitted.get(item) ?? 0;
+  }
+
   trim(object: KubeObject): T {
-    return this.source.trim(object);
+    if (!this.source.budget) return this.source.trim(object);
+    const key = keyOf(object.metadata);
+    const known = this.get(key);
+    if (known && sameVersion(known, object)) return known;
+    const [item, identity] = [this.source.trim(object), identityOnly(object) as T];
+    const bytes = Math.max(sizeOf(item) - sizeOf(identity), 0);
+    this.release(key);
+    if (this.source.budget.take(this.items.namespaceOf(key), bytes)) {
+      this.charges.set(key, bytes);
+      return item;
+    }
+    this.omitted.set(identity, bytes);
+    return identity;
   }
 
   put(item: T): void {
     const key = keyOf(item.metadata);
     // The same name with another uid is another object: one left, and one arrived.
     const known = this.items.get(key);
-    if (known && known.metadata.uid !== item.metadata.uid) this.remove(key);
+    if (known && known.metadata.uid !== item.metadata.uid) this.drop(key);
     const before = this.items.get(key);
     if (sameVersion(before, item)) return;
     this.items.set(key, item);
@@ -122,10 +154,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   remove(key: string): void {
-    const before = this.items.get(key);
-    if (!before) return;
-    this.items.delete(key);
-    this.changes.notify(before, undefined);
+    this.release(key);
+    this.drop(key);
   }
 
   /** Takes a whole list, and reports what changed since the last. */
@@ -135,7 +165,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     for (const item of items) this.put(item);
     this.heard();
     this.hasSynced = true;
-    this.markSynced();
+    this.firstList.resolve();
     this.health.notify();
   }
 
@@ -155,7 +185,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   protected keys(): string[] {
-    return Array.from(this.values(), (item) => keyOf(item.metadata));
+    // A list that failed halfway leaves charges for objects that were never put.
+    return [...Array.from(this.values(), (item) => keyOf(item.metadata)), ...this.charges.keys()];
   }
 
   protected start(signal: AbortSignal): void {
@@ -170,5 +201,16 @@ export class Cache<T extends KubeObject = KubeObject> {
     signal.addEventListener('abort', () => waiting.abort(), { signal: waiting.signal });
     this.health.subscribe(() => done() && waiting.abort(), waiting.signal);
     await (mostMs < Infinity ? sleep(mostMs, waiting.signal, this.clock) : aborted(waiting.signal));
+  }
+
+  private drop(key: string): void {
+    const before = this.items.get(key);
+    this.items.delete(key);
+    if (before) this.changes.notify(before, undefined);
+  }
+
+  private release(key: string): void {
+    this.source.budget?.take(this.items.namespaceOf(key), -(this.charges.get(key) ?? 0));
+    this.charges.delete(key);
   }
 }

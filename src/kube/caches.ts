@@ -1,5 +1,6 @@
 import type { KubeObject } from '../runtime/object.js';
-import { Cache } from './cache.js';
+import type { Budget } from './budget.js';
+import { Cache, WATCH_LIMITS, type CacheSource } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
 import type { Resource } from './resources.js';
 import { ScopedCache, type NamespaceScope } from './scoped-cache.js';
@@ -13,13 +14,18 @@ export interface CacheRequest<T extends KubeObject> {
   trim?: Trim<T>;
   /** Confines the cache to the managed namespaces. */
   scope?: NamespaceScope;
+  /** Where it has no room, an object is cached as its identity alone, whatever `T` says. See `omittedBytes`. */
+  budget?: Budget;
 }
 
 /** The registry of a cluster's caches. Equal requests share one cache, and so one watch. */
 export class Caches {
-  private readonly entries = new Set<{ key: string; trim: unknown; scope: unknown; cache: unknown }>();
+  private readonly entries = new Map<unknown[], unknown>();
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly limits = WATCH_LIMITS,
+  ) {}
 
   /** Nothing is read until the cache's `use` is called. If it is shared, it may hold objects already. */
   get<T extends KubeObject = KubeObject>(
@@ -27,23 +33,32 @@ export class Caches {
   ): ScopedCache<T>;
   get<T extends KubeObject = KubeObject>(request: CacheRequest<T>): Cache<T>;
   get<T extends KubeObject>(request: CacheRequest<T>): Cache<T> {
-    const { resource, query = {}, trim = withoutManagedFields as Trim<T>, scope } = request;
+    const { resource, query = {}, trim = withoutManagedFields as Trim<T>, scope, budget } = request;
     const { namespace, name, labels = [], metadataOnly = false } = query;
-    const key = [
+    const selection = [
       resource.apiVersion,
       resource.kind,
       namespace,
       name,
       selectorText(labels),
       metadataOnly,
-    ].join(' ');
-    for (const entry of this.entries)
-      if (entry.key === key && entry.trim === trim && entry.scope === scope) return entry.cache as Cache<T>;
+    ];
+    const key = [...selection, trim, scope, budget];
+    for (const [other, cache] of this.entries)
+      if (other.every((part, index) => part === key[index])) return cache as Cache<T>;
 
-    const source = { cluster: this.cluster, resource, query, trim, ended: () => this.entries.delete(entry) };
-    const cache: Cache<T> = scope ? new ScopedCache(source, scope) : new Cache(source);
-    const entry = { key, trim, scope, cache };
-    this.entries.add(entry);
+    const { cluster, limits } = this;
+    const source: CacheSource<T> = {
+      cluster,
+      resource,
+      query,
+      trim,
+      budget,
+      limits,
+      ended: () => this.entries.delete(key),
+    };
+    const cache = scope ? new ScopedCache(source, scope) : new Cache(source);
+    this.entries.set(key, cache);
     return cache;
   }
 }

@@ -101,7 +101,7 @@ export class Election implements Leadership {
     const began = clock.monotonic();
     const ours = held.holderIdentity === identity;
     const record = `${held.holderIdentity} ${held.renewTime}`;
-    // A deleted Lease may still have a holder who believes in it, so it is waited out too.
+    // The holder of a deleted Lease may not know yet, so wait until it would have expired.
     const vanished = !lease && this.seen.record !== '' && !this.leading;
     if (lease && record !== this.seen.record) this.seen = { record, at: began };
     if (vanished || (held.holderIdentity && !ours)) {

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Cache } from './cache.js';
+import type { Cache, WatchLimits } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
 import { ApiError, hasStatus, type Http } from './http.js';
 import { JsonSplitter } from './json-stream.js';
@@ -11,9 +11,6 @@ import { selectorText } from './selector.js';
 
 /** The API server and etcd each hold a whole page, so its items are counted out by the size of those before. */
 const PAGE = { firstItems: 100, mostItems: 500, bytes: 16 << 20 };
-/** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */
-const WATCH_SECONDS = 15;
-const LATE_MS = 5000;
 
 /** How far a list has come: the token of its next page, and the version that it shows. */
 interface Position {
@@ -107,9 +104,9 @@ export async function keepWatching<T extends KubeObject>(
   resource: Resource,
   query: Query,
   cache: Cache<T>,
-  log: Logger,
-  signal: AbortSignal,
+  { log, limits, signal }: { log: Logger; limits: WatchLimits; signal: AbortSignal },
 ): Promise<void> {
+  const { clock } = http;
   let resourceVersion = '';
 
   async function list(): Promise<void> {
@@ -134,14 +131,14 @@ export async function keepWatching<T extends KubeObject>(
   }
 
   async function watch(timeoutSeconds: number): Promise<void> {
-    const began = performance.now();
+    const began = clock.monotonic();
     const path = url(resource, query, {
       watch: 1,
       allowWatchBookmarks: 'true',
       resourceVersion,
       timeoutSeconds,
     });
-    const timeoutMs = timeoutSeconds * 1000 + LATE_MS;
+    const timeoutMs = timeoutSeconds * 1000 + limits.lateMs;
     const response = await http.open('GET', path, {
       timeoutMs,
       signal,
@@ -150,7 +147,7 @@ export async function keepWatching<T extends KubeObject>(
     const events = new JsonSplitter('watch');
     for await (const chunk of response)
       for (const event of events.push(chunk as Buffer)) handle(event as WatchEvent);
-    if (performance.now() - began < 500) throw new Error('the API server ended the watch at once');
+    if (clock.monotonic() - began < 500) throw new Error('the API server ended the watch at once');
     cache.caughtUp();
   }
 
@@ -158,22 +155,20 @@ export async function keepWatching<T extends KubeObject>(
     try {
       if (!resourceVersion) await list();
       // Neither a list nor opening a watch proves that watches work. After a failure, a short one that ends on time does.
-      await watch(failures > 0 ? 1 : WATCH_SECONDS + Math.floor(Math.random() * 4));
+      await watch(failures > 0 ? 1 : Math.floor(limits.seconds * (1 + clock.jitter() / 4)));
       if (failures > 0) log.info({ resource: resourceName(resource) }, 'watch recovered');
       failures = 0;
     } catch (error) {
       if (signal.aborted) return;
       // The server may come back from a restore of etcd, and a watch from a version that it has not reached
-      // is silent, not refused. So only a server that merely asks for patience is spared a new list.
+      // is silent, not refused. So every failure but a 429 is followed by a new list.
       if (!hasStatus(error, 429)) resourceVersion = '';
       const problem = messageOf(error);
       if (problem !== cache.problem)
         log.warn({ resource: resourceName(resource), problem }, 'watch failed; retrying');
       cache.setProblem(problem);
-      await sleep(
-        backoff(++failures, 200, 5000) + (error instanceof ApiError ? error.retryAfterMs : 0),
-        signal,
-      );
+      const retryAfterMs = error instanceof ApiError ? error.retryAfterMs : 0;
+      await sleep(backoff(++failures, 200, 5000, clock) + retryAfterMs, signal, clock);
     }
   }
 }

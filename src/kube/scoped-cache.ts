@@ -2,6 +2,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { WorkQueue } from '../runtime/queue.js';
 import { Cache, sameVersion, type CacheSource } from './cache.js';
+import type { Query } from './cluster.js';
 import { NamespaceIndex, namespaceOfKey } from './namespace-index.js';
 import { isNamespace, keyOf } from './resources.js';
 import { identityOnly } from './trim.js';
@@ -61,6 +62,12 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
     await this.until(() => isIn() || this.problemIn(namespace) !== undefined, signal);
     signal.throwIfAborted();
     if (!isIn()) throw new Error(this.problemIn(namespace) ?? `namespace "${namespace}" is not listed yet`);
+  }
+
+  /** Asks the API server for a part of what the cache selects. */
+  listLive(part: Pick<Query, 'namespace' | 'name'>, signal: AbortSignal): AsyncIterable<KubeObject> {
+    const { cluster, resource, query } = this.source;
+    return cluster.list(resource, { ...query, ...part }, { signal });
   }
 
   override trim(object: KubeObject): T {
@@ -134,9 +141,8 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
   private async listEntered(namespace: string, signal: AbortSignal): Promise<void> {
     this.failures.delete(namespace);
     if (!this.awaits(namespace)) return;
-    const { cluster, resource, query } = this.source;
-    const narrowed = isNamespace(resource) ? { ...query, name: namespace } : { ...query, namespace };
-    for await (const object of cluster.list(resource, narrowed, { signal })) {
+    const part = isNamespace(this.source.resource) ? { name: namespace } : { namespace };
+    for await (const object of this.listLive(part, signal)) {
       // Any other version is one that the watch has delivered, or is about to.
       if (sameVersion(this.placeholders.get(keyOf(object.metadata)), object)) this.put(this.trim(object));
     }

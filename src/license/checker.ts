@@ -20,7 +20,7 @@ const LISTS_IN_A_ROW = 10;
 const LIST_INTERVAL_MS = 500;
 /** How long a refusal waits for its lists while the watch works. A call through the `outside` entry has 1,750 ms. */
 const PATIENCE_MS = LIST_INTERVAL_MS + READ_BUDGET_MS;
-/** So many of the namespaces that hold a granting licence are asked before the whole cluster is. */
+/** This many of the namespaces that hold a granting licence are asked before the whole cluster is. */
 const HOLDERS_ASKED = 3;
 const EVERYWHERE = '';
 
@@ -33,7 +33,7 @@ export class LicenseChecker {
   readonly watched: WatchedLicenses;
   private readonly list: (namespace: string, timeoutMs?: number) => Source;
   private readonly listFresh: (namespace: string) => Source;
-  /** The time up to which lists across the cluster have used their allowance. */
+  /** Each list across the cluster moves this on by one interval. The next may start an interval after it. */
   private listedUntil = -Infinity;
   private nextList: Promise<void> | undefined;
 
@@ -67,10 +67,10 @@ export class LicenseChecker {
     });
     const inAll = sharedFreshRead(
       () => {
-        const earliest = performance.now() - LISTS_IN_A_ROW * LIST_INTERVAL_MS;
+        const earliest = this.cluster.clock.monotonic() - LISTS_IN_A_ROW * LIST_INTERVAL_MS;
         this.listedUntil = Math.min(
           Math.max(this.listedUntil, earliest) + LIST_INTERVAL_MS,
-          performance.now(),
+          this.cluster.clock.monotonic(),
         );
         return this.list(EVERYWHERE, budgetMs);
       },
@@ -93,7 +93,7 @@ export class LicenseChecker {
     return this.watched.installed;
   }
 
-  /** Whether `installed` is the whole story, as far as the watches can tell. */
+  /** Whether every licence Secret in scope has been read, as far as the watches can tell. */
   get complete(): boolean {
     return this.watched.complete;
   }
@@ -149,8 +149,11 @@ export class LicenseChecker {
 
   /** Resolves when the cluster may be listed again, for all who wait at once, so that they share that list. */
   private async allowance(): Promise<void> {
-    const waitMs = this.listedUntil + LIST_INTERVAL_MS - performance.now();
-    if (waitMs > 0) await (this.nextList ??= sleep(waitMs).finally(() => (this.nextList = undefined)));
+    const waitMs = this.listedUntil + LIST_INTERVAL_MS - this.cluster.clock.monotonic();
+    if (waitMs > 0)
+      await (this.nextList ??= sleep(waitMs, undefined, this.cluster.clock).finally(
+        () => (this.nextList = undefined),
+      ));
   }
 
   /** The first reading that grants, or else all of them. With `orWatch`, what the watch delivers meanwhile counts. */
@@ -171,7 +174,7 @@ export class LicenseChecker {
       );
       Promise.all(all).then(merged).then(resolve, reject);
     });
-    // The allowance and a list, then each Secret's namespace, then the Secret.
+    // One budget each for the list and its wait, for checking the scope of a Secret's namespace, and for fetching it.
     return within(3 * READ_BUDGET_MS, found, 'reading the licences')
       .catch(failure)
       .finally(() => done.abort());

@@ -3,7 +3,7 @@ import { END_OF_9999, type Checked, type Claims, type Defect } from './token.js'
 const DAY_MS = 86_400_000;
 const WARN_DAYS = 30;
 
-export type Standing = 'valid' | 'grace' | 'expired' | 'not-yet-valid';
+export type Validity = 'valid' | 'grace' | 'expired' | 'not-yet-valid';
 
 /** `reason` and `warning` are fit for any tenant's eyes: they name no Secret, namespace or customer. */
 export type LicenseCheck = { licensed: true; warning?: string } | { licensed: false; reason: string };
@@ -16,14 +16,14 @@ export interface Clock {
 const dateOf = (seconds: number): string =>
   new Date(Math.min(seconds, END_OF_9999) * 1000).toISOString().slice(0, 10);
 
-export function standing({ nbf = 0, exp }: Claims, { now, graceDays }: Clock): Standing {
+export function validityOf({ nbf = 0, exp }: Claims, { now, graceDays }: Clock): Validity {
   if (now < nbf * 1000) return 'not-yet-valid';
   if (now < exp * 1000) return 'valid';
   return now < exp * 1000 + graceDays * DAY_MS ? 'grace' : 'expired';
 }
 
 export const counts = (claims: Claims, clock: Clock): boolean =>
-  ['valid', 'grace'].includes(standing(claims, clock));
+  ['valid', 'grace'].includes(validityOf(claims, clock));
 
 const DEFECTS: [Defect['defect'], string][] = [
   ['wrong-product', 'the installed licence is for another product'],
@@ -58,7 +58,7 @@ export function entitlement(
 
 function notCurrent(all: readonly Claims[], clock: Clock): string {
   const future = all
-    .filter((claims) => standing(claims, clock) === 'not-yet-valid')
+    .filter((claims) => validityOf(claims, clock) === 'not-yet-valid')
     .map(({ nbf = 0 }) => nbf);
   if (future.length > 0) return `the licence is not yet valid; it starts on ${dateOf(Math.min(...future))}`;
   return `the licence expired on ${dateOf(Math.max(...all.map(({ exp }) => exp)))}`;

@@ -131,7 +131,7 @@ export class Fetcher {
     return fetched;
   }
 
-  /** It keeps `wanted` if that is the same version, so that nothing is held twice. */
+  /** If `wanted` is the same version, the result refers to that, which the cache holds anyway. */
   private async check(secret: KubeObject, wanted: KubeObject | undefined): Promise<Installed> {
     const encoded = (secret.data as Record<string, unknown> | undefined)?.license;
     const checked =

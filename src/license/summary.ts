@@ -1,7 +1,7 @@
 import { keyOf } from '../kube/resources.js';
 import { every } from '../runtime/clock.js';
 import type { LicenseChecker } from './checker.js';
-import { counts, entitlement, standing, type Clock } from './entitlement.js';
+import { counts, entitlement, validityOf, type Clock } from './entitlement.js';
 import type { Installed } from './fetcher.js';
 
 /** For administrators: unlike a denial, it names the Secrets. */
@@ -33,7 +33,7 @@ export function summarize(installed: readonly Installed[], clock: Clock): Licens
     const secret = keyOf(license.secret.metadata);
     if ('defect' in license) return { secret, state: license.defect, problem: license.detail };
     const { sub, tier, exp } = license.claims;
-    return { secret, state: standing(license.claims, clock), customer: sub, tier, expires: iso(exp) };
+    return { secret, state: validityOf(license.claims, clock), customer: sub, tier, expires: iso(exp) };
   });
   return {
     licensed: check.licensed,

@@ -11,7 +11,7 @@ import { isFromProbe, isProbe, probe } from '../registration/probe.js';
 import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
 import { Matcher } from '../scope/matcher.js';
-import { outlineOf, type Namespace } from '../scope/namespace.js';
+import { trimNamespace, type Namespace } from '../scope/namespace.js';
 import { countStates, type TenantState } from '../tenants/states.js';
 import { NOTE_ANNOTATION, type LeaderNote, type ScopeReport } from './replica.js';
 
@@ -59,7 +59,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   const all: Namespace[] = [];
   const selected = [matcher.requirements, ...entries.map((entry) => requirementsOf(entry.namespaceSelector))];
   const labelKeys = selected.flat().map(({ key }) => key);
-  for await (const object of cluster.list(NAMESPACES)) all.push(outlineOf(object, labelKeys, instance));
+  for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, labelKeys, instance));
   const phases = countStates(
     all,
     (it) => config.tenants.enabled && it.metadata.name !== namespace && managed(it),

@@ -1,7 +1,8 @@
+import { sizeOf } from '../runtime/size.js';
 import type { Namespace, NamespaceView } from './namespace.js';
 
-/** What rules read of a larger Namespace is read live each time, so that its size costs no memory. */
-export const MAX_KEPT_LENGTH = 2048;
+/** If rules read more of a Namespace than this, it is not kept, and is read live each time. */
+const MAX_KEPT_BYTES = 8192;
 
 /** What the rules in force read of each managed namespace. Each is kept for as long as its version is cached. */
 export class Contents {
@@ -9,14 +10,14 @@ export class Contents {
 
   constructor(readonly view: NamespaceView) {}
 
-  keep(outline: Namespace, content: Namespace): void {
-    if (this.kept.has(outline)) return;
+  keep(trimmed: Namespace, content: Namespace): void {
+    if (this.kept.has(trimmed)) return;
     const part = this.view.of(content);
-    if (JSON.stringify(part).length <= MAX_KEPT_LENGTH) this.kept.set(outline, part);
+    if (sizeOf(part) <= MAX_KEPT_BYTES) this.kept.set(trimmed, part);
   }
 
-  /** Nothing for other rules than those it was kept for, since they might read what was dropped. */
-  get(outline: Namespace, view: NamespaceView): Namespace | undefined {
-    return view.digest === this.view.digest ? this.kept.get(outline) : undefined;
+  /** Undefined if it was kept for other rules, since these might read what was dropped. */
+  get(trimmed: Namespace, view: NamespaceView): Namespace | undefined {
+    return view.digest === this.view.digest ? this.kept.get(trimmed) : undefined;
   }
 }

@@ -1,7 +1,7 @@
 import type { Config } from '../config/schema.js';
 import { meetsAll, requirementsOf, type Labels, type Requirement } from '../kube/selector.js';
 
-/** What settles a namespace before its labels are looked at. */
+/** Why a namespace's name alone decides whether it is managed. */
 export type NameReason = 'own' | 'excluded' | 'always' | 'listed' | 'unlisted' | 'everything';
 
 /** Which namespaces are managed, as a pure function of a name and labels. */

@@ -1,10 +1,12 @@
 import { project, showRead, type Read } from '../cel/index.js';
 import type { Labels } from '../kube/selector.js';
+import { identityOnly, withoutManagedFields } from '../kube/trim.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
+import { sizeOf } from '../runtime/size.js';
 
 /** Well above any condition that Scopegate writes. */
-const MAX_CONDITION_LENGTH = 8192;
+const MAX_CONDITION_BYTES = 8192;
 
 export interface Condition {
   type: string;
@@ -28,21 +30,24 @@ const pick = (labels: Labels | undefined, keys: readonly string[]): Record<strin
   );
 
 /** What every replica holds of every namespace: its identity, the given labels, and this instance's condition. */
-export function outlineOf(object: KubeObject, labelKeys: readonly string[], instance: string): Namespace {
+export function trimNamespace(object: KubeObject, labelKeys: readonly string[], instance: string): Namespace {
   const { metadata, status } = object as Namespace;
-  const { name, uid, resourceVersion, labels, deletionTimestamp } = metadata;
+  const { labels, deletionTimestamp } = metadata;
   const own = status?.conditions?.find(({ type }) => type === conditionType(instance));
   return {
-    metadata: { name, uid, resourceVersion, labels: pick(labels, labelKeys), deletionTimestamp },
-    status: own && JSON.stringify(own).length <= MAX_CONDITION_LENGTH ? { conditions: [own] } : undefined,
+    metadata: {
+      ...(identityOnly(object) as Namespace).metadata,
+      labels: pick(labels, labelKeys),
+      deletionTimestamp,
+    },
+    status: own && sizeOf(own) <= MAX_CONDITION_BYTES ? { conditions: [own] } : undefined,
   };
 }
 
 /** A Namespace as rules see it. */
 export function contentOf(object: KubeObject): Namespace {
-  const { metadata, spec, status } = object as Namespace;
-  const { managedFields: _, ...rest } = metadata;
-  return { metadata: rest, spec, status };
+  const { metadata, spec, status } = withoutManagedFields(object) as Namespace;
+  return { metadata, spec, status };
 }
 
 /** What a set of rules reads of a Namespace: the labels that their selectors name, and their expressions' paths. */
@@ -60,7 +65,7 @@ export class NamespaceView {
     this.digest = digestOf(paths ? [labelKeys, paths].map((all) => [...new Set(all)].sort()) : 'whole');
   }
 
-  /** A Namespace on which those rules give the verdicts that they give on `content`. */
+  /** Drops what those rules do not read, so their verdicts stay the same. */
   of(content: Namespace): Namespace {
     if (!this.reads) return content;
     const kept = project(content, this.reads) as Partial<Namespace> | null;

@@ -1,7 +1,7 @@
 import type { Config } from '../config/schema.js';
 import { sameVersion, type Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
-import { sharedFreshRead } from '../kube/fresh-read.js';
+import { sharedFreshRead, type Limits } from '../kube/fresh-read.js';
 import { isDnsLabel } from '../kube/names.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { backoff, sleep } from '../runtime/clock.js';
@@ -9,10 +9,9 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Contents } from './contents.js';
 import { Matcher } from './matcher.js';
-import { contentOf, outlineOf, type Namespace, type NamespaceView } from './namespace.js';
+import { contentOf, trimNamespace, type Namespace, type NamespaceView } from './namespace.js';
 
 export const READ_BUDGET_MS = 1000;
-const READ_CONCURRENCY = 32;
 
 /** Whether a namespace is managed could not be found out. */
 export class ScopeUnknownError extends Error {
@@ -28,7 +27,7 @@ export interface Membership {
 /** What the caller needs besides the verdict: to know that the namespace exists, or some of its content. */
 export type Need = 'verdict' | 'existence' | NamespaceView;
 
-/** Each has read slots of its own, so that an object naming many namespaces cannot crowd out a fresh label. */
+/** Each has read slots of its own, so that a rule that looks up many namespaces cannot hold up the check of a request's own. */
 type Asker = 'admission' | 'reader';
 
 const UNMANAGED: Membership = { managed: false };
@@ -36,7 +35,7 @@ const UNMANAGED: Membership = { managed: false };
 /** Which namespaces are managed right now. The watch's cache is the only state. */
 export class Scope {
   readonly matcher: Matcher;
-  /** It holds outlines, which lack annotations and most labels. Rules and templates need `check` or `content`. */
+  /** Its Namespaces are trimmed, and lack annotations and most labels. Rules and templates need `check` or `content`. */
   readonly cache: Cache<Namespace>;
   readonly mode: Config['scope']['consistency'];
   readonly counts = { reads: 0, failedReads: 0, enforcedFromCache: 0, unanswered: 0 };
@@ -49,13 +48,13 @@ export class Scope {
   constructor(
     config: Pick<Config, 'scope' | 'namespace' | 'instance'>,
     private readonly cluster: Cluster,
+    private readonly limits: Limits = { budgetMs: READ_BUDGET_MS, concurrency: 32 },
   ) {
     this.matcher = new Matcher(config);
     this.cache = cluster.caches.get({ resource: NAMESPACES, trim: (object) => this.trim(object) });
     this.mode = config.scope.consistency;
     this.instance = config.instance;
     this.labelKeys = this.matcher.requirements.map(({ key }) => key);
-    const limits = { budgetMs: READ_BUDGET_MS, concurrency: READ_CONCURRENCY };
     const read = (name: string): Promise<Namespace | undefined> => this.read(name);
     this.readLive = { admission: sharedFreshRead(read, limits), reader: sharedFreshRead(read, limits) };
   }
@@ -96,7 +95,7 @@ export class Scope {
     );
   }
 
-  /** As sure as the consistency mode demands. It is a promise only when that takes a read. */
+  /** From the cache where `scope.consistency` trusts it, and otherwise a promise of a live read. */
   check(name: string, need: Need = 'verdict', asker: Asker = 'admission'): Membership | Promise<Membership> {
     const byName = this.matcher.byName(name);
     if (byName === false) return UNMANAGED;
@@ -116,30 +115,31 @@ export class Scope {
 
   /** Undefined if the cache lacks the namespace, or what is needed of it. */
   private cached(name: string, need: Need): Membership | undefined {
-    const outline = this.cache.get(name);
-    if (!outline) return undefined;
-    const managed = this.includes(outline);
-    const namespace = managed && typeof need !== 'string' ? this.contents?.get(outline, need) : outline;
+    const trimmed = this.cache.get(name);
+    if (!trimmed) return undefined;
+    const managed = this.includes(trimmed);
+    const namespace = managed && typeof need !== 'string' ? this.contents?.get(trimmed, need) : trimmed;
     return namespace && { managed, namespace };
   }
 
   private trim(object: KubeObject): Namespace {
     const known = this.cache.get(object.metadata.name ?? '');
-    const outline =
-      known && sameVersion(known, object) ? known : outlineOf(object, this.labelKeys, this.instance);
-    if (this.includes(outline)) this.contents?.keep(outline, contentOf(object));
-    return outline;
+    const trimmed =
+      known && sameVersion(known, object) ? known : trimNamespace(object, this.labelKeys, this.instance);
+    if (this.includes(trimmed)) this.contents?.keep(trimmed, contentOf(object));
+    return trimmed;
   }
 
-  /** The watch brings only the namespaces that change. */
+  /** Lists the namespaces again for new rules, since the watch delivers only those that change. */
   private async refill(contents: Contents, signal: AbortSignal): Promise<void> {
+    const { clock } = this.cluster;
     await this.cache.synced;
     for (let failures = 1; this.contents === contents && !signal.aborted; failures++) {
       try {
         for await (const object of this.cluster.list(NAMESPACES, {}, { signal })) this.trim(object);
         return;
       } catch {
-        await sleep(backoff(failures), signal);
+        await sleep(backoff(failures, 200, 10_000, clock), signal, clock);
       }
     }
   }
@@ -162,7 +162,7 @@ export class Scope {
   private async read(name: string): Promise<Namespace | undefined> {
     this.counts.reads++;
     try {
-      const object = await this.cluster.get(NAMESPACES, { name }, { timeoutMs: READ_BUDGET_MS });
+      const object = await this.cluster.get(NAMESPACES, { name }, { timeoutMs: this.limits.budgetMs });
       return object && contentOf(object);
     } catch (error) {
       this.counts.failedReads++;

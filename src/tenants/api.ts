@@ -66,7 +66,7 @@ export type ReconcileResult = void | { requeueAfterSeconds: number };
 /** Reconciles the objects of one kind in the namespaces that are served: in scope, and not Paused. */
 export interface Controller<T = unknown> extends Worker {
   for: Watch;
-  /** Called when the object, its namespace's standing or the entitlement changes. */
+  /** Called when the object, its namespace's phase or the entitlement changes. */
   reconcile(object: KubeObject & T, context: WorkContext): ReconcileResult | Promise<ReconcileResult>;
   /** Drops local state about an object that is no longer this controller's. */
   release?(name: ObjectName, why: 'out-of-scope' | 'deleted' | 'not-leader'): void | Promise<void>;

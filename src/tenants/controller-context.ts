@@ -2,24 +2,21 @@ import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
 import { recorder, type Recorder } from '../kube/events.js';
 import type { Kind, Resource } from '../kube/resources.js';
-import type { ScopedCache } from '../kube/scoped-cache.js';
-import { requirementsOf } from '../kube/selector.js';
 import type { License } from '../license/license.js';
 import { withDeadline } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { scopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
-import type { Watch, WorkContext, Worker, Writer } from './api.js';
+import type { WorkContext, Worker, Writer } from './api.js';
 import { fieldManager } from './states.js';
+import { Watches } from './watches.js';
 
 export const DEFAULT_CONCURRENCY = 16;
 
-/** Users' code may read any field, managedFields included. */
-const whole = (object: KubeObject): KubeObject => object;
-
 /** What the leader works with, for as long as it leads. */
 export class ControllerContext {
+  readonly watches: Watches;
   readonly record: Recorder;
 
   constructor(
@@ -30,16 +27,8 @@ export class ControllerContext {
     readonly log: Logger,
     readonly signal: AbortSignal,
   ) {
+    this.watches = new Watches(api, scope, signal);
     this.record = recorder(api, instance, log, signal);
-  }
-
-  /** Resolves once the first list is in, and that of `namespace`. Until then it rejects with the cause, and can be asked again. */
-  async watch(watch: Watch, namespace = '', signal = this.signal): Promise<ScopedCache> {
-    const resource = await this.api.resolve(watch);
-    const query = { labels: requirementsOf(watch.selector), metadataOnly: watch.metadataOnly };
-    const cache = this.api.caches.get({ resource, query, scope: this.scope, trim: whole }).use(this.signal);
-    await cache.listed(namespace, signal);
-    return cache;
   }
 
   /** Makes one call to users' code, within its time. Its reader also sees the namespace `departed`. */
@@ -55,7 +44,7 @@ export class ControllerContext {
   private writer(worker: string, callSignal: AbortSignal): Writer {
     const { api } = this;
     const manager = fieldManager(this.instance, worker);
-    // A writer kept past its call is still cut off with the leadership.
+    // Users' code may keep a writer after its call has ended. It must still stop working when the leadership ends.
     const options = (): { signal: AbortSignal } => ({
       signal: this.signal.aborted ? this.signal : callSignal,
     });

@@ -28,16 +28,16 @@ export class ControllerRunner {
   }
 
   async start(): Promise<void> {
-    const { signal } = this.context;
+    const { api, signal, watches } = this.context;
     signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)), {
       once: true,
     });
     for (let failures = 1; !this.watched && !signal.aborted; failures++) {
       try {
-        this.watched = await this.context.watch(this.controller.for);
+        this.watched = await watches.get(this.controller.for);
       } catch (error) {
         if (!signal.aborted) this.warn(error);
-        await sleep(backoff(failures, 500), signal);
+        await sleep(backoff(failures, 500, 10_000, api.clock), signal, api.clock);
       }
     }
     this.watched?.subscribe((before, after) => this.add((after ?? before) as KubeObject), signal);
@@ -55,7 +55,10 @@ export class ControllerRunner {
     if (!controller.mapNamespace) return;
     try {
       const served = [...watched.values()].filter((object) => this.isServed(object));
-      for (const object of controller.mapNamespace(namespace, served)) this.add(object);
+      const whole = served.filter((object) => watched.omittedBytes(object) === 0);
+      for (const object of controller.mapNamespace(namespace, whole)) this.add(object);
+      // An object whose content is not cached might refer to the namespace.
+      for (const object of served) if (watched.omittedBytes(object) > 0) this.add(object);
     } catch (error) {
       // Not knowing which objects are affected, it takes them all.
       this.warn(error);
@@ -78,8 +81,8 @@ export class ControllerRunner {
   }
 
   private async reconcile(key: string): Promise<void> {
-    const { controller, context } = this;
-    const object = this.watched?.get(key);
+    const { controller, context, watched } = this;
+    const object = watched?.get(key);
     const held = this.held.get(key);
     const gone = object?.metadata.uid !== held?.uid;
     if (held && (gone || (object && !this.isServed(object)))) {
@@ -92,17 +95,21 @@ export class ControllerRunner {
       );
       this.held.delete(key);
     }
-    if (!object || !this.isServed(object)) return;
+    if (!watched || !object || !this.isServed(object)) return;
     const { namespace, name = '', uid } = object.metadata;
     this.held.set(key, { namespace, name, uid });
     const result = await context.call(controller, (work) =>
-      controller.reconcile(structuredClone(object), work),
+      context.watches.withCopies(
+        [[watched, object]],
+        work.signal,
+        ([copy]) => copy && controller.reconcile(copy, work),
+      ),
     );
     if (result?.requeueAfterSeconds !== undefined)
       this.queue.addAfter(key, result.requeueAfterSeconds * 1000);
   }
 
-  /** All at once, so that a slow release neither holds up the rest nor pushes them on to the next leader. */
+  /** Not through the queue, where one slow release would delay the others until the next leader is at work. */
   private async resign({ namespace, name }: ObjectName, key: string): Promise<void> {
     try {
       await this.controller.release?.({ namespace, name }, 'not-leader');

@@ -15,11 +15,11 @@ import {
 } from './states.js';
 
 interface Entry {
-  /** As the watch last showed it, which outlasts its deletion. */
+  /** As the watch last showed it. It is kept after a deletion, until the subscribers have been told. */
   namespace: Namespace;
   /** Our last write, which stands in for the watch until that has caught up. */
   written?: { condition: Condition; version: number };
-  /** Counts arrivals, while it waits for its turn. */
+  /** Its place in the order of arrival, or 0 once it has had its turn. */
   arrival: number;
 }
 
@@ -63,8 +63,8 @@ export class TenantStore {
     const entry = this.entries.get(uid);
     if (!entry) return undefined;
     const { name, resourceVersion, deletionTimestamp } = entry.namespace.metadata;
-    const standing = this.context.scope.includes(entry.namespace) ? 'in-scope' : 'out-of-scope';
-    const where = this.isDeleted(entry) ? 'deleted' : deletionTimestamp ? 'terminating' : standing;
+    const side = this.context.scope.includes(entry.namespace) ? 'in-scope' : 'out-of-scope';
+    const where = this.isDeleted(entry) ? 'deleted' : deletionTimestamp ? 'terminating' : side;
     return { name, uid, resourceVersion, where, state: stateIn(this.conditionOf(entry)) ?? 'Discovered' };
   }
 

@@ -7,12 +7,12 @@ import type { SubscribersOptions } from './subscribers.js';
 
 type Known = Omit<Tenant, 'deleted'>;
 
-/** Calls a subscriber's hooks with what they are promised. `repeat` is told when what one watches changes. */
+/** Calls a subscriber's hook, after checking that it is still due. `repeat` is told when a watched object changes. */
 export function subscriberCalls(
   context: ControllerContext,
   repeat: (subscriber: Subscriber, uid: string) => void,
 ): SubscribersOptions['call'] {
-  const { api, scope, signal } = context;
+  const { api, scope, signal, watches } = context;
   const followed = new Map<Subscriber, Set<ScopedCache>>();
 
   function follow(subscriber: Subscriber, cache: ScopedCache): void {
@@ -28,14 +28,16 @@ export function subscriberCalls(
   function enter(subscriber: Subscriber, tenant: Known): Promise<boolean> {
     return context.call(subscriber, async (work) => {
       const caches = await Promise.all(
-        (subscriber.watches ?? []).map((watch) => context.watch(watch, tenant.name, work.signal)),
+        (subscriber.watches ?? []).map((watch) => watches.get(watch, tenant.name, work.signal)),
       );
       const namespace = scope.cache.get(tenant.name);
       const { uid, deletionTimestamp } = namespace?.metadata ?? {};
       if (uid !== tenant.uid || deletionTimestamp || !scope.includes(namespace)) return false;
       for (const cache of caches) follow(subscriber, cache);
-      const watched = structuredClone(caches.flatMap((cache) => cache.in(tenant.name)));
-      await subscriber.enter?.({ ...tenant, deleted: false }, { ...work, watched });
+      const items = caches.flatMap((cache) => cache.in(tenant.name).map((item) => [cache, item] as const));
+      await watches.withCopies(items, work.signal, (watched) =>
+        subscriber.enter?.({ ...tenant, deleted: false }, { ...work, watched }),
+      );
       return true;
     });
   }

@@ -7,7 +7,7 @@ import { DEFAULT_CONCURRENCY } from './controller-context.js';
 import type { Hook, Progress, TenantView } from './reconcile.js';
 
 export interface SubscribersOptions {
-  /** Makes one call. False if the namespace turned out not to be where the hook needs it. */
+  /** Makes one call. False, with no call made, if the namespace has left again before `enter`, or returned before `leave`. */
   call(subscriber: Subscriber, hook: Hook, tenant: Omit<Tenant, 'deleted'>): Promise<boolean>;
   /** Told when a call has ended. */
   changed(uid: string): void;

@@ -50,7 +50,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
     async (uid) => {
       await options.giveWay();
       await reconcile(uid, parts);
-      // No event will say that a deleted namespace has been let go.
+      // A deleted namespace has no more events, so queue it once more to have it forgotten.
       const tenant = tenants.get(uid);
       if (tenant?.where === 'deleted' && tenant.state === 'Removed') queue.add(uid);
     },
@@ -106,7 +106,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
   });
 }
 
-/** Our own report of another failure. A retry is due anyway, and one now would defeat the backoff. */
+/** Whether only our condition's message changed, after another failure. Reconciling on that would defeat the backoff. */
 function isReworded(before: Namespace | undefined, after: Namespace | undefined, instance: string): boolean {
   const [was, is] = [conditionOf(before, instance), conditionOf(after, instance)];
   return is?.status === 'False' && was?.reason === is.reason && was?.message !== is.message;

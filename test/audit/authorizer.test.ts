@@ -27,7 +27,7 @@ test("the audit does not guess at an author's permissions, but asks about a name
   const deps = {
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules)),
-    scope: new Scope(configFrom({}), cluster, true),
+    scope: new Scope(configFrom({}), cluster),
     authorize: async () => ({ allowed: false }),
   } as unknown as Dependencies;
 

@@ -80,7 +80,8 @@ test('a param in an unmanaged namespace is not seen until that is managed, and a
 });
 
 test('what a tenant has no room for is read when needed, up to a limit that refuses only its own writes', async () => {
-  const hoard = (name) => store('hoarder', name, { names: `a,${'x'.repeat(900_000)}` }, { list: 'yes' });
+  // Nearly all that a ConfigMap can hold, which is more than a namespace may cache.
+  const hoard = (name) => store('hoarder', name, { names: `a,${'x'.repeat(1_048_500)}` }, { list: 'yes' });
   await hoard('one');
   await eventually(async () => (await verdict('hoarder', 'secrets', 'b')) === 'denied');
   reads.length = 0;

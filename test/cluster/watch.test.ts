@@ -2,9 +2,12 @@ import { Agent, request } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
+import { configFrom } from '../../src/config/load.js';
 import { Election } from '../../src/kube/lease.js';
 import { casOf } from '../../src/registration/bundle.js';
 import { systemClock } from '../../src/runtime/clock.js';
+import { Scope } from '../../src/scope/scope.js';
+import { Watches } from '../../src/tenants/watches.js';
 import { crd } from '../rules/documents.js';
 import { connect } from '../support/client.js';
 import { ControlPlane } from '../support/control-plane.js';
@@ -236,6 +239,33 @@ describe.concurrent('faults', () => {
       expect(attempts[1] - attempts[0]).toBeGreaterThan(1950);
       await recovers();
     });
+  });
+
+  test("a controller's watch keeps dense objects within its budget, and reads the rest for each call", async (context) => {
+    const { api, signal } = await connect(plane, context);
+    const labels = { dense: 'yes' };
+    // 30 KB of JSON, and 640 KB once parsed. With this heap, a namespace may cache one, and a call read ten.
+    const [terms, heapBytes] = [Array.from({ length: 10_000 }, () => ({})), 56 << 20];
+    const path = (namespace) => `/apis/lab.test/v1/namespaces/${namespace}/widgets`;
+    for (const [namespace, count] of Object.entries({ 'dense-many': 14, 'dense-one': 1 })) {
+      await plane.createNamespace(namespace);
+      for (let at = 0; at < count; at++)
+        await plane.must('POST', path(namespace), { ...WIDGET, metadata: { name: `w${at}`, labels }, terms });
+    }
+    const scope = new Scope(configFrom({}), api);
+    scope.start(signal);
+    const watches = new Watches(api, scope, signal, heapBytes);
+    const cache = await eventually(() => watches.get({ ...WIDGET, selector: { matchLabels: labels } }));
+    const kept = [...cache.values()].filter((item) => item.terms).map(({ metadata }) => metadata.namespace);
+    expect(kept).toEqual(['dense-many', 'dense-one']);
+
+    const items = cache.in('dense-many').map((item) => [cache, item] as const);
+    const read = (count) =>
+      watches.withCopies(items.slice(0, count), signal, (copies) => copies.map((it) => it.terms.length));
+    await expect(read(14)).rejects.toThrow('too large to hold in memory');
+    for (const _ of [1, 2]) expect(await read(10)).toEqual(Array(10).fill(10_000));
+    await plane.must('DELETE', `${path('dense-many')}/${items[1][1].metadata.name}`);
+    expect(await read(3)).toHaveLength(2);
   });
 
   describe('an election', () => {

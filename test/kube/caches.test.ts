@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
+import { Budget } from '../../src/kube/budget.js';
 import { STALE_AFTER_MS } from '../../src/kube/cache.js';
-import { CONFIG_MAPS, SECRETS } from '../../src/kube/resources.js';
+import { CONFIG_MAPS, keyOf, SECRETS } from '../../src/kube/resources.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
 import { identityOnly } from '../../src/kube/trim.js';
 import { Scope } from '../../src/scope/scope.js';
@@ -58,6 +59,7 @@ test('requests that differ in anything share nothing', () => {
     { query: { metadataOnly: true } },
     { trim: identityOnly },
     { scope },
+    { budget: new Budget(1, () => 1) },
   ];
   const all = differences.map((it) => caches.get({ resource: CONFIG_MAPS, ...it }));
   expect(new Set(all).size).toBe(differences.length);
@@ -71,6 +73,32 @@ test('a cache drops managedFields, and knows its objects by namespace', () => {
   expect(cache.in('shop').map(({ metadata }) => metadata.name)).toEqual(['a', 'b']);
   cluster.load(MAPS.slice(2));
   expect([cache.hasAnyIn('shop'), cache.hasAnyIn('lab')]).toEqual([false, true]);
+});
+
+/** 3 KB of JSON, which takes 64 KB once it is parsed. */
+const dense = (namespace: string, name: string, uid = name) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { namespace, name, uid },
+  terms: Array.from({ length: 1000 }, () => ({})),
+});
+
+test('a budget counts parsed size, by namespace and in all, and gets back what is deleted', () => {
+  const { cluster, caches, signal } = setUp();
+  const cache = caches.get({ resource: CONFIG_MAPS, budget: new Budget(150_000, () => 100_000) }).use(signal);
+  const kept = (...objects: ReturnType<typeof dense>[]) => {
+    cluster.load(objects);
+    for (const item of cache.values()) expect('terms' in item).toBe(cache.omittedBytes(item) === 0);
+    return [...cache.values()].flatMap((item) => (item.terms ? keyOf(item.metadata) : []));
+  };
+  expect(kept(dense('a', '1'), dense('a', '2'), dense('b', '1'), dense('c', '1'))).toEqual(['a/1', 'b/1']);
+  // An object that is replaced by a namesake is still charged, once.
+  expect(kept(dense('a', '1', 'new'), dense('a', '3'))).toEqual(['a/1']);
+  expect(kept()).toEqual([]);
+  // As when a list fails halfway, and the object is gone before the next.
+  cache.trim(dense('a', 'never-put'));
+  expect(kept()).toEqual([]);
+  expect(kept(dense('a', '4'), dense('c', '2'))).toEqual(['a/4', 'c/2']);
 });
 
 test('a cache that hears nothing goes stale by the clock of its cluster', () => {

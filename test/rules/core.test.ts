@@ -35,7 +35,7 @@ const code = (validate, more = {}) => defineValidation({ name: 'code', for: THIN
 
 function dependenciesOf(rules) {
   const cluster = new StaticCluster([SHOP]);
-  const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster, false);
+  const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster);
   const snapshots = new SnapshotSource(new Snapshot(rules));
   return {
     instance: 'scopegate',

@@ -28,7 +28,7 @@ function judge(rules, objects, timeoutMs?: number) {
   const cluster = new StaticCluster(
     ['shop', 'other'].map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })),
   );
-  const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster, true);
+  const scope = new Scope(configFrom({ scope: { namespaces: ['shop'] } }), cluster);
   const deps = {
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules.map((rule) => (rule.steps ? rule : fromCode(rule))))),

@@ -150,7 +150,7 @@ export class LiveParams {
         if (!isNamespace(resource) && !signal.aborted)
           watched.watch = new ParamWatch({ cluster, scope, resource }, queries, watched.stop.signal);
         watched.watch?.cache.subscribe((before, after) => {
-          if (!before?.queries && !after?.queries) return;
+          if (![before, after].some((entry) => watched.watch?.matters(entry))) return;
           const { namespace } = (after ?? before)?.metadata ?? {};
           const shared = queries.some((query) => query.namespace === namespace);
           this.changes.notify(shared ? undefined : namespace);

@@ -50,7 +50,7 @@ export class Objects {
       const remedy = `rename or delete it, or give the template the annotation ${ADOPT}: "true"`;
       throw new Error(`it exists already and was not created by Scopegate; ${remedy}`);
     }
-    // The two would take the label from each other for ever.
+    // Two instances that both provision it would overwrite each other's label for ever.
     const other = live?.metadata.labels?.[INSTANCE_LABEL] ?? this.marks.labels[INSTANCE_LABEL];
     if (adopt && other !== this.marks.labels[INSTANCE_LABEL] && !this.marks.fieldsOf(live ?? wanted))
       throw new Error(`its label ${INSTANCE_LABEL} gives it to the instance "${other}"`);
@@ -113,7 +113,7 @@ export class Objects {
       return await apply(live);
     } catch (error) {
       if (!live || adopt || !hasStatus(error, 422) || !canRecreate(wanted, live, marks)) throw error;
-      // The name is checked last. If that is all that stands in the way, the fault was in an immutable field.
+      // The API server checks for a duplicate name last. If a create fails only for that, the update hit an immutable field.
       const trial = api.create(resource, stamped(undefined, {}), { ...options, dryRun: true });
       const refusal: unknown = await trial.catch((cause: unknown) => cause);
       if (!hasStatus(refusal, 409)) throw refusal instanceof Error ? refusal : error;
@@ -126,7 +126,7 @@ export class Objects {
 const ABOUT_THE_CALLER =
   /^secrets "[^"]*" is forbidden: (?:User "|exceeded quota|unable to create new content)/;
 
-/** For a condition, an Event or the log. What refuses a Secret may quote it. */
+/** For a condition, an Event or the log. An error about a Secret may quote its data. */
 export function problemWith({ kind, metadata }: KubeObject, error: unknown): string {
   let message = messageOf(error);
   if (isSecret({ kind }) && error instanceof ApiError && !ABOUT_THE_CALLER.test(message)) {

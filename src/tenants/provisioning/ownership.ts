@@ -76,7 +76,7 @@ export const ownedOf = ({ apiVersion, kind }: Kind, { metadata }: KubeObject, ad
   adopted,
 });
 
-/** The label and annotation on provisioned objects. They speak for one that the inventory does not list yet. */
+/** The label and annotation on provisioned objects. They show who created one that the inventory does not list yet. */
 export class Marks {
   readonly manager: string;
   readonly labels: Record<string, string>;
@@ -97,7 +97,7 @@ export class Marks {
     return isObject(fields) ? fields : undefined;
   }
 
-  /** A namesake of another kind can inherit the mark, but the API server then records who put it there. */
+  /** Whether we set its annotation. Controllers copy annotations to what they create, so managedFields must agree. */
   prove(object: KubeObject): boolean {
     return (
       object.metadata.annotations?.[PROVISIONED] === this.for(object) &&
@@ -105,7 +105,7 @@ export class Marks {
     );
   }
 
-  /** Half of the proof, as on an object that was edited or restored from a backup before there was an inventory. */
+  /** Whether it has our annotation or our managed fields, as after an edit or a restore from a backup. */
   suggest(object: KubeObject): boolean {
     const mark = object.metadata.annotations?.[PROVISIONED];
     return mark === undefined ? this.fieldsOf(object) !== undefined : mark === this.for(object);

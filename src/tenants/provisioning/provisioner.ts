@@ -24,10 +24,10 @@ import { Sources } from './sources.js';
 import { groupKindOf, identityOf, render, type Rendered, type Template } from './templates.js';
 
 /** The API server applies a LimitRange before it calls webhooks, and from a cache, so Pods in flight may lack it. */
-const SETTLE_MS = 300;
+const LIMIT_RANGE_LAG_MS = 300;
 
 const DONE: ProvisioningProgress = { pending: false, problems: [] };
-/** The namespace is not where the watch has it. The watch's next event brings the tenant back. */
+/** The watch is behind on whether the namespace is in scope. Its next event queues the tenant again. */
 const OVERTAKEN: ProvisioningProgress = { pending: true, problems: [] };
 
 interface ProvisionerOptions {
@@ -38,11 +38,11 @@ interface ProvisionerOptions {
   changed(namespace?: string): void;
 }
 
-/** It only saves calls: a leader that has forgotten it comes to the same result. */
+/** What the last reconcile of a tenant found. It only saves calls, so a new leader can do without it. */
 interface Memo {
   verified: Map<string, Verified>;
   /** The versions at which there was nothing left to do. */
-  settled?: { namespace: number; sources: number } | undefined;
+  upToDateAt?: { namespace: number; sources: number } | undefined;
 }
 
 /** Keeps each tenant's objects as the templates have them. */
@@ -64,7 +64,7 @@ export class Provisioner implements Provisioning {
     this.sources = new Sources(options.templates, api, scope.matcher.own, options.changed, signal);
   }
 
-  /** What fails every tenant that it concerns. */
+  /** The problems that no one tenant causes, such as a missing source or a kind that cannot be watched. */
   problems(): string[] {
     return this.options.templates.flatMap((template) => {
       const problem = this.sources.problem(template) ?? this.cache.problem(template.object);
@@ -75,20 +75,23 @@ export class Provisioner implements Provisioning {
   async apply(tenant: TenantView): Promise<ProvisioningProgress> {
     const memo = this.memos.get(tenant.uid) ?? { verified: new Map<string, Verified>() };
     this.memos.set(tenant.uid, memo);
-    if (this.isSettled(tenant, memo)) return DONE;
-    memo.settled = undefined;
+    if (this.isUpToDate(tenant, memo)) return DONE;
+    memo.upToDateAt = undefined;
     await Promise.all([this.cache.open(), this.sources.answered]);
     // Live: the cache has no annotations, and the objects' watches can show a namespace's deletion as drift.
     const namespace = await this.read(tenant);
     if (!namespace || !this.context.scope.includes(namespace)) return OVERTAKEN;
 
-    const settled = { namespace: Number(namespace.metadata.resourceVersion), sources: this.sources.version };
+    const upToDateAt = {
+      namespace: Number(namespace.metadata.resourceVersion),
+      sources: this.sources.version,
+    };
     const before = readInventory(namespace, this.context.instance);
     const wanted = render(this.options.templates, namespace.metadata);
     const applied = await this.ensureAll(tenant.name, wanted, before, memo);
     const stage = applied.problems.length === 0 ? 'Applied' : await this.stageOf(namespace, before);
     if (this.options.holdPods && stage === 'Applied' && before.stage === 'Pending')
-      await sleep(SETTLE_MS, this.context.signal);
+      await sleep(LIMIT_RANGE_LAG_MS, this.context.signal, this.context.api.clock);
 
     const marked = [...this.cache.in(tenant.name).values()].flatMap((seen) =>
       seen.marked ? ownedOf(seen, seen, false) : [],
@@ -109,7 +112,7 @@ export class Provisioner implements Provisioning {
     const unwatched = new Set(wanted.flatMap(({ object }) => this.cache.problem(object) ?? []));
     const problems = [...unwatched, ...applied.problems, ...pruned.problems];
     const inventory = this.changeTo({ stage, objects }, namespace);
-    if (problems.length === 0 && !inventory) memo.settled = settled;
+    if (problems.length === 0 && !inventory) memo.upToDateAt = upToDateAt;
     return { pending: false, problems, inventory };
   }
 
@@ -146,10 +149,11 @@ export class Provisioner implements Provisioning {
     return { pending: false, problems: [...unlisted, ...problems], inventory };
   }
 
-  private isSettled({ name, resourceVersion }: TenantView, { settled, verified }: Memo): boolean {
-    if (!settled) return false;
+  private isUpToDate({ name, resourceVersion }: TenantView, { upToDateAt, verified }: Memo): boolean {
+    if (!upToDateAt) return false;
     if (this.options.templates.length === 0) return true;
-    if (Number(resourceVersion) > settled.namespace || this.sources.version !== settled.sources) return false;
+    if (Number(resourceVersion) > upToDateAt.namespace || this.sources.version !== upToDateAt.sources)
+      return false;
     const seen = this.cache.in(name);
     return (
       [...verified].every(
@@ -215,7 +219,7 @@ export class Provisioner implements Provisioning {
     return { left, problems };
   }
 
-  /** For a tenant whose templates are not all applied. Recorded, so that losing its last Pod does not hold the next. */
+  /** For a tenant whose templates are not all applied. InUse is stored, so that `holdPods` spares it even with no Pod left. */
   private async stageOf(namespace: Namespace, { stage }: Inventory): Promise<Inventory['stage']> {
     const { api, instance, signal } = this.context;
     if (stage !== 'Pending') return stage;
