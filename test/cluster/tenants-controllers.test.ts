@@ -133,6 +133,28 @@ test('a namespace labelled while no replica ran is Paused too, and one that was 
   expect((await t.condition('before-install'))?.reason).toBe('Active');
 });
 
+test('the moment of installation is stored as JSON, and is still read from the sentence that it used to be', async (t) => {
+  const config = { license: licensing(t).license };
+  const type = `${t.instance}.scopegate.dev/Installed`;
+  const path = `/api/v1/namespaces/${OWN}/status`;
+  const first = await t.start({ config });
+  const recorded = await eventually(async () => {
+    const condition = (await plane.get(path)).status.conditions.find((it) => it.type === type);
+    expect(JSON.parse(condition.message)).toEqual({ resourceVersion: expect.stringMatching(/^\d+$/) });
+    return condition;
+  });
+  await first.stop();
+
+  const { resourceVersion } = (await t.create('at-install')).metadata;
+  await t.create('after-install');
+  const message = `Namespaces that were in scope at resourceVersion ${resourceVersion} are onboarded with no licence`;
+  const patch = { status: { conditions: [{ ...recorded, message }] } };
+  await plane.request('PATCH', path, patch, { 'content-type': 'application/strategic-merge-patch+json' });
+  await t.start({ config });
+  await t.reaches('at-install', 'Active');
+  await t.reaches('after-install', 'Paused');
+});
+
 test('a Paused namespace is validated like any other, and one that left must pass the gate again', async (t) => {
   const port = await freePort();
   const config = { license: licensing(t).license, registration: { url: `https://127.0.0.1:${port}` } };
