@@ -49,7 +49,7 @@ export class Activation implements Frame {
     }
   }
 
-  /** The same, with further inputs that no variable reads. */
+  /** Like `evaluate`, with more inputs. A variable's value is cached, so no variable may read them. */
   evaluateWith(program: Program, further: Readonly<Record<string, unknown>>): unknown {
     const { inputs } = this;
     this.inputs = { ...inputs, ...further };

@@ -69,8 +69,8 @@ export function order<T>(a: T, b: T): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
+/** Undefined for a plain number above 2^53: JSON.parse has rounded it, so it equals whatever rounds to it. */
 function exactly(value: unknown): bigint | undefined {
-  // A plain number this large was rounded by JSON.parse, so it equals whatever rounds to it.
   return typeof value === 'bigint' ? value : value instanceof Uint ? value.value : undefined;
 }
 

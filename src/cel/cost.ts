@@ -3,7 +3,7 @@ import { CelCostError } from './errors.js';
 /** The API server's limits, in its cost units: for one expression, and for one evaluation of a policy. */
 export const EXPRESSION_BUDGET = 1_000_000;
 export const POLICY_BUDGET = 10_000_000;
-/** Its match conditions have a budget of their own. */
+/** A policy's match conditions have a budget of their own. */
 export const CONDITIONS_BUDGET = 2_500_000;
 
 /**
@@ -17,7 +17,7 @@ export const WORK_BUDGET = 20_000_000;
 export const meter = {
   cost: 0,
   work: 0,
-  /** What this evaluation of a policy has paid to prepare. See `prepared`. */
+  /** The regexes and time zones that this evaluation of a policy has already paid for. */
   prepared: undefined as Map<string, unknown> | undefined,
 };
 

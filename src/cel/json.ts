@@ -17,7 +17,7 @@ const MAX_VALUES = 1_000_000;
 
 /**
  * A result as JSON, sharing nothing with it. `optional.none()` is undefined, and `optional.of(x)` is `x`.
- * Within an `Object{…}`, each type must be named for the fields that lead to it.
+ * Within an `Object{…}`, a nested type must be named after its path, as in `Object{spec: Object.spec{…}}`.
  */
 export function toJson(result: unknown): unknown {
   let left = MAX_VALUES;
@@ -31,10 +31,7 @@ export function toJson(result: unknown): unknown {
     if (value instanceof Duration) return formatDuration(value);
     if (value instanceof Timestamp) return formatTimestamp(value);
     if (value instanceof BuiltMap) {
-      const entries = Array.from(value.entries.values(), (entry): [unknown, unknown] => [
-        entry.key,
-        entry.value,
-      ]);
+      const entries = [...value.entries.values()];
       if (!(value instanceof Message) || value.type === 'JSONPatch') return object(entries, () => type);
       if (type && type !== value.type)
         fail(`type mismatch: ${value.type}{…} stands where ${type}{…} belongs`);

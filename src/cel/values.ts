@@ -10,22 +10,22 @@ export type Int = number | bigint;
 export type JsonMap = Readonly<Record<string, unknown>>;
 export type AnyMap = JsonMap | BuiltMap;
 
-export abstract class Value {
+abstract class Value {
   /** The name of its CEL type. */
   abstract readonly kind: string;
 }
 
-/** A value of a library's own type. */
+/** A value of a type that a library adds, such as a quantity or a URL. */
 export abstract class Opaque extends Value {
   abstract equals(other: this): boolean;
 
-  /** Kubernetes' own types make `==` with anything else an error. Yet `!=` is true, and lists overlook it. */
+  /** Whether `this == other` is an error in the API server. `!=` is then true, and lists count the two as equal. */
   rejects(other: unknown): boolean {
     return other !== null && kindOf(other) !== this.kind;
   }
 }
 
-/** A double that, as a bare number, would pass for an int. */
+/** A double such as 2.0, which would be taken for an int if it were a plain number. */
 export class WholeDouble extends Value {
   readonly kind = 'double';
   constructor(readonly value: number) {
@@ -93,12 +93,12 @@ export class Timestamp extends Value {
 /** A map made by an expression, whose keys need not be strings. */
 export class BuiltMap extends Value {
   readonly kind = 'map';
-  readonly entries = new Map<unknown, { key: unknown; value: unknown }>();
+  readonly entries = new Map<unknown, [key: unknown, value: unknown]>();
 
   set(key: unknown, value: unknown): void {
     const slot = slotOf(key);
     if (slot === undefined) fail(`unsupported map key of type ${kindOf(key)}`);
-    this.entries.set(slot, { key, value });
+    this.entries.set(slot, [key, value]);
   }
 
   delete(key: unknown): void {
@@ -163,13 +163,12 @@ export function isMap(value: unknown): value is AnyMap {
 }
 
 export function lookUp(map: AnyMap, key: unknown): unknown {
-  if (map instanceof BuiltMap) return map.entries.get(slotOf(key))?.value;
+  if (map instanceof BuiltMap) return map.entries.get(slotOf(key))?.[1];
   return typeof key === 'string' && Object.hasOwn(map, key) ? map[key] : undefined;
 }
 
 export function keysOf(map: AnyMap): unknown[] {
-  const keys =
-    map instanceof BuiltMap ? Array.from(map.entries.values(), ({ key }) => key) : Object.keys(map);
+  const keys = map instanceof BuiltMap ? Array.from(map.entries.values(), ([key]) => key) : Object.keys(map);
   // V8 sorts the keys of a large object each time they are listed.
   work(keys.length * (keys.length > 128 ? 8 : 1));
   return keys;

@@ -1,6 +1,6 @@
 import { Composer, Lexer, Parser, type Document, type ParseOptions } from 'yaml';
 
-/** Private to the package, and covered by a test. */
+/** Private parts of the `yaml` package's lexer. Its version is pinned, and a test fails if they change. */
 interface Internals {
   indentNext: number;
   parseQuotedScalar(): Generator<string, unknown>;

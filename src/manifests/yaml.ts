@@ -35,7 +35,7 @@ export function parseDocuments(text: string, file: string): Source[] {
     const hint = pasted ? ' (the line holds a no-break space, which YAML does not take for a space)' : '';
     throw new InputError(`${file}:${line}:${col}: ${cause}${hint}`);
   };
-  // Pretty errors quote the source, which may be a Secret. The package's check of keys is quadratic.
+  // Pretty errors quote the source, which may be a Secret. `uniqueKeys` takes quadratic time, so we check that below.
   const options = { schema: 'failsafe', prettyErrors: false, uniqueKeys: false, lineCounter: counter };
   const convert = converter(fail);
   let documents: Document.Parsed[] = parseAllDocuments(normal, options);

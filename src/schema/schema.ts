@@ -1,3 +1,4 @@
+import { groupBy } from '../runtime/group-by.js';
 import { getOwn } from '../runtime/json.js';
 
 /** The shape of a value, and how server-side apply merges it. Schemas are shared, and may contain themselves. */
@@ -51,8 +52,7 @@ export class Schemas {
 
   async inGroup(group: string, version?: string): Promise<ResourceSchema[]> {
     const all = (await Promise.all(this.sources.map((source) => source(group, version)))).flat();
-    const seen = new Set<string>();
-    return all.filter((it) => seen.size < seen.add(`${it.version} ${it.resource}`).size);
+    return [...groupBy(all, (it) => `${it.version} ${it.resource}`).values()].map(([first]) => first);
   }
 
   async ofResource(

@@ -4,9 +4,9 @@ import type { ResourceSchema, SchemaSource } from './schema.js';
 
 /** As often as the API server looks for its own policies. */
 const RECHECK_MS = 5000;
-/** For a resource that was just created, or that has no schema at all. */
+/** How soon to look again for an API version that had no schema, since its CRD may just have been created. */
 const RECHECK_MISSING_MS = 250;
-
+/** How long to wait for a new index, when there is an old one to use. */
 const PATIENCE_MS = 1000;
 
 type Index = Map<string, string>;

@@ -4,6 +4,7 @@ import { EVENT_GROUPS, isEvents } from '../rules/matching/versions.js';
 import type { GroupResource, Operation } from '../rules/request.js';
 import type { Rule } from '../rules/rule.js';
 import { PODS, WORKLOADS } from '../rules/workloads/kinds.js';
+import { groupBy } from '../runtime/group-by.js';
 import { and, atom, comparison, membership, not, or, type Formula } from './formula.js';
 import { literal } from './place.js';
 
@@ -20,7 +21,7 @@ export interface Case {
   /** The names that OTHER leaves out. */
   readonly named: Readonly<Record<'group' | 'resource' | 'subresource', readonly string[]>>;
   readonly rules: readonly Rule[];
-  /** They must be sent, whatever the rules say. */
+  /** `tenants.holdPods` needs to see these requests, so they are sent whatever the rules say. */
   readonly held: boolean;
 }
 
@@ -34,7 +35,7 @@ export const names = (entry: ResourceRule, target: Target, group: string): boole
   listed(entry.operations, target.operation) &&
   namesResource(entry, { group, resource: target.resource }, target.subresource);
 
-/** Versions, scopes and names are left out of it, so it errs towards yes. */
+/** Ignores versions, scope and `resourceNames`, so it may say yes to a request that the entry does not match. */
 export const mayCover = (entry: ResourceRule, target: Target): boolean =>
   groupsOf(target).some((group) => names(entry, target, group));
 
@@ -46,7 +47,7 @@ const isPhantom = (group: string, resource: string): boolean =>
   [PODS, ...WORKLOADS].some((it) => it.plural === resource && splitApiVersion(it.apiVersion).group !== group);
 
 export function casesOf(rules: readonly Rule[], held: readonly ResourceRule[] = []): Case[] {
-  // What a binding or an exclusion names is a case of its own too, or it would hide among the others.
+  // A resource that only a binding or an exclusion names needs its own case too, since it is treated differently.
   const all: { rule?: Rule; entry: ResourceRule; asked: boolean }[] = rules.flatMap((rule) =>
     [
       rule.match.resources,
@@ -104,18 +105,15 @@ export function testFor(cases: readonly Case[]): Formula {
   const is = (text: string, value: string, named: readonly string[]): Formula =>
     value === OTHER ? not(oneOf(text, named)) : oneOf(text, [value]);
   const rows = new Map<string, { rest: Formula; resources: string[]; named: readonly string[] }>();
-  for (const label of new Set(cases.map(labelOf))) {
-    const same = cases.filter((it) => labelOf(it) === label);
-    const [{ group, resource, subresource, named }] = same as [Case];
+  for (const same of groupBy(cases, labelOf).values()) {
+    const [{ group, resource, subresource, named }] = same;
+    const operations = same.map(({ operation }) => operation);
     const rest = and(
       is('request.resource.group', group, named.group),
       subresource
         ? is('dyn(request).?subResource.orValue("")', subresource, named.subresource)
         : not(atom('has(dyn(request).subResource)')),
-      oneOf(
-        'request.operation',
-        same.map(({ operation }) => operation),
-      ),
+      oneOf('request.operation', operations),
     );
     const key = JSON.stringify([resource === OTHER, rest]);
     rows.set(key, {

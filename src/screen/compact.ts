@@ -1,33 +1,29 @@
+import { groupBy } from '../runtime/group-by.js';
 import { and, costOf, loop, or, priceOf, textOf, type Formula, type Range } from './formula.js';
 
-/** Below this, saying a thing twice is shorter than a loop. */
+/** A test with fewer characters than this is shorter when repeated than when put in a loop. */
 const WORTHWHILE = 80;
 const DOTTED = /^\w+(?:\.\w+)+$/;
 
-/** Those of the fields that are there. It cannot fail, since the shape makes a map of all that is on the way. */
+/** A list of those fields that are present. It cannot fail, since the shape checks that their parents are maps. */
 export function thoseOf(fields: readonly string[], variable: string): Range {
   const text = `[${fields.map((field) => `?${field.replaceAll('.', '.?')}`).join(', ')}]`;
   return { text, cost: priceOf(text, 10 + fields.length), variable, rounds: fields.length };
 }
 
-/** Groups things whose tests are spelled alike, and long enough to be worth saying once. */
+/** Groups things that apply the same test to different fields, if the test is long enough to be worth a loop. */
 export function alike<T>(
   things: readonly T[],
   sharing: (thing: T) => { field: string; test: Formula } | undefined,
 ): T[][] {
-  const groups = new Map<unknown, T[]>();
-  for (const thing of things) {
-    const shared = sharing(thing);
-    const key =
-      shared && DOTTED.test(shared.field) && textOf(shared.test).length > WORTHWHILE
-        ? textOf(shared.test)
-        : thing;
-    groups.set(key, [...(groups.get(key) ?? []), thing]);
-  }
+  const groups = groupBy(things, (thing) => {
+    const { field = '', test = true } = sharing(thing) ?? {};
+    return DOTTED.test(field) && textOf(test).length > WORTHWHILE ? textOf(test) : thing;
+  });
   return [...groups.values()];
 }
 
-/** Says once what is said of each of a Pod's three lists of containers, and the like. That makes it a third as long. */
+/** Turns one test on several lists, such as a Pod's three lists of containers, into one loop over those lists. */
 export function compact(formula: Formula): Formula {
   if (typeof formula === 'boolean' || formula.op === 'atom') return formula;
   if ('range' in formula) return loop(formula.op, formula.range, compact(formula.body));
@@ -37,15 +33,9 @@ export function compact(formula: Formula): Formula {
     ...alike(parts, walkOf).flatMap((group) => {
       if (group.length === 1) return group;
       const walks = group.flatMap((part) => walkOf(part) ?? []);
-      const dearest = walks.reduce((a, b) => (costOf(b.test) > costOf(a.test) ? b : a));
-      return loop(
-        'all',
-        thoseOf(
-          walks.map(({ field }) => field),
-          'l',
-        ),
-        dearest.test,
-      );
+      const costliest = walks.reduce((a, b) => (costOf(b.test) > costOf(a.test) ? b : a));
+      const fields = walks.map(({ field }) => field);
+      return loop('all', thoseOf(fields, 'l'), costliest.test);
     }),
   );
 }

@@ -1,4 +1,5 @@
-import { cannot } from './obstacle.js';
+import { groupBy } from '../runtime/group-by.js';
+import { cannot } from './unsupported.js';
 
 /*
  * A formula is a bool in the API server's CEL, with an upper bound on its cost there. An atom may fail, as `a.b == 1`
@@ -10,7 +11,7 @@ import { cannot } from './obstacle.js';
 /** The API server takes 100,000 characters, but the time it needs to compile them grows faster than their number. */
 export const MAX_LENGTH = 40_000;
 
-export interface Printed {
+interface Printed {
   readonly text: string;
   readonly cost: number;
 }
@@ -116,14 +117,9 @@ function simplify(formula: Formula, known: ReadonlyMap<string, boolean>): Formul
 /** `(a || x) && (a || y)` is `a || (x && y)`, and `l.all(v, x) && l.all(v, y)` is `l.all(v, x && y)`. */
 function merged(op: Junction, parts: readonly Term[]): Formula[] {
   const [dual, quantifier] = op === '&&' ? (['||', 'all'] as const) : (['&&', 'exists'] as const);
-  const groups = new Map<string, [Term, ...Term[]]>();
-  for (const part of parts) {
-    const [head = part] = partsOf(dual, part);
-    const key = part.op === quantifier ? `${part.range.variable}: ${part.range.text}` : head.text;
-    const group = groups.get(key);
-    if (group) group.push(part);
-    else groups.set(key, [part]);
-  }
+  const groups = groupBy(parts, (part) =>
+    part.op === quantifier ? `${part.range.variable}: ${part.range.text}` : partsOf(dual, part)[0]?.text,
+  );
   return [...groups.values()].map((group) => {
     const [first] = group;
     if (group.length === 1) return first;

@@ -1,10 +1,10 @@
 import { isPods, PODS, workloadAt } from '../rules/workloads/kinds.js';
 import { groupsOf, OTHER, type Case } from './cases.js';
-import { access } from './expression/access.js';
+import { select } from './expression/access.js';
 import { at, constant, NONE, present, type Leaf, type Value } from './expression/value.js';
-import { cannot } from './obstacle.js';
-import { field, root, type Place } from './place.js';
+import { field, root } from './place.js';
 import type { Shape } from './shape.js';
+import { cannot } from './unsupported.js';
 
 /** What holds for every request of a case. Undefined where requests differ. */
 export interface Facts {
@@ -45,13 +45,11 @@ export type Inputs = (name: string) => Value;
 
 export const record = (lookUp: (name: string) => Value): Leaf => ({ is: 'record', field: lookUp });
 export const known = (value: unknown): Leaf => present(constant(value));
-export const fieldOf = (shape: Shape, place: Place, name: string): Value =>
-  access(shape, at(place), constant(name), true);
 
 export const unreadable = (name: string): never =>
   cannot(name === 'authorizer' ? 'asks the authorizer' : `reads ${name}`);
 
-/** The fields of a request that a condition and a webhook are given alike. */
+/** The fields of a request that have the same value in a match condition as in a webhook. */
 const ALIKE = /^(?:name|namespace|userInfo|dryRun|subResource|request(?:Kind|Resource|SubResource))$/;
 
 export function inputsOf(facts: Facts, shape: Shape): Inputs {
@@ -60,7 +58,7 @@ export function inputsOf(facts: Facts, shape: Shape): Inputs {
     shape.need(root(name), exists ? 'map' : 'null');
     if (!exists) return constant(null);
     return record((key) =>
-      key === 'kind' && facts.kind ? known(facts.kind) : fieldOf(shape, root(name), key),
+      key === 'kind' && facts.kind ? known(facts.kind) : select(shape, at(root(name)), key),
     );
   };
   // A condition sees the group and version that were sent, and a webhook those that they were converted to.
@@ -69,14 +67,14 @@ export function inputsOf(facts: Facts, shape: Shape): Inputs {
     const value = key === 'group' ? facts.group : key === 'resource' ? facts.resource : undefined;
     if (value !== undefined) return known(value);
     shape.need(field(request, parent), 'present');
-    return fieldOf(shape, field(request, parent), key);
+    return select(shape, at(field(request, parent)), key);
   };
   const inRequest = (key: string): Value => {
     if (key === 'operation') return known(facts.operation);
     if (key === 'resource' || key === 'kind') return present(record((name) => converted(key, name)));
     if (key === 'subResource' && facts.subresource !== undefined)
       return facts.subresource ? known(facts.subresource) : NONE;
-    return ALIKE.test(key) ? fieldOf(shape, request, key) : unreadable(`request.${key}`);
+    return ALIKE.test(key) ? select(shape, at(request), key) : unreadable(`request.${key}`);
   };
   return (name) => {
     if (name === 'object') return object(name, facts.hasObject);

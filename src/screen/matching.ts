@@ -3,13 +3,13 @@ import type { Match, MatchResources } from '../rules/match.js';
 import { listed, type ResourceRule } from '../rules/matching/resources.js';
 import { isConvertible } from '../rules/matching/versions.js';
 import { groupsOf, mayCover, names, oneOf, OTHER, type Case } from './cases.js';
-import { access } from './expression/access.js';
-import { constant, holds, type Value } from './expression/value.js';
+import { select } from './expression/access.js';
+import { holds, type Value } from './expression/value.js';
 import { and, not, or, type Formula } from './formula.js';
 import type { Inputs } from './inputs.js';
 import type { Shape } from './shape.js';
 
-/** Their resources have no version but v1. */
+/** The API groups whose resources have no version but v1. */
 const ONLY_V1 = ['', 'apps', 'batch'];
 
 /** When the resource rules of a policy or of its binding surely leave a request of this case out. */
@@ -38,10 +38,7 @@ function surelyCovers(entry: ResourceRule, { matchPolicy }: MatchResources, targ
 /** When neither the object nor the old one meets some object selector. A namespace selector is taken to match. */
 export function unselected({ constraints }: Match, inputs: Inputs, shape: Shape): Formula {
   const meets = (subject: Value, { key, operator, values = [] }: Requirement): Formula => {
-    const label = ['metadata', 'labels', key].reduce(
-      (it, name) => access(shape, it, constant(name), true),
-      subject,
-    );
+    const label = select(shape, subject, 'metadata', 'labels', key);
     const found = holds(label, (leaf) => {
       const content = leaf.is === 'optional' ? leaf.content : undefined;
       return content?.is === 'place' && (values.length === 0 || oneOf(content.place.text, values));

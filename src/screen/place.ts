@@ -1,5 +1,6 @@
+import { isIdentifier } from '../cel/syntax/parse.js';
 import { atom, membership, type Formula } from './formula.js';
-import { cannot } from './obstacle.js';
+import { cannot } from './unsupported.js';
 
 /** What a loop's variable takes: the items of a list, or the keys of a map. */
 export const ITEMS = Symbol('items');
@@ -7,30 +8,26 @@ export const ITEMS = Symbol('items');
 export const VALUES = Symbol('values');
 export type Path = readonly (string | typeof ITEMS | typeof VALUES)[];
 
-/** A part of the request: how the condition spells it, and which parts it may stand for. */
+/** A part of the request: its CEL in the condition, and its path, which in a loop stands for every item. */
 export interface Place {
   readonly text: string;
   readonly path: Path;
 }
 
-const RESERVED =
-  /^(?:as|break|const|continue|else|false|for|function|if|import|in|let|loop|namespace|null|package|return|true|var|void|while)$/;
-const isName = (name: string): boolean => /^[A-Za-z_]\w*$/.test(name) && !RESERVED.test(name);
-
-/** With `request` as dyn, all that is read has one static type, and the API server's type check cannot object. */
+/** `request` is wrapped in `dyn`, like the objects, so that the API server's type check never refuses a condition. */
 export const root = (input: string): Place => ({
   text: input === 'request' ? 'dyn(request)' : input,
   path: [input],
 });
 
 export const field = ({ text, path }: Place, name: string): Place => ({
-  text: isName(name) ? `${text}.${name}` : `${text}[${literal(name)}]`,
+  text: isIdentifier(name) ? `${text}.${name}` : `${text}[${literal(name)}]`,
   path: [...path, name],
 });
 
 /** It cannot fail where the place holds a map. */
 export const has = ({ text }: Place, name: string): Formula =>
-  isName(name) ? atom(`has(${text}.${name})`) : membership(literal(name), text);
+  isIdentifier(name) ? atom(`has(${text}.${name})`) : membership(literal(name), text);
 
 export function literal(value: unknown): string {
   if (Array.isArray(value)) {

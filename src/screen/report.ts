@@ -1,5 +1,6 @@
 import type { Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
+import { groupBy } from '../runtime/group-by.js';
 import { labelOf } from './cases.js';
 import { screenOf, type Coverage, type Reason } from './screen.js';
 
@@ -15,11 +16,7 @@ export function describeScreen(
   missing: Missing = () => undefined,
 ): string[] {
   const coverage = screenOf(snapshot, phase).flatMap((versionPath) => versionPath.coverage);
-  const outcomes = new Map<string, Coverage[]>();
-  for (const each of coverage) {
-    const outcome = JSON.stringify(outcomeOf(each, missing));
-    outcomes.set(outcome, [...(outcomes.get(outcome) ?? []), each]);
-  }
+  const outcomes = groupBy(coverage, (each) => JSON.stringify(outcomeOf(each, missing)));
   const rules = phase === 'validate' ? 'validation' : 'mutation';
   return [...outcomes].map(([outcome, cases]) => {
     const [state, why] = JSON.parse(outcome) as [string, string];
@@ -38,9 +35,7 @@ export function describeScreen(
 function outcomeOf({ condition, limits, reasons }: Coverage, missing: Missing): [state: string, why: string] {
   const absence = condition && missing(condition);
   if (absence) return ['not screened', `: ${absence}`];
-  const texts = [...new Set(reasons.map(({ why }) => why))].map((why) =>
-    textOf(reasons.filter((it) => it.why === why)),
-  );
+  const texts = [...groupBy(reasons, ({ why }) => why).values()].map(textOf);
   const why = texts.slice(0, 3).join('; ') + (texts.length > 3 ? `; and ${texts.length - 3} more` : '');
   if (!condition || !limits) return ['not screened', `: ${why || 'no write passes all the rules'}`];
   if (why) return ['partly screened', `: ${why}`];
@@ -51,7 +46,7 @@ function outcomeOf({ condition, limits, reasons }: Coverage, missing: Missing): 
   ];
 }
 
-/** Of reasons that differ only in their rule. */
+/** One sentence for reasons that differ only in their rule. */
 function textOf(reasons: readonly Reason[]): string {
   const [first, ...others] = new Set(reasons.flatMap(({ rule }) => rule ?? []));
   const more = others.length > 0 ? ` (and ${others.length} more)` : '';

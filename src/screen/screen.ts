@@ -6,16 +6,16 @@ import { isPods, workloadAt } from '../rules/workloads/kinds.js';
 import { POD_CREATION } from '../rules/workloads/template-rule.js';
 import { digestOf } from '../runtime/json.js';
 import { casesOf, labelOf, OTHER, testFor, type Case } from './cases.js';
-import { clearanceOf, TOO_COSTLY } from './clearance.js';
+import { passConditionOf, TOO_COSTLY } from './pass-condition.js';
 import { compact } from './compact.js';
 import { and, costOf, MAX_LENGTH, or, textOf, tidy, type Formula } from './formula.js';
 import { factsOf } from './inputs.js';
 import { leftOut } from './matching.js';
-import { cannot, noting } from './obstacle.js';
 import { LIMITS, Shape, type Limits } from './shape.js';
+import { cannot, catchingUnsupported } from './unsupported.js';
 
 /*
- * The screen is a set of match conditions, each `!(case && shape && every rule is quiet)`. The API server calls
+ * The screen is a set of match conditions, each `!(case && shape && every rule passes)`. The API server calls
  * Scopegate unless one is false. docs/reference/screen.md says why they cannot fail, and never hide what a rule would say.
  */
 
@@ -23,7 +23,7 @@ import { LIMITS, Shape, type Limits } from './shape.js';
 const MAX_CONDITIONS = 64;
 /** For all version paths of a phase. Each is stored, and compiled, once for every entry. */
 const MAX_TOTAL_LENGTH = 100_000;
-/** The rest is for telling the cases apart. */
+/** The last tenth of the budget is left for the test of which case a request is in. */
 const MAX_COST = 0.9 * EXPRESSION_BUDGET;
 const TOO_LONG = 'would make the screen too long';
 const HELD = { rule: 'tenants.holdPods', why: 'may have to hold any new Pod' };
@@ -33,7 +33,7 @@ export interface MatchCondition {
   expression: string;
 }
 
-/** What keeps sound writes from being screened. Without `rule`, it is all of them together. */
+/** Why writes that would pass are not screened. Without `rule`, the cause is all the rules together. */
 export interface Reason {
   rule?: string;
   why: string;
@@ -45,7 +45,7 @@ export interface Coverage {
   /** Left out if every write is sent. */
   condition?: string | undefined;
   limits?: Limits;
-  /** The most that the condition costs the API server, once it has told the case. */
+  /** The most that the condition costs the API server, not counting the test for its case. */
   readonly cost: number;
   reasons: Reason[];
 }
@@ -71,7 +71,7 @@ export function screenOf(snapshot: Snapshot, phase: Phase): PathScreen[] {
 
 class Compiler {
   private room = MAX_TOTAL_LENGTH;
-  /** Many cases come to the same. */
+  /** Tidying is slow, and many cases have the same formula. */
   private readonly tidied = new Map<string, Formula>();
 
   constructor(private readonly podMutations: readonly Rule[]) {}
@@ -110,8 +110,7 @@ class Compiler {
     let compiled: Compiled = { formula: false, reasons: [] };
     for (const limits of LIMITS) {
       compiled = this.under(limits, target);
-      const { reasons } = compiled;
-      if (!reasons.some(({ why }) => why === TOO_COSTLY)) break;
+      if (!compiled.reasons.some(({ why }) => why === TOO_COSTLY)) break;
     }
     return compiled;
   }
@@ -120,22 +119,23 @@ class Compiler {
     const facts = factsOf(target);
     const shape = new Shape(limits);
     const reasons: Reason[] = [];
-    const formula = noting((why) => reasons.push({ why }))(() => {
+    const formula = catchingUnsupported((why) => reasons.push({ why }))(() => {
       const formulas: Formula[] = [];
       let length = 0;
       for (const rule of target.rules) {
         const absent = leftOut(rule.match, target);
         if (absent === true) continue;
-        const clearance = clearanceOf(rule, facts, limits, this.podMutations);
-        const why = clearance.obstacle ?? (clearance.formula === false ? 'passes no such write' : undefined);
+        const condition = passConditionOf(rule, facts, limits, this.podMutations);
+        const why =
+          condition.unsupported ?? (condition.formula === false ? 'passes no such write' : undefined);
         if (why) reasons.push({ rule: rule.name, why });
-        if (clearance.formula !== false) shape.include(clearance.shape);
-        formulas.push(or(absent, clearance.formula));
-        if ((length += textOf(clearance.formula).length) > 4 * MAX_LENGTH) cannot(TOO_LONG);
+        if (condition.formula !== false) shape.include(condition.shape);
+        formulas.push(or(absent, condition.formula));
+        if ((length += textOf(condition.formula).length) > 4 * MAX_LENGTH) cannot(TOO_LONG);
       }
-      const quiet = and(...formulas);
-      const key = `${LIMITS.indexOf(limits)} ${textOf(quiet)}`;
-      const simple = this.tidied.get(key) ?? compact(tidy(quiet));
+      const passes = and(...formulas);
+      const key = `${LIMITS.indexOf(limits)} ${textOf(passes)}`;
+      const simple = this.tidied.get(key) ?? compact(tidy(passes));
       this.tidied.set(key, simple);
       // The shape comes first, since `&&` stops at the first operand that is false.
       const whole = and(shape.guard, simple);
@@ -145,7 +145,7 @@ class Compiler {
   }
 }
 
-/** As far as it is known without asking the cluster. */
+/** Only Pods and workloads are known to be namespaced without asking the cluster. */
 const isNamespaced = (target: Case): boolean => isPods(target) || workloadAt(target) !== undefined;
 
 function nameOf([first]: readonly Case[]): string {

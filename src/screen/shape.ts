@@ -1,7 +1,7 @@
 import { alike, thoseOf } from './compact.js';
 import { and, atom, comparison, loop, not, or, priceOf, type Formula, type Range } from './formula.js';
-import { cannot } from './obstacle.js';
 import { field, has, ITEMS, literal, root, VALUES, type Path, type Place } from './place.js';
+import { cannot } from './unsupported.js';
 
 /** How large the parts of a screened object may be, where a rule's cost depends on them. */
 export interface Limits {
@@ -10,7 +10,7 @@ export interface Limits {
   readonly length: number;
 }
 
-/** The first under which the rules are cheap enough is taken. */
+/** From the most generous down. The first under which the rules fit the cost budget is used. */
 export const LIMITS: readonly Limits[] = [
   { containers: 32, items: 128, length: 1024 },
   { containers: 16, items: 64, length: 1024 },
@@ -18,11 +18,11 @@ export const LIMITS: readonly Limits[] = [
   { containers: 8, items: 16, length: 256 },
 ];
 
-/** Each step doubles the time that it takes to write the guard. */
+/** Each level of nesting doubles the time that it takes to write the guard. */
 const MAX_DEPTH = 16;
 /** Far below 2^53, above which JavaScript rounds. */
 export const MAX_INT = 2 ** 40;
-/** Others, such as 1e999999999, may take very long to parse. */
+/** Only plain quantities are screened. Others, such as 1e999999999, may take very long to parse. */
 export const QUANTITY = /^[0-9]{1,12}([.][0-9]{1,6})?([mkMGT]|[KMGT]i)?$/;
 
 /** The types that each need allows. All but `map` and `present` bound the size too. */
@@ -90,7 +90,7 @@ export class Shape {
     return { text: place.text, cost: priceOf(place.text), variable, rounds: this.maxItems(place) };
   }
 
-  /** It cannot fail, and it tests each size before it walks. So it must not be tidied, which may reorder it. */
+  /** Tests each type and size before it looks inside, so it cannot fail. Never `tidy` it: that may change the order. */
   get guard(): Formula {
     return and(...[...this.tree.children].map(([input, node]) => this.check(root(String(input)), node, 0)));
   }

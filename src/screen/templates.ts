@@ -1,22 +1,22 @@
 import { compile, type Read } from '../cel/index.js';
 import type { Rule } from '../rules/rule.js';
-import { access } from './expression/access.js';
+import { select } from './expression/access.js';
 import { truthOf } from './expression/operands.js';
 import { Translator } from './expression/translator.js';
 import { at, constant, NONE, present, type Value } from './expression/value.js';
 import { and, type Formula } from './formula.js';
-import { fieldOf, known, record, unreadable, type Facts, type Inputs } from './inputs.js';
-import { cannot } from './obstacle.js';
+import { known, record, unreadable, type Facts, type Inputs } from './inputs.js';
 import { field, ITEMS, root, type Place } from './place.js';
 import type { Shape } from './shape.js';
+import { cannot } from './unsupported.js';
 
-/** A step that takes any key or item is undefined. */
+/** A path that a rule reads in the Pod. A key is undefined where it reads every key or item. */
 interface Reading {
   keys: readonly (string | undefined)[];
   use: Read['use'];
 }
 
-/** What `podOf` writes into the Pod, and when it has nothing to write there. */
+/** The fields that a Pod gets by default although its template lacks them, and when that changes nothing. */
 const IMPLIED = ['containers', 'initContainers']
   .flatMap((list) => [
     { path: `spec.${list}.*.ports.*.hostPort`, unless: '!object.spec.?hostNetwork.orValue(false)' },
@@ -49,12 +49,11 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   }
 
   const metadata = record((key) => {
-    if (key === 'namespace')
-      return access(shape, fieldOf(shape, root('object'), 'metadata'), constant(key), true);
+    if (key === 'namespace') return select(shape, at(root('object')), 'metadata', key);
     if (!/^(?:labels|annotations|finalizers)$/.test(key)) unreadable(`the Pod's metadata.${key}`);
-    // The Pod does not have one that is null.
+    // A null here is dropped on the way to the Pod, so such a template must be sent.
     shape.need(field(field(template, 'metadata'), key), key === 'finalizers' ? 'list' : 'map');
-    return access(shape, fieldOf(shape, template, 'metadata'), constant(key), true);
+    return select(shape, at(template), 'metadata', key);
   });
   const fields = new Map<string, Value>([
     ['apiVersion', known('v1')],
@@ -64,7 +63,7 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   ]);
   const request = record((key) => {
     if (key === 'operation') return known('CREATE');
-    if (key === 'namespace') return fieldOf(shape, root('request'), key);
+    if (key === 'namespace') return select(shape, at(root('request')), key);
     return key === 'subResource' ? NONE : unreadable(`the Pod's request.${key}`);
   });
   return (name) => {
@@ -73,7 +72,7 @@ export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Fa
   };
 }
 
-/** When the template shows all that the rule will read of its Pod. */
+/** Holds when the Pod gets no default in a field that the rule reads, so that the template can stand for it. */
 export function showsItsPod(rule: Rule, inputs: Inputs, shape: Shape): Formula {
   const readings = readingsOf(rule);
   const read = IMPLIED.filter(({ keys }) => readings.some((it) => sharedSteps(it, keys) === undefined));
@@ -106,7 +105,7 @@ function writesOf({ steps }: Rule): (readonly string[])[] | undefined {
   return paths.every((keys) => keys !== undefined) ? paths : undefined;
 }
 
-/** How far a reading and a write go the same way. Undefined if the write may change what is read. */
+/** How many keys the paths of a reading and a write share. Undefined if the write may change what is read. */
 function sharedSteps({ keys, use }: Reading, write: readonly string[]): number | undefined {
   let shared = 0;
   const meets = (read: string | undefined, written: string | undefined): boolean =>
@@ -117,7 +116,7 @@ function sharedSteps({ keys, use }: Reading, write: readonly string[]): number |
   return shared < keys.length || keepsKeys ? shared : undefined;
 }
 
-/** Whether a write leaves a reading as it was. It makes the maps on its way, so the shape asks that they are there. */
+/** Whether a write leaves a reading as it was. A write creates missing parents, so the shape requires them. */
 function keepsApart(shape: Shape, template: Place, reading: Reading, write: readonly string[]): boolean {
   const shared = sharedSteps(reading, write);
   if (shared === undefined) return false;
@@ -128,7 +127,7 @@ function keepsApart(shape: Shape, template: Place, reading: Reading, write: read
   write.slice(0, shared).forEach((key, index) => {
     if (isItem(key)) shape.need(place, 'list');
     place = isItem(key) ? { text: '', path: [...place.path, ITEMS] } : field(place, key);
-    // Nothing is made on the way to a list that is absent.
+    // A mutation of a list's items creates no parents when the list is absent.
     if (write.slice(index + 1).some(isItem)) return;
     shape.need(place, 'present');
     shape.need(place, 'map');

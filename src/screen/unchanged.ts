@@ -1,28 +1,23 @@
 import type { Program } from '../cel/index.js';
 import type { Rule, Step } from '../rules/rule.js';
-import { access } from './expression/access.js';
+import { select } from './expression/access.js';
 import { equal } from './expression/comparisons.js';
 import { truthOf } from './expression/operands.js';
 import type { Translator } from './expression/translator.js';
-import { constant, holds, type Leaf, type Value } from './expression/value.js';
+import { constant, holds, type Leaf } from './expression/value.js';
 import { and, type Formula } from './formula.js';
-import { cannot, type Try } from './obstacle.js';
+import { cannot, type OrFalse } from './unsupported.js';
 
 /** When a mutation would leave the object as it is, and meet no error. */
-export function unchanged(
-  rule: Rule,
-  step: Step,
-  object: Value,
-  translator: Translator,
-  orFalse: Try,
-): Formula {
+export function unchanged(rule: Rule, step: Step, translator: Translator, orFalse: OrFalse): Formula {
   const { shape, lists } = translator;
+  const object = translator.input('object');
   const same = (program: Program, a: Leaf, b: Leaf): Formula =>
     truthOf(equal(translator.site(program.syntax), a, b)).yes;
 
   const formulas = (step.patches ?? [undefined]).map((patch) => {
     const { keys, program, overwrite } = patch?.type === 'Path' ? patch : cannot('may change the object');
-    // The API server calls a webhook a second time only if it called it a first.
+    // The API server reinvokes only a webhook that it has called, so screening would miss items that are added later.
     if (keys.includes('*') && !rule.once) cannot('must see the items that a later webhook adds');
     if (keys.some((key) => /^\d+$/.test(key))) cannot('has an index in its path');
 
@@ -40,10 +35,7 @@ export function unchanged(
           ? givesNothingBut(node)
           : truthOf(equal(translator.site(program.syntax), node, constant(null))).no;
       if (key === '*') return lists.from(node, 'list').every((item) => holds(item, (it) => along(it, rest)));
-      return holds(
-        access(shape, node, constant(key), true),
-        (it) => it.is === 'optional' && along(it.content, rest),
-      );
+      return holds(select(shape, node, key), (it) => it.is === 'optional' && along(it.content, rest));
     };
     return holds(object, (leaf) => leaf.is === 'constant' || along(leaf, keys));
   });

@@ -46,11 +46,11 @@ export function compileAccess(compiler: Compiler, expr: Access, test = false): N
     };
   });
 
+  const firstOptional = steps.findIndex((step) => step.optional);
   if (test) {
-    const find = follow(root.run, steps, steps.length - 1, false);
+    const find = follow(root.run, steps, firstOptional < 0 ? steps.length - 1 : firstOptional, false);
     return { type: BOOL, cost: cost - 1, run: (frame) => find(frame) !== undefined };
   }
-  const firstOptional = steps.findIndex((step) => step.optional);
   if (firstOptional < 0) return { type, cost, run: follow(root.run, steps, steps.length, true) };
   const peek = follow(root.run, steps, firstOptional, false);
   return { type, cost, peek, run: (frame) => Optional.of(peek(frame)) };
@@ -61,11 +61,9 @@ export function compileAccess(compiler: Compiler, expr: Access, test = false): N
  * An optional at the root makes every step optional, and with `rewrap` the result too.
  */
 function follow(root: Run, steps: Step[], required: number, rewrap: boolean): Run {
-  const firstOptional = steps.findIndex((step) => step.optional);
-  const strict = firstOptional < 0 ? required : Math.min(required, firstOptional);
   return (frame) => {
     const start = root(frame);
-    if (!(start instanceof Optional)) return walk(frame, start, steps, strict);
+    if (!(start instanceof Optional)) return walk(frame, start, steps, required);
     const found = start.value === undefined ? undefined : walk(frame, start.value, steps, 0);
     return rewrap ? Optional.of(found) : found;
   };
@@ -109,7 +107,7 @@ function takeVariable(compiler: Compiler, base: Expr, chain: Access[]): Node | u
   if (first.optional) {
     return { type: optionalOf(type), cost: 2, run: (frame) => new Optional(frame.variable(program)) };
   }
-  // The API server sees an optional variable as a step in the chain, which it does not look inside.
+  // Where `variables.x` holds an optional, the API server finds no `variables.x.y`, whatever the optional contains.
   const opaque = chain.length > 0;
   const run: Run = (frame) => {
     const value = frame.variable(program);
@@ -137,7 +135,7 @@ function fieldType(compiler: Compiler, operand: Type, { field, optional, offset 
   return wrapped || optional ? optionalOf(result) : result;
 }
 
-/** Container, key and item. */
+/** The types of a container, its key and its item. */
 const INDEXABLE = ['list<V>, int, V', 'map<K, V>, K, V'].map(parseTypes);
 
 function itemType(compiler: Compiler, operand: Type, key: Type, { optional, offset }: Access): Type {

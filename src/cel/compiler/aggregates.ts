@@ -69,7 +69,7 @@ function commonType(compiler: Compiler, members: Member[]): Type {
   if (!first) return types.fresh();
   if (compiler.formatDepth === 0) {
     compiler.lastChecks.push(() => {
-      const odd = rest.find(({ type }) => !sameType(types.settle(type), types.settle(first.type)));
+      const odd = rest.find(({ type }) => !sameType(types.finalType(type), types.finalType(first.type)));
       if (!odd) return;
       const mix = `${compiler.show(first.type)} and ${compiler.show(odd.type)}`;
       throw new CelCompileError(

@@ -14,7 +14,7 @@ import { unknown } from './spelling.js';
 const MACROS = [...COMPREHENSIONS, 'has', 'hasValue', 'or', 'orValue', 'optMap', 'optFlatMap'];
 /** The API server evaluates these at once when given a literal, and refuses the expression if they fail. */
 const CONVERSIONS = new Set('bool bytes double duration dyn int string timestamp type uint'.split(' '));
-/** A constant call dearer than this is left for run time. */
+/** A call on constants that costs more than this is left for run time. */
 const FOLDING_BUDGET = 10_000;
 
 /** A call of a library function or an operator. */
@@ -31,7 +31,7 @@ export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
   const { types } = compiler;
   const actual = args.map((arg) => arg.type);
   const results: Type[] = [];
-  // The first overload that fits fixes a type that is still open, so there the API server's order matters.
+  // The first overload that fits decides an operand's type if it is still unknown, so keep the API server's order.
   const isOpen = /^[-+*/]$/.test(name) && actual.some((type) => isParameter(types.resolve(type)));
   const inOrder = isOpen
     ? overloads.toSorted((a, b) => order(a.params[0]?.name, b.params[0]?.name))
@@ -42,7 +42,7 @@ export function compileCall(compiler: Compiler, expr: ExprOf<'call'>): Node {
     return result && types.unify(actual, params) && results.push(types.resolve(result));
   });
   if (fitting.length === 0) {
-    const given = actual.map((type) => types.settle(type));
+    const given = actual.map((type) => types.finalType(type));
     throw new CelCompileError(mismatch(name, target !== undefined, given, overloads), expr.offset);
   }
   const site = {
@@ -127,7 +127,7 @@ function dispatch(name: string, type: Type, candidates: Overload[], args: Node[]
   return { type, run, cost: args.reduce((sum, arg) => sum + arg.cost, 0) };
 }
 
-/** Evaluates a call on constants now. It still costs what it would have. */
+/** Evaluates a call on constants at compile time. Its cost is still charged at run time, as in the API server. */
 function fold(node: Node, args: Node[], isConversion: boolean, offset: number): Node {
   if (node.literal || args.some((arg) => arg.constant === undefined)) return node;
   const eager = isConversion && args.every((arg) => arg.literal);

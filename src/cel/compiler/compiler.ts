@@ -17,7 +17,7 @@ import { literal, type Node } from './node.js';
 import { compileOptional } from './optionals.js';
 import { unknown } from './spelling.js';
 
-/** A variable bound by a macro. Nothing recurses, so its value can live here rather than in a frame. */
+/** A variable bound by a macro. CEL has no recursion, so one slot for its value is enough. */
 export interface Local {
   readonly name: string;
   readonly type: Type;
@@ -54,7 +54,7 @@ export class Compiler {
 
   /** The type of an expression that is compiled already. */
   typeOf(expr: Expr): Type {
-    return this.types.settle(this.checked.get(expr) ?? DYN);
+    return this.types.finalType(this.checked.get(expr) ?? DYN);
   }
 
   private build(expr: Expr): Node {
@@ -85,7 +85,7 @@ export class Compiler {
 
   finish(root: Node): Node {
     for (const check of this.lastChecks) check();
-    return { ...root, type: this.types.settle(root.type) };
+    return { ...root, type: this.types.finalType(root.type) };
   }
 
   /** Compiles an operand whose type must fit `wanted`; `role` names it in the message. */
@@ -107,7 +107,7 @@ export class Compiler {
   }
 
   show(type: Type): string {
-    return show(this.types.settle(type));
+    return show(this.types.finalType(type));
   }
 
   declare(expr: Expr, type: Type): Local {

@@ -78,7 +78,7 @@ export function compileComprehension(compiler: Compiler, expr: ExprOf<'call'>): 
   };
 }
 
-/** The types of the first and second variable, and of one that stands alone. */
+/** The types of `k` and `v` in `all(k, v, …)`, and of `x` in `all(x, …)`. */
 function variableTypes(
   compiler: Compiler,
   range: Type,

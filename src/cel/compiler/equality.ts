@@ -25,7 +25,7 @@ export function compileEquality(
   const [runLeft, runRight] = [left.run, right.run];
   const { constant } = right;
 
-  // The common case, in which identity is equality.
+  // Most comparisons are with null, a bool or a short string, for which `===` is enough.
   if (
     constant === null ||
     typeof constant === 'boolean' ||

@@ -34,8 +34,9 @@ export function truth(value: unknown): boolean {
   throw notBool(value);
 }
 
-/** One operand that is `decisive` settles the result, even after another has failed. */
+/** `decisive` is true for `||` and false for `&&`. One such operand decides, even after another has failed. */
 function junction(operands: Node[], decisive: boolean): Node {
+  // Nodes come in several shapes, and V8 reads objects of one shape faster.
   const steps = operands.map(({ run, cost }) => ({ run, cost }));
   return {
     type: BOOL,

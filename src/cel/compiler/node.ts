@@ -13,11 +13,11 @@ export type Run = (frame: Frame) => unknown;
 export interface Node {
   readonly type: Type;
   readonly run: Run;
-  /** The cost of its unconditional steps. Whoever decides to run it charges this, in one go. */
+  /** The cost of the steps that always run. The caller charges it before `run`, which saves a charge for each step. */
   readonly cost: number;
   /** Its value, where that is known already. */
   readonly constant?: unknown;
-  /** Whether the API server knows that value too, and so refuses what it sees will fail. */
+  /** Whether the API server sees it as a literal. It refuses at compile time some calls that fail on one. */
   readonly literal?: boolean;
   /** For an optional: its content, or undefined, without building the optional. */
   readonly peek?: Run;

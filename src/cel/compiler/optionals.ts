@@ -14,7 +14,7 @@ export function peekInto({ peek, run }: Node): Run {
   };
 }
 
-/** The methods of an optional that are lazy, or that can do without building it; undefined for any other call. */
+/** The methods of an optional that evaluate their argument lazily, and `hasValue`; undefined for any other call. */
 export function compileOptional(
   compiler: Compiler,
   { name, target, args }: ExprOf<'call'>,
@@ -53,7 +53,7 @@ function fallback(compiler: Compiler, name: string, target: Expr, alternative: E
     });
   const general: Run = (frame) => {
     const value = node.run(frame);
-    // The API server passes on a target that turns out not to be an optional.
+    // If the target turns out not to be an optional, the API server returns it as it is.
     if (!(value instanceof Optional)) return value;
     if (value.value === undefined) return otherwise(frame);
     return name === 'or' ? value : value.value;

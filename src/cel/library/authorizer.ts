@@ -25,7 +25,7 @@ interface Request {
   name?: string;
 }
 
-/** The fields of `request` that each of the two names stands on. */
+/** The fields of `request` that `authorizer` and `authorizer.requestResource` read. */
 export const REQUEST_FIELDS: Record<'authorizer' | 'requestResource', readonly (keyof Request)[]> = {
   authorizer: ['userInfo'],
   requestResource: ['resource', 'requestResource', 'subResource', 'requestSubResource', 'namespace', 'name'],
@@ -101,7 +101,7 @@ function selectorCost(_: unknown, { length }: string): number {
   return 10 + traversal(length) + Math.ceil(length / 2) * 50;
 }
 
-/** Priced so that an expression can afford two. */
+/** The API server's price, at which one expression can afford two checks. */
 const checkCost = (): number => 350_000;
 
 function check({ asker }: Link<unknown>, attributes: AccessReview): Link<AccessDecision> {

@@ -16,7 +16,7 @@ export function widthAt(text: string, unit: number): number {
   return (text.codePointAt(unit) ?? 0) > 0xffff ? 2 : 1;
 }
 
-/** Where code point number `index` starts, or -1. The end of the text counts as a place. */
+/** Where code point number `index` starts, or -1. The index just past the last one is valid. */
 export function unitOffset(text: string, index: number): number {
   if (index < 0 || index > text.length) return -1;
   workOnText(text.length / 8);

@@ -83,7 +83,7 @@ function qualifiedName(text: string): string[] {
   ];
 }
 
-/** A prefix may end in a dash. Kubernetes overwrites the character before it too. */
+/** A prefix may end in a dash. Kubernetes checks it with both the dash and the character before it replaced by `a`. */
 function asPrefix(check: Check): Check {
   return (text) => check(text.length > 1 && text.endsWith('-') ? `${text.slice(0, -2)}a` : text);
 }

@@ -1,3 +1,4 @@
+import { groupBy } from '../../runtime/group-by.js';
 import { authorizer } from './authorizer.js';
 import { cidr } from './cidr.js';
 import { conversions } from './conversions.js';
@@ -37,13 +38,8 @@ const LIBRARIES = [
   jsonPatch,
 ];
 
-const functions = new Map<string, Overload[]>();
-for (const overload of LIBRARIES.flat()) {
-  functions.set(overload.name, [...(functions.get(overload.name) ?? []), overload]);
-}
-
 /** The overloads of every function and operator, by name. */
-export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = functions;
+export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = groupBy(LIBRARIES.flat(), (it) => it.name);
 
 const ELSEWHERE = /^((math|base64|cel|lists|regex)\.\w+|flatten|distinct|slice|sort|sortBy|reverse)$/;
 

@@ -128,7 +128,7 @@ function partsOf(expr: Expr): Expr[] {
   return members.flatMap(({ value }) => [value, ...partsOf(value)]);
 }
 
-/** The API server checks a literal template against a list written in place. */
+/** Where both the template and the list are literals, the API server checks them at compile time. */
 function check({ constants: [template], operands: [target, list], typeOf }: CallSite): undefined {
   if (typeof template !== 'string') return;
   const refuse = (message: string): never => {

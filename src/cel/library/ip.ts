@@ -1,3 +1,4 @@
+import { isIPv4 } from 'node:net';
 import { scanCost } from '../cost.js';
 import { fail } from '../errors.js';
 import { Opaque } from '../values.js';
@@ -33,14 +34,10 @@ export class Address extends Opaque {
 }
 
 function parseV4(text: string): bigint | undefined {
-  const parts = text.split('.');
-  if (parts.length !== 4 || !parts.every((part) => /^(0|[1-9]\d{0,2})$/.test(part) && Number(part) < 256)) {
-    return undefined;
-  }
-  return parts.reduce((value, part) => (value << 8n) | BigInt(part), 0n);
+  return isIPv4(text) ? text.split('.').reduce((value, part) => (value << 8n) | BigInt(part), 0n) : undefined;
 }
 
-export function parseV6(text: string): bigint | undefined {
+function parseV6(text: string): bigint | undefined {
   if (text.length > 45) return undefined;
   const tail = text.lastIndexOf(':') + 1;
   const v4 = parseV4(text.slice(tail));

@@ -16,7 +16,7 @@ function deepCost(value: unknown): number {
   return keysOf(value).reduce((sum: number, key) => sum + deepCost(key) + deepCost(lookUp(value, key)), 0);
 }
 
-/** The API server overlooks a pair that it cannot order, so long as each has an order of its own. */
+/** The API server skips a pair such as a string and an int, and fails only on a type that has no order at all. */
 function looseOrder(a: unknown, b: unknown): number | undefined {
   if (tryCompare(b, b) === undefined) noOverload('comparison', a, b);
   return tryCompare(a, b);

@@ -3,7 +3,7 @@ import { DYN, isParameter, parseTypes, type Type } from '../typing/type.js';
 import { isInt, kindOf } from '../values.js';
 
 type Callable<Result> = (a?: unknown, b?: unknown, c?: unknown, d?: unknown) => Result;
-/** The signature vouches for the types of the arguments. */
+/** It is called only with arguments that fit the signature, so it may declare their types. */
 type Implementation<Result = unknown> = (...args: never[]) => Result;
 
 /** What is known of a call before it runs. A method's target comes first. */
@@ -51,7 +51,7 @@ export function overload(
 }
 
 function guardAll(params: Type[]): Callable<boolean> {
-  // The commonest signatures get a guard that makes no further call.
+  // For speed, the commonest signatures are checked in one function call.
   const names = params.map((param) => param.name).join();
   if (names === 'string,string') return (a, b) => typeof a === 'string' && typeof b === 'string';
   const guards = params.map(guard);

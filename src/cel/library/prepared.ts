@@ -6,14 +6,14 @@ interface Recipe<T> {
   cacheSize: number;
   /** Null for a key that is invalid. */
   make(key: string): T | null;
-  /** The work that must be left before it is tried. */
+  /** The work that is charged before it is made, so that a small budget cannot start a large job. */
   atMost(key: string): number;
-  /** The work that it turned out to be, if that is not `atMost`. */
+  /** The work that it turned out to be. The difference from `atMost` is charged or given back. */
   actual?(key: string, made: T): number;
 }
 
 /**
- * Looks up something that is dear to make, such as a regex. Each evaluation of a policy pays for it once, whether
+ * Looks up something that is costly to make, such as a regex. Each evaluation of a policy pays for it once, whether
  * or not the process has it cached, so that a verdict never depends on what earlier requests did.
  */
 export function prepared<T>({ name, cacheSize, make, atMost, actual }: Recipe<T>): (key: string) => T | null {

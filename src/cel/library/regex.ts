@@ -8,31 +8,38 @@ import { prepared } from './prepared.js';
 
 type Search = (regex: RE2JS, text: string, limit?: Int) => unknown;
 
-/** Patterns that are computed, most often from parameters. */
+/** Returns the exception for an invalid pattern, since each caller reports it differently. */
+export function compileRegex(pattern: string): RE2JS | RE2JSException {
+  try {
+    return RE2JS.compile(pattern);
+  } catch (error) {
+    if (error instanceof RE2JSException) return error;
+    throw error;
+  }
+}
+
+/** A repetition such as `a{1000}` multiplies a pattern, and by how much is known only once it is compiled. */
+export const mostWorkToCompile = (pattern: string): number =>
+  1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200);
+
+/** For patterns that are not literals, which most often come from params. */
 const computed = prepared({
   name: 'regex',
   cacheSize: 128,
   make(pattern) {
-    try {
-      return RE2JS.compile(pattern);
-    } catch (error) {
-      if (!(error instanceof RE2JSException)) throw error;
-      return null;
-    }
+    const regex = compileRegex(pattern);
+    return regex instanceof RE2JS ? regex : null;
   },
-  // Repetition multiplies a pattern, by how much is known only afterwards.
-  atMost: (pattern) => 1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200),
+  atMost: mostWorkToCompile,
   actual: (pattern, regex) => 1000 + pattern.length * 200 + regex.programSize() * 15,
 });
 
-/** The cost goes by the pattern's length, which understates one such as `a{1000}`. */
+/** The API server's cost goes by the pattern's length, which understates one such as `a{1000}`. */
 function workOnSearch(regex: RE2JS, length: number): void {
   work(Math.ceil(((length + 1) * regex.programSize()) / 6));
 }
 
-function matches(regex: RE2JS, text: string): boolean {
-  return regex.test(text);
-}
+const matches: Search = (regex, text) => regex.test(text);
 
 function find(regex: RE2JS, text: string): string {
   const matcher = regex.matcher(text);
@@ -69,13 +76,9 @@ function searching(signature: string, search: Search): Overload {
     run(computed(pattern) ?? fail('invalid regular expression'), text, limit);
   return overload(signature, general, cost, ({ constants: [, pattern], operands }) => {
     if (typeof pattern !== 'string') return undefined;
-    try {
-      const regex = RE2JS.compile(pattern);
-      return (text: string, _: string, limit?: Int) => run(regex, text, limit);
-    } catch (error) {
-      if (!(error instanceof RE2JSException)) throw error;
-      throw new CelCompileError(`${error.message}; the syntax is RE2's`, operands[1]?.offset ?? 0);
-    }
+    const regex = compileRegex(pattern);
+    if (regex instanceof RE2JS) return (text: string, _: string, limit?: Int) => run(regex, text, limit);
+    throw new CelCompileError(`${regex.message}; the syntax is RE2's`, operands[1]?.offset ?? 0);
   });
 }
 

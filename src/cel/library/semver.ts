@@ -25,16 +25,10 @@ const isNumber = (part: string): boolean => /^(0|[1-9]\d{0,19})$/.test(part) && 
 
 /** Drops a leading `v` and leading zeros, and fills in a missing minor or patch. */
 function normalize(text: string): string {
-  const [major = '', minor, ...rest] = text.replace(/^v/, '').split('.');
-  const given = [
-    major,
-    ...(minor === undefined ? [] : [minor]),
-    ...(rest.length > 0 ? [rest.join('.')] : []),
-  ];
-  const parts = given.map((part) =>
-    part.length > 1 ? part.replace(/^0+/, '').replace(/^(?!\d)/, '0') : part,
-  );
-  return [...parts, '0', '0'].slice(0, 3).join('.');
+  const [, ...parts] = /^v?([^.]*)(?:\.([^.]*))?(?:\.([^]*))?$/.exec(text) ?? [];
+  return parts
+    .map((part = '0') => (part.length > 1 ? part.replace(/^0+/, '').replace(/^(?!\d)/, '0') : part))
+    .join('.');
 }
 
 function parseVersion(text: string, lenient = false): Version | undefined {

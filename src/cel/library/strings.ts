@@ -95,6 +95,7 @@ function upperAscii(text: string): string {
 
 const searchCost = (text: string): number => Math.floor(text.length * 0.1);
 const rewriteCost = (text: string): number => traversal(2 * text.length);
+/** `join` charges for itself, once it knows the length of its result. */
 const chargedWithin = (): number => 0;
 const indexOf = (text: string, part: string, from: Int = 0): Int => search(text, part, from, false);
 

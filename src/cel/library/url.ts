@@ -1,7 +1,7 @@
+import { isIPv6 } from 'node:net';
 import { scanCost, work, workOnText } from '../cost.js';
 import { fail } from '../errors.js';
-import { BuiltMap, Opaque } from '../values.js';
-import { parseV6 } from './ip.js';
+import { BuiltMap, Opaque, lookUp } from '../values.js';
 import { overload, type Overload } from './overload.js';
 
 // Go's net/url, which neither normalises nor resolves anything, unlike the WHATWG URL of JavaScript.
@@ -30,7 +30,7 @@ class Url extends Opaque {
 
 const BAD_ESCAPE = /%(?![\da-f]{2})/i;
 
-/** One character for each byte. */
+/** The result has one character for each byte, since it may not be valid UTF-8. */
 function unescapeBytes(text: string): string {
   return Buffer.from(text)
     .toString('latin1')
@@ -57,7 +57,7 @@ function isHost(host: string): boolean {
   if (host.includes('[')) {
     const [, address = '', zone = ''] = /^\[([^%[\]]*)(?:%25([^[]+))?\](?::\d*)?$/.exec(host) ?? [];
     const zoneBytes = unescapeBytes(zone.replace(/[\u0080-\uffff]/g, ''));
-    return parseV6(address) !== undefined && /^[\w\-.~!$&'()*+,;=:[\]<>"% ]*$/.test(zoneBytes);
+    return isIPv6(address) && /^[\w\-.~!$&'()*+,;=:[\]<>"% ]*$/.test(zoneBytes);
   }
   const colon = host.lastIndexOf(':');
   // Only bytes beyond ASCII, and `%` itself, may be escaped.
@@ -71,13 +71,8 @@ function parseParts(text: string): Parts | undefined {
   const [, name = '', rest = '', query] = /^(?:([a-z][a-z\d+.-]*):)?([^?]*)(?:\?([^]*))?$/i.exec(text) ?? [];
   const scheme = name.toLowerCase();
   const parts = (host: string, path: string, ...others: unknown[]): Parts => {
-    return {
-      scheme,
-      host,
-      path,
-      query: query ?? '',
-      identity: JSON.stringify([scheme, host, path, query, others]),
-    };
+    const identity = JSON.stringify([scheme, host, path, query, others]);
+    return { scheme, host, path, query: query ?? '', identity };
   };
   if (!rest.startsWith('/')) return scheme ? parts('', '', rest) : undefined;
   const [, authority, path = ''] = (scheme || !rest.startsWith('///')
@@ -90,7 +85,7 @@ function parseParts(text: string): Parts | undefined {
   return parts(unescape(host), escapePath(path), unescapeBytes(user), scheme && authority === undefined);
 }
 
-/** As an HTTP request's target, in which `#` is an ordinary character and `//a` is a path. */
+/** Reads the text as the target of an HTTP request, in which `#` is an ordinary character and `//a` is a path. */
 export function isUrl(text: string): boolean {
   workOnText(text.length * 8);
   return parseParts(text.startsWith('//') ? `/${text}` : text) !== undefined;
@@ -113,17 +108,15 @@ function splitHost({ parts: { host } }: Url): { name: string; port: string } {
 
 function getQuery({ parts: { query } }: Url): BuiltMap {
   work(query.length * 4);
-  const values = new Map<string, string[]>();
+  const values = new BuiltMap();
   for (const pair of query.split('&')) {
     if (pair === '' || pair.includes(';') || BAD_ESCAPE.test(pair)) continue;
     const [, key = '', value = ''] = /^([^=]*)=?([^]*)$/.exec(pair.replaceAll('+', ' '))?.map(unescape) ?? [];
-    const list = values.get(key) ?? [];
+    const list = (lookUp(values, key) as string[] | undefined) ?? [];
     list.push(value);
     values.set(key, list);
   }
-  const map = new BuiltMap();
-  for (const [key, list] of values) map.set(key, list);
-  return map;
+  return values;
 }
 
 export const url: Overload[] = [

@@ -26,6 +26,10 @@ const RESERVED = new Set(
   ),
 );
 
+/** Whether the text can be written bare, as the name of a variable or a field. */
+export const isIdentifier = (text: string): boolean =>
+  /^[A-Za-z_]\w*$/.test(text) && text !== 'in' && !CONSTANTS.has(text) && !RESERVED.has(text);
+
 export function parse(source: string): Expr {
   if (source.trim() === '') throw new CelCompileError('the expression is empty', 0);
   if (source.length > MAX_LENGTH && Array.from(source).length > MAX_LENGTH) {
@@ -86,7 +90,7 @@ class Parser {
     }
   }
 
-  /** The API server drops `!!` and `--` unchecked, and refuses a mixed run such as `!-x`. */
+  /** The API server drops `!!` and `--` without checking the operand's type, and refuses a mixed run such as `!-x`. */
   private unary(): Expr {
     const { text: name, offset } = this.token;
     if (name !== '!' && name !== '-') return this.members(this.primary());

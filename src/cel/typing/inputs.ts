@@ -51,7 +51,7 @@ export function typeOfInput(name: string): Type {
 
 const KEPT = /^(bool|bytes|double|int|uint|null_type|string|list|map|google\.protobuf\.\w+)$/;
 
-/** The type of `variables.x`. The API server forgets optionals, objects and the libraries' types. */
+/** The type of `variables.x`. The API server declares optionals, objects and the libraries' types as dyn. */
 export function typeOfVariable(type: Type): Type {
   return KEPT.test(type.name) ? named(type.name, ...type.args.map(typeOfVariable)) : DYN;
 }

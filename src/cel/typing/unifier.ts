@@ -12,7 +12,7 @@ export class Unifier {
     return named(`T${this.count++}`);
   }
 
-  /** The same types, with parameters that no other call shares. */
+  /** Renames the type parameters of a signature, so that each call infers its own. */
   instantiate(types: readonly Type[]): Type[] {
     const suffix = this.count++;
     const rename = (type: Type): Type =>
@@ -36,7 +36,7 @@ export class Unifier {
     return this.unify([a], [b]) ? mostGeneral(a, b) : DYN;
   }
 
-  /** The type of a call that fits overloads with these results. */
+  /** The type of a call that fits several overloads: their result if they agree on it, or else dyn. */
   common([first = DYN, ...rest]: readonly Type[]): Type {
     return rest.every((type) => sameType(type, first)) ? first : DYN;
   }
@@ -50,8 +50,8 @@ export class Unifier {
       : type;
   }
 
-  /** With dyn for whatever is still unknown. */
-  settle(type: Type): Type {
+  /** The type as far as it is inferred, with dyn for each parameter that is still unbound. */
+  finalType(type: Type): Type {
     return this.resolve(type, DYN);
   }
 

@@ -16,8 +16,8 @@ import { Subjects } from './subjects.js';
 import { bypassesOf } from './subresources.js';
 
 /**
- * Fields that rules name and their kinds do not have, and fields that a subresource writes behind a rule's back.
- * Each warning starts with its file and line. Rejects if the schemas cannot be read.
+ * Warns of fields that a rule names and its kinds lack, and of fields that can be written through a subresource which
+ * the rule does not match. Each warning starts with its file and line. Rejects if the schemas cannot be read.
  */
 export async function spellingWarnings(
   rules: readonly Rule[],

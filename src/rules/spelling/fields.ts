@@ -4,7 +4,7 @@ import { ANYTHING, fieldOf, itemOf, type Schema } from '../../schema/schema.js';
 import { keysOf } from '../mutation/json-patch.js';
 import { everyNode } from './subjects.js';
 
-/** All that a value may be, since a rule may match several kinds. With none, nothing more can be said. */
+/** The schemas that a value may have, since a rule may match several kinds. With none, nothing below it is checked. */
 export type Shapes = readonly Schema[];
 
 /** A field that none of `within` has. */
@@ -75,7 +75,7 @@ export function follow(pointer: string, from: Shapes): { shapes: Shapes; miss?: 
 
 type Placed = Miss & { offset: number };
 
-/** In the value that `expr` builds with `Object{…}` and literals, to be stored as one of `shapes`. */
+/** Unknown fields in the value that `expr` builds with `Object{…}` and literals. It is stored as one of `shapes`. */
 export function missesInValue(expr: Expr, shapes: Shapes): Placed[] {
   if (shapes.length === 0) return [];
   const entry = (name: string, offset: number, value: Expr): Placed[] => {
@@ -103,7 +103,7 @@ export function missesInValue(expr: Expr, shapes: Shapes): Placed[] {
   }
 }
 
-/** In each `JSONPatch{…}` of `expr`, as far as its paths are written out. */
+/** Unknown fields in each `JSONPatch{…}` of `expr`. Of a computed path, only its literal start is checked. */
 export function missesInPatches(expr: Expr, object: Shapes): Placed[] {
   return everyNode(expr).flatMap((node) => {
     if (node.op !== 'message' || node.type !== 'JSONPatch') return [];
@@ -112,10 +112,8 @@ export function missesInPatches(expr: Expr, object: Shapes): Placed[] {
       let head = path;
       while (head?.op === 'call' && head.name === '+') head = head.args[0];
       if (head?.op !== 'literal' || typeof head.value !== 'string') return [];
-      const { shapes, miss } = follow(
-        head === path ? head.value : head.value.replace(/\/[^/]*$/, ''),
-        object,
-      );
+      const pointer = head === path ? head.value : head.value.replace(/\/[^/]*$/, '');
+      const { shapes, miss } = follow(pointer, object);
       const value = head === path ? part('value') : undefined;
       return miss ? [{ ...miss, offset: head.offset }] : value ? missesInValue(value, shapes) : [];
     });

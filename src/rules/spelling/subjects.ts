@@ -42,7 +42,7 @@ export class Subjects {
     return [...found.flat().map(({ schema }) => schema), ...(unknown ? [await this.anyObject()] : [])];
   }
 
-  /** The kinds that these expressions mention. A branch for one is no mistake, even if the rule does not match it. */
+  /** The kinds named in tests such as `object.kind == 'Pod'`. Their fields are no typos, even if the rule omits them. */
   async mentionedIn(expressions: readonly Expr[]): Promise<Schema[]> {
     const nodes = expressions.flatMap(everyNode);
     if (!nodes.some((node) => node.op === 'select' && node.field === 'kind')) return [];

@@ -25,7 +25,8 @@ export async function bypassesOf(rule: Rule, reads: readonly Read[], subjects: S
   for (const entry of rule.match.resources) {
     for (const subject of await subjects.around(entry)) {
       const [main = '', subresource = ''] = subject.resource.split('/');
-      // A rule for CREATE alone lets any update through, so it means to. But no Pod is created with an ephemeral container.
+      // A rule for CREATE alone does not care about later writes. Ephemeral containers are the exception, since
+      // they can only be added later.
       const meant =
         listed(entry.operations, 'UPDATE') ||
         (subresource === 'ephemeralcontainers' && listed(entry.operations, 'CREATE'));
@@ -50,7 +51,7 @@ const reaches = ({ match }: Rule, subject: Subject, operation?: string): boolean
       resourceRules.some((it) => names(it, subject) && (!operation || listed(it.operations, operation))),
   );
 
-/** Whoever excludes a subresource has thought of it. */
+/** A rule that matches the subresource, or excludes it on purpose, needs no warning. */
 const isConsidered = (rule: Rule, subject: Subject): boolean =>
   reaches(rule, subject, subject.resource.endsWith('/binding') ? 'CREATE' : 'UPDATE') ||
   rule.match.constraints.some(({ excludeResourceRules }) =>

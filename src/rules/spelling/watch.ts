@@ -23,7 +23,7 @@ interface Parts {
 /** Logs each warning about the rules in force once, and keeps them all for `status`. */
 export function watchSpelling({ snapshots, schemas, health, clock, log }: Parts, signal: AbortSignal): void {
   let notes: string[] = [];
-  // A change of one policy must not cost a check of them all, but the schemas change too.
+  // Warnings are cached by rule, so that one changed policy costs one check. The cache expires, since schemas change.
   let checked = { rules: new WeakMap<Rule, string[]>(), at: clock.monotonic() };
   health.add('spelling', () => ({ notes }), signal);
   void reconcileOn([snapshots], clock, signal, async () => {

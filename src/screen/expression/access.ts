@@ -1,8 +1,8 @@
 import { isMap, lookUp } from '../../cel/values.js';
-import { comparison, membership } from '../formula.js';
-import { cannot } from '../obstacle.js';
+import { comparison, membership, type Formula } from '../formula.js';
 import { field, has, ITEMS, literal, VALUES, type Place } from '../place.js';
 import type { Shape } from '../shape.js';
+import { cannot } from '../unsupported.js';
 import { itemsOf } from './lists.js';
 import { operand } from './operands.js';
 import { at, bind, constant, ERROR, exactly, NONE, present, when, type Leaf, type Value } from './value.js';
@@ -17,6 +17,10 @@ export function access(shape: Shape, target: Value, key: Value, optional: boolea
   });
 }
 
+/** `target.?a.?b`, for the names `a` and `b`. */
+export const select = (shape: Shape, target: Value, ...names: string[]): Value =>
+  names.reduce((value, name) => access(shape, value, constant(name), true), target);
+
 export const contentOr = (optional: Value, otherwise: Value): Value =>
   onOptional(optional, (content) => content, otherwise);
 
@@ -26,7 +30,7 @@ export const onOptional = (optional: Value, ifPresent: (content: Leaf) => Value,
     return leaf.content ? ifPresent(leaf.content) : otherwise;
   });
 
-/** An optional. */
+/** `container[?key]`. */
 function find(shape: Shape, container: Leaf, key: Leaf): Value {
   const name = key.is === 'constant' ? key.value : undefined;
   if (container.is === 'place') return findInRequest(shape, container.place, key);
@@ -39,15 +43,10 @@ function find(shape: Shape, container: Leaf, key: Leaf): Value {
       return isMap(value) ? entry(lookUp(value, name)) : NONE;
     if (isMap(value) && key.is !== 'constant') {
       const { text, cost } = operand(shape, key, 'string');
-      return (itemsOf(value, 'collection') ?? []).reduce<Value>(
-        (otherwise, each) =>
-          typeof each === 'string'
-            ? when(
-                exactly(comparison(text, '==', literal(each), cost)),
-                entry(lookUp(value, each)),
-                otherwise,
-              )
-            : otherwise,
+      const names = (itemsOf(value, 'collection') ?? []).filter((each) => typeof each === 'string');
+      const isKey = (each: string): Formula => comparison(text, '==', literal(each), cost);
+      return names.reduce<Value>(
+        (otherwise, each) => when(exactly(isKey(each)), entry(lookUp(value, each)), otherwise),
         NONE,
       );
     }

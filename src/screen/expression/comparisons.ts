@@ -1,8 +1,8 @@
 import { isMap } from '../../cel/values.js';
-import { comparison, membership, type Comparison } from '../formula.js';
-import { cannot } from '../obstacle.js';
+import { comparison, membership } from '../formula.js';
 import { literal } from '../place.js';
 import type { Shape } from '../shape.js';
+import { cannot } from '../unsupported.js';
 import { foldEquality } from './fold.js';
 import { all, itemsOf, type Lists } from './lists.js';
 import { operand, truthOf, typeOf } from './operands.js';
@@ -16,10 +16,11 @@ import {
   negated,
   type Leaf,
   type List,
+  type Truth,
   type Value,
 } from './value.js';
 
-/** Where one call is translated. */
+/** What translating one call needs. */
 export interface Site {
   readonly shape: Shape;
   readonly lists: Lists;
@@ -27,10 +28,10 @@ export interface Site {
   charge(cost: number): void;
 }
 
-/** Scopegate measures text in UTF-16 units, of which a code point may have two. */
+/** The most that one pass over a text costs. Scopegate counts UTF-16 units, and a code point may have two. */
 export const scan = (codePoints: number): number => Math.ceil(codePoints / 5) + 1;
 
-export const isEmpty = (list: List): ReturnType<typeof all> => all(list, () => exactly(false));
+export const isEmpty = (list: List): Truth => all(list, () => exactly(false));
 
 export const counted = (leaf: Leaf): Value => (leaf.is === 'positive' ? leaf.of.count() : leaf);
 
@@ -50,13 +51,13 @@ export function equal(site: Site, a: Leaf, b: Leaf): Value {
   if (a.is === 'list' || b.is === 'list') {
     const [x, y] = [site.lists.from(a, 'list'), site.lists.from(b, 'list')];
     if (b.is === 'constant' && y.maxItems === 0) return bool(isEmpty(x));
-    const spelled = [x, y].map((list) => list.spelled((item) => item));
+    const printed = [x, y].map((list) => list.printed((item) => item));
     return given(
       [x, y],
-      bindAll(spelled, (left, right) => equal(site, left, right)),
+      bindAll(printed, (left, right) => equal(site, left, right)),
     );
   }
-  // A constant bounds the comparison, and is never rounded. Two parts of the request need a guard for both.
+  // Comparing with a constant is cheap and exact. Two parts of the request may be huge, so the shape must bound both.
   const [left, right] = [side(site.shape, a, b), side(site.shape, b, a)];
   const cost = scan(Math.min(left.max, right.max)) + left.cost + right.cost;
   site.charge(cost);
@@ -81,7 +82,7 @@ function side(shape: Shape, leaf: Leaf, other: Leaf): { text: string; max: numbe
 }
 
 const MIRRORED = { '<': '>', '>': '<', '<=': '>=', '>=': '<=' } as const;
-export type Order = keyof typeof MIRRORED;
+type Order = keyof typeof MIRRORED;
 
 export function ordered(site: Site, op: Order, a: Leaf, b: Leaf): Value {
   if (a.is === 'constant' && b.is === 'positive') return ordered(site, MIRRORED[op], b, a);
@@ -93,7 +94,7 @@ export function ordered(site: Site, op: Order, a: Leaf, b: Leaf): Value {
     return constant(op.startsWith('>'));
   return bindAll([counted(a), counted(b)], (x, y) => {
     const [left, right] = [operand(site.shape, x, 'int'), operand(site.shape, y, 'int')];
-    return bool(exactly(comparison(left.text, op as Comparison, right.text, left.cost + right.cost)));
+    return bool(exactly(comparison(left.text, op, right.text, left.cost + right.cost)));
   });
 }
 
@@ -116,13 +117,12 @@ export function within(site: Site, item: Leaf, container: Leaf): Value {
       item.is === 'place' ? { ...item.place, cost: 0 } : operand(shape, item, 'string');
     return bool(exactly(membership(key, text, cost + items.length)));
   }
-  // A map finds keys by rules of its own.
+  // A map matches keys that are numbers differently from `==`, which is used below.
   if (container.is === 'constant' && isMap(container.value) && !isText)
     cannot('looks up a key that is not text');
   const list = lists.from(container, 'collection');
   const each: Site = { ...site, charge: (cost) => site.charge(list.maxItems * (cost + 2)) };
   each.charge(0);
-  const differs = (other: Value): ReturnType<typeof all> =>
-    negated(truthOf(bind(other, (leaf) => equal(each, item, leaf))));
+  const differs = (other: Value): Truth => negated(truthOf(bind(other, (leaf) => equal(each, item, leaf))));
   return given([item], bool(negated(all(list, differs))));
 }

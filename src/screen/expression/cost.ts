@@ -10,7 +10,7 @@ const OWN = { literal: 0, name: 1, select: 2, index: 2, call: 4, list: 10, map: 
 const ROUND = 14;
 
 /** An upper bound on what one rule costs Scopegate, for any request that has the shape. */
-export class Bill {
+export class CostBound {
   private readonly charges = new Map<Expr, number>();
   private readonly rounds = new Map<Expr, number>();
   private readonly expressions = new Set<Expr>();

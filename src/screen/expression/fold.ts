@@ -3,12 +3,12 @@ import { meter } from '../../cel/cost.js';
 import { CelError } from '../../cel/index.js';
 import { FUNCTIONS } from '../../cel/library/index.js';
 import { Opaque, Optional } from '../../cel/values.js';
-import { cannot } from '../obstacle.js';
+import { cannot } from '../unsupported.js';
 import { WORK_PER_COST } from './cost.js';
 
 const BUDGET = 100_000;
 
-export interface Folded {
+interface Folded {
   value: unknown;
   cost: number;
 }

@@ -1,19 +1,19 @@
-import { RE2JS, RE2JSException } from 're2js';
+import { compileRegex, mostWorkToCompile } from '../../cel/library/regex.js';
 import { atom } from '../formula.js';
-import { cannot } from '../obstacle.js';
 import { literal } from '../place.js';
 import { QUANTITY } from '../shape.js';
+import { cannot } from '../unsupported.js';
 import { counted, isEmpty, ordered, scan, within, type Site } from './comparisons.js';
 import { WORK_PER_COST } from './cost.js';
 import { fold } from './fold.js';
 import { all } from './lists.js';
 import { operand, truthOf, typeOf } from './operands.js';
 import { bind, bindAll, bool, constant, exactly, given, negated, when } from './value.js';
-import type { Computed, Leaf, Value } from './value.js';
+import type { Computed, Leaf, Truth, Value } from './value.js';
 
 type Translation = (site: Site, a: Leaf, b: Leaf) => Value;
 
-/** A strict function or operator on one case of each operand. A method's target comes first. */
+/** Translates a function or operator that evaluates all its operands. A method's target comes first. */
 export function call(site: Site, name: string, member: boolean, args: Leaf[]): Value {
   const constants = args.flatMap((arg) => (arg.is === 'constant' ? [arg.value] : []));
   const folded = constants.length === args.length && name !== 'quantity' && fold(name, member, constants);
@@ -49,24 +49,16 @@ const matches: Translation = (site, a, b) => {
   if (pattern === undefined) return cannot('takes a regular expression from the request');
   // Go and Scopegate may know different versions of Unicode.
   if (/\\p/i.test(pattern)) cannot('uses a Unicode class');
-  const size = programSize(pattern);
+  const regex = compileRegex(pattern);
+  const size = regex instanceof Error ? cannot('has an invalid regular expression') : regex.programSize();
   const text = operand(site.shape, a, 'string');
   const cost = scan(text.max) * Math.ceil(pattern.length / 4);
   const work = ((2 * text.max + 1) * size) / 6;
   // Scopegate sets aside this much work before it compiles a pattern that is not a literal.
-  const deposit = 1000 + pattern.length * (/\{\d\d/.test(pattern) ? 2000 : 200) + 15 * size;
+  const deposit = mostWorkToCompile(pattern) + 15 * size;
   site.charge(cost + (work + deposit) / WORK_PER_COST);
   return test(`${text.text}.matches(${literal(pattern)})`, cost + text.cost);
 };
-
-function programSize(pattern: string): number {
-  try {
-    return RE2JS.compile(pattern).programSize();
-  } catch (error) {
-    if (error instanceof RE2JSException) cannot('has an invalid regular expression');
-    throw error;
-  }
-}
 
 function rewrite(name: string): Translation {
   return (site, a) => {
@@ -134,8 +126,8 @@ function onQuantities(name: string): Translation {
   };
 }
 
-/** Whether every item of `b`, or else none, is in `a`. */
-function subset(site: Site, a: Leaf, b: Leaf, inside: boolean): ReturnType<typeof all> {
+/** With `inside`, whether every item of `b` is in `a`. Without, whether none is. */
+function subset(site: Site, a: Leaf, b: Leaf, inside: boolean): Truth {
   const [whole, part] = [site.lists.from(a, 'list'), site.lists.from(b, 'list')];
   const each: Site = { ...site, charge: (cost) => site.charge(part.maxItems * (cost + 1)) };
   const found = all(part, (item) => {

@@ -1,8 +1,8 @@
 import { BuiltMap, isMap } from '../../cel/values.js';
 import { and, loop, or, priceOf, type Formula } from '../formula.js';
-import { cannot } from '../obstacle.js';
 import { ITEMS, type Place } from '../place.js';
 import type { Shape } from '../shape.js';
+import { cannot } from '../unsupported.js';
 import {
   at,
   bindAll,
@@ -55,7 +55,7 @@ export class Lists {
       every: quantifier('all'),
       some: quantifier('exists'),
       count: () => ({ is: 'computed', type: 'int', text: `size(${place.text})`, max: maxItems, cost: 0 }),
-      spelled: (change) =>
+      printed: (change) =>
         inLoop((item, variable) => {
           // The order of a map's keys differs between the API server and Scopegate.
           shape.need(place, 'list');
@@ -75,7 +75,7 @@ const tooIntricate = (): never => cannot('compares lists that it builds');
 export function itemsOf(value: unknown, need: 'list' | 'collection'): unknown[] | undefined {
   if (Array.isArray(value)) return value;
   if (need === 'list' || !isMap(value)) return undefined;
-  return value instanceof BuiltMap ? [...value.entries.values()].map(({ key }) => key) : Object.keys(value);
+  return value instanceof BuiltMap ? [...value.entries.values()].map(([key]) => key) : Object.keys(value);
 }
 
 const FAILED: List = {
@@ -84,7 +84,7 @@ const FAILED: List = {
   every: () => false,
   some: () => false,
   count: () => ERROR,
-  spelled: () => ERROR,
+  printed: () => ERROR,
 };
 
 export const listOf = (items: readonly Value[]): List => ({
@@ -93,7 +93,7 @@ export const listOf = (items: readonly Value[]): List => ({
   every: (test) => and(...items.map((item) => and(defined(item), test(item)))),
   some: (test) => or(...items.map((item) => test(item))),
   count: () => constant(items.length),
-  spelled: () => (items.length === 0 ? constant([]) : tooIntricate()),
+  printed: () => (items.length === 0 ? constant([]) : tooIntricate()),
 });
 
 const either = (choice: Truth, a: List, b: List): List => ({
@@ -102,7 +102,7 @@ const either = (choice: Truth, a: List, b: List): List => ({
   every: (test) => branch(choice, a.every(test), b.every(test)),
   some: (test) => branch(choice, a.some(test), b.some(test)),
   count: () => when(choice, a.count(), b.count()),
-  spelled: (change) => when(choice, a.spelled(change), b.spelled(change)),
+  printed: (change) => when(choice, a.printed(change), b.printed(change)),
 });
 
 export const joined = (a: List, b: List, add: (x: Leaf, y: Leaf) => Value): List => ({
@@ -111,7 +111,7 @@ export const joined = (a: List, b: List, add: (x: Leaf, y: Leaf) => Value): List
   every: (test) => and(a.every(test), b.every(test)),
   some: (test) => or(a.some(test), b.some(test)),
   count: () => bindAll([a.count(), b.count()], add),
-  spelled: tooIntricate,
+  printed: tooIntricate,
 });
 
 export const filtered = (list: List, keeps: (item: Value) => Truth): List => ({
@@ -120,7 +120,7 @@ export const filtered = (list: List, keeps: (item: Value) => Truth): List => ({
   every: (test) => list.every((item) => branch(keeps(item), test(item), true)),
   some: (test) => list.some((item) => and(keeps(item).yes, test(item))),
   count: () => cannot('counts what a filter keeps'),
-  spelled: tooIntricate,
+  printed: tooIntricate,
 });
 
 export const mapped = (list: List, change: (item: Value) => Value): List => ({
@@ -133,10 +133,10 @@ export const mapped = (list: List, change: (item: Value) => Value): List => ({
     }),
   some: (test) => list.some((item) => test(change(item))),
   count: () => list.count(),
-  spelled: (further) => list.spelled((item) => further(change(item))),
+  printed: (further) => list.printed((item) => further(change(item))),
 });
 
-/** One item that is false settles it, even if the test fails on others. */
+/** CEL's `all`. One item that is false makes it false, even if the test fails on others. */
 export const all = (list: List, test: (item: Value) => Truth): Truth => ({
   yes: list.every((item) => test(item).yes),
   no: and(

@@ -1,14 +1,14 @@
 import type { Type } from '../../cel/index.js';
 import { kindOf } from '../../cel/values.js';
-import { and, comparison } from '../formula.js';
-import { cannot } from '../obstacle.js';
+import { comparison } from '../formula.js';
 import { literal } from '../place.js';
 import { MAX_INT, type Shape } from '../shape.js';
+import { cannot } from '../unsupported.js';
 import { holds, leavesOf, type Computed, type Leaf, type Truth, type Value } from './value.js';
 
 const mistyped = (): never => cannot('uses a value of a type that the screen does not follow');
 
-/** The leaf as an operand of this type. A part of the request is made to have that type by the shape. */
+/** The leaf as an operand of this type. For a part of the request, the shape will check that type. */
 export function operand(shape: Shape, leaf: Leaf, type: 'string' | 'int'): Computed {
   const plain = { is: 'computed', type, cost: 0 } as const;
   if (leaf.is === 'computed' && leaf.type === type) return leaf;
@@ -26,7 +26,7 @@ export function operand(shape: Shape, leaf: Leaf, type: 'string' | 'int'): Compu
 }
 
 /** Scopegate picks a function's overloads by static types, and fails where the data does not keep to them. */
-export function conform(shape: Shape, value: Value, { name }: Type): void {
+export function requireType(shape: Shape, value: Value, { name }: Type): void {
   if (name === 'dyn') return;
   for (const leaf of leavesOf(value)) {
     if (leaf.is === 'place' && (name === 'string' || name === 'int' || name === 'list' || name === 'map'))
@@ -50,7 +50,7 @@ export function truthOf(value: Value): Truth {
     holds(value, (leaf) =>
       leaf.is === 'place'
         ? comparison(leaf.place.text, '==', `${wanted}`)
-        : and(leaf.is === 'constant' && leaf.value === wanted),
+        : leaf.is === 'constant' && leaf.value === wanted,
     );
   return { yes: is(true), no: is(false) };
 }

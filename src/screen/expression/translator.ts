@@ -2,16 +2,16 @@ import { loopVariables } from '../../cel/compiler/comprehensions.js';
 import type { Expr, ExprOf, Program } from '../../cel/index.js';
 import { BuiltMap } from '../../cel/values.js';
 import { and, or, type Formula } from '../formula.js';
-import { cannot, type Try } from '../obstacle.js';
 import type { Shape } from '../shape.js';
+import { cannot, type OrFalse } from '../unsupported.js';
 import { access, contentOr, onOptional } from './access.js';
 import { equal, type Site } from './comparisons.js';
-import { Bill, WORK_PER_COST } from './cost.js';
+import { CostBound, WORK_PER_COST } from './cost.js';
 import { call } from './functions.js';
 import { all, filtered, joined, listOf, Lists, mapped } from './lists.js';
-import { conform, truthOf, typeOf } from './operands.js';
+import { requireType, truthOf, typeOf } from './operands.js';
 import { bind, bindAll, bool, constant, defined, ERROR, given, leavesOf, negated } from './value.js';
-import { NONE, present, when, type Truth, type Value } from './value.js';
+import { NONE, present, when, type Leaf, type Truth, type Value } from './value.js';
 
 const MAX_VISITS = 50_000;
 
@@ -22,14 +22,14 @@ interface Scope {
 
 /** Works out what the expressions of one rule give in Scopegate, and what they may cost there. */
 export class Translator {
-  readonly bill = new Bill();
+  readonly cost = new CostBound();
   readonly lists: Lists;
   private readonly values = new Map<Program, Value>();
   private visits = 0;
 
   constructor(
     readonly shape: Shape,
-    private readonly input: (name: string) => Value,
+    readonly input: (name: string) => Value,
   ) {
     this.lists = new Lists(shape);
   }
@@ -37,16 +37,16 @@ export class Translator {
   value(program: Program): Value {
     let value = this.values.get(program);
     if (!value) {
-      this.bill.add(program.syntax);
+      this.cost.add(program.syntax);
       this.values.set(program, (value = this.visit(program.syntax, { program, locals: new Map() })));
     }
     return value;
   }
 
-  /** When a validation is true. Of `a || b`, that may be `a` alone, since Scopegate then never comes to `b`. */
-  passes(program: Program, orFalse: Try): Formula {
+  /** When a validation is true. In `a || b`, `a` is enough if `b` is unsupported, since Scopegate stops at `a`. */
+  passes(program: Program, orFalse: OrFalse): Formula {
     const { syntax } = program;
-    this.bill.add(syntax);
+    this.cost.add(syntax);
     let formula: Formula = false;
     for (const part of syntax.op === 'call' && syntax.name === '||' ? syntax.args : [syntax]) {
       const followed = orFalse(() => {
@@ -59,7 +59,7 @@ export class Translator {
   }
 
   site(expr: Expr): Site {
-    return { shape: this.shape, lists: this.lists, charge: (cost) => this.bill.charge(expr, cost) };
+    return { shape: this.shape, lists: this.lists, charge: (cost) => this.cost.charge(expr, cost) };
   }
 
   private visit(expr: Expr, scope: Scope): Value {
@@ -152,11 +152,11 @@ export class Translator {
     if (!variables || !target || !first || !second || !last) return undefined;
     const range = this.visit(target, scope);
     const list = this.lists.from(range, 'collection');
-    this.bill.repeat(expr, list.maxItems);
+    this.cost.repeat(expr, list.maxItems);
     if (variables === 2) {
-      // With two variables, only a map is followed. Its values are looked up, which any API server can do.
+      // Older API servers lack two-variable loops. Over a map, one is rewritten to loop over keys and look each up.
       if (scope.program.typeOf(target).name === 'list') cannot('walks a list by index');
-      conform(this.shape, range, { name: 'map', args: [] });
+      requireType(this.shape, range, { name: 'map', args: [] });
     }
     const on = (body: Expr) => (item: Value) => {
       const inner = declare(scope, first, item);
@@ -169,7 +169,7 @@ export class Translator {
     if (name !== 'filter' && name !== 'map') return cannot(`uses ${name}, which the screen lacks`);
     const kept = name === 'filter' || args.length === 3 ? filtered(list, test(second)) : list;
     const result = name === 'map' ? mapped(kept, on(last)) : kept;
-    // Scopegate runs the body even if nothing looks at the result, so it must be on the bill and in the shape.
+    // Scopegate runs the body even if nothing looks at the result, so its cost and its reads must be recorded.
     defined(result);
     return result;
   }
@@ -191,10 +191,9 @@ export class Translator {
       if (defined(a) !== true) cannot('looks in an empty list');
     operands.forEach((operand, index) => {
       if (name !== 'in' || index > 0)
-        conform(this.shape, values[index] ?? ERROR, scope.program.typeOf(operand));
+        requireType(this.shape, values[index] ?? ERROR, scope.program.typeOf(operand));
     });
-    const apply = (...args: Parameters<typeof call>[3]): Value =>
-      call(site, name, target !== undefined, args);
+    const apply = (...args: Leaf[]): Value => call(site, name, target !== undefined, args);
     const types = values.flatMap(leavesOf).map(typeOf);
     // Two parts of the request that are added with nothing else to go by are most often lists of containers.
     const isUntyped = types.every((type) => !type) && scope.program.typeOf(expr).name === 'dyn';

@@ -1,10 +1,10 @@
 import { and, not, or, textOf, type Formula } from '../formula.js';
-import { cannot } from '../obstacle.js';
 import type { Place } from '../place.js';
+import { cannot } from '../unsupported.js';
 
 const MAX_CASES = 200;
 
-/** When Scopegate gets true, and when false. Where neither holds, it gets an error. Neither can itself fail. */
+/** `yes` holds where Scopegate would get true, `no` where false, and neither where an error. They never fail. */
 export interface Truth {
   readonly yes: Formula;
   readonly no: Formula;
@@ -14,13 +14,13 @@ export interface Truth {
 export interface List {
   readonly is: 'list';
   readonly maxItems: number;
-  /** It is made without an error, and every item passes. */
+  /** Holds if building the list meets no error, and every item passes. */
   every(test: (item: Value) => Formula): Formula;
-  /** Some item passes, provided that it is made without an error. */
+  /** Holds if some item passes. This and the next two assume that building the list meets no error. */
   some(test: (item: Value) => Formula): Formula;
-  /** These two, likewise, take for granted that it is made without an error. */
   count(): Value;
-  spelled(change: (item: Value) => Value): Value;
+  /** The list as CEL for the API server, with `change` applied to each item. */
+  printed(change: (item: Value) => Value): Value;
 }
 
 /** An expression for the API server that cannot fail there. `max` bounds its length, or an int's magnitude. */
@@ -29,14 +29,14 @@ export interface Computed {
   readonly type: 'string' | 'int' | 'quantity' | 'list';
   readonly text: string;
   readonly max: number;
-  /** Beyond that of its names and calls. */
+  /** The cost that depends on the size of its operands. `priceOf` adds the rest. */
   readonly cost: number;
 }
 
 export type Leaf =
   | { readonly is: 'constant'; readonly value: unknown }
   | { readonly is: 'place'; readonly place: Place }
-  /** A map of which some fields are known, as optionals. */
+  /** A map, such as `request`, whose fields are worked out one by one. Each is returned as an optional. */
   | { readonly is: 'record'; field(name: string): Value }
   | { readonly is: 'optional'; readonly content?: Leaf }
   /** The size of a list that is not empty. Most rules ask no more, so the list need not be counted. */
@@ -94,7 +94,7 @@ export function branch(test: Truth, a: Formula, b: Formula): Formula {
   return or(and(test.no, b), and(test.yes, a));
 }
 
-/** Applies a strict operation to each case. */
+/** Applies an operation to each case of a value. A case that is an error stays one. */
 export function bind(value: Value, operation: (leaf: Leaf) => Value): Value {
   if (value.is === 'error') return ERROR;
   if (value.is !== 'choice') return operation(value);

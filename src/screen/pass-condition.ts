@@ -7,56 +7,64 @@ import { branch, constant, type Truth } from './expression/value.js';
 import { and, or, tidy, type Formula } from './formula.js';
 import { inputsOf, type Facts, type Inputs } from './inputs.js';
 import { unselected } from './matching.js';
-import { cannot, noting, type Try } from './obstacle.js';
 import { Shape, type Limits } from './shape.js';
 import { showsItsPod, templateInputs } from './templates.js';
 import { unchanged } from './unchanged.js';
+import { cannot, catchingUnsupported, type OrFalse } from './unsupported.js';
 
 export const TOO_COSTLY = 'may cost too much';
 
-/** When one rule surely has nothing to say, for requests that have the shape. */
-export interface Clearance {
+/** A request that has the shape and meets the formula is sure to pass the rule, or to be skipped by it. */
+export interface PassCondition {
   readonly formula: Formula;
   readonly shape: Shape;
-  /** Why some requests on which it has nothing to say are sent even so. */
-  readonly obstacle: string | undefined;
+  /** What the screen could not express, so that some requests are sent although they would pass. */
+  readonly unsupported: string | undefined;
 }
 
 interface Remembered {
+  /** The facts that the translation read. It holds for any case that agrees on those. */
   asked: Partial<Facts>;
   limits: Limits;
-  clearance: Clearance;
+  condition: PassCondition;
 }
 
-/** A rule that is the same in the next snapshot is not translated again, nor for a case that it cannot tell apart. */
+/** Translating is slow, and most rules stay the same from one case, and one snapshot, to the next. */
 const remembered = new WeakMap<Rule, Remembered[]>();
 
-/** `mutations` are those on Pods. A rule that judges templates is made anew whenever they change. */
-export function clearanceOf(rule: Rule, facts: Facts, limits: Limits, mutations: readonly Rule[]): Clearance {
+/** `mutations` are those on Pods. The cache ignores them, since template rules are made anew when they change. */
+export function passConditionOf(
+  rule: Rule,
+  facts: Facts,
+  limits: Limits,
+  mutations: readonly Rule[],
+): PassCondition {
   const earlier = remembered.get(rule) ?? [];
   const fits = ({ asked }: Remembered): boolean =>
     Object.entries(asked).every(([name, value]) => facts[name as keyof Facts] === value);
   const found = earlier.find((it) => it.limits === limits && fits(it));
-  if (found) return found.clearance;
+  if (found) return found.condition;
 
   const asked: Record<string, unknown> = {};
   const watched = new Proxy(facts, { get: (_, name: keyof Facts) => (asked[name] = facts[name]) });
   const shape = new Shape(limits);
-  let obstacle: string | undefined;
-  const orFalse = noting((why) => (obstacle ??= why));
+  let unsupported: string | undefined;
+  const orFalse = catchingUnsupported((why) => (unsupported ??= why));
   const formula = orFalse(() => {
     const inputs = rule.onPods ? templateInputs(rule, mutations, watched, shape) : inputsOf(watched, shape);
     const skipped = unselected((rule.onPods ?? rule).match, inputs, shape);
-    const quiet = (): Formula =>
+    const passes = (): Formula =>
       and(
         !rule.onPods || showsItsPod(rule, inputs, shape),
-        ...paramsOf(rule).map((param) => quietWith(rule, param, inputs, shape, orFalse)),
+        ...paramsOf(rule).map((param) =>
+          passesRule(rule, new Translator(shape, withParam(inputs, param)), orFalse),
+        ),
       );
-    return or(skipped, skipped === true || orFalse(quiet));
+    return or(skipped, skipped === true || orFalse(passes));
   });
-  const clearance = { formula, shape, obstacle };
-  remembered.set(rule, [...earlier, { asked, limits, clearance }]);
-  return clearance;
+  const condition = { formula, shape, unsupported };
+  remembered.set(rule, [...earlier, { asked, limits, condition }]);
+  return condition;
 }
 
 function paramsOf({ params }: Rule): readonly (KubeObject | undefined)[] {
@@ -64,19 +72,16 @@ function paramsOf({ params }: Rule): readonly (KubeObject | undefined)[] {
   return params.fixed ? params.inFiles : cannot('has params that are looked up for each request');
 }
 
-/** As `evaluate` has it: a condition is false, or all are true and every step passes. */
-function quietWith(
-  rule: Rule,
-  param: KubeObject | undefined,
-  inputs: Inputs,
-  shape: Shape,
-  orFalse: Try,
-): Formula {
-  const translator = new Translator(shape, (name) => {
+function withParam(inputs: Inputs, param: KubeObject | undefined): Inputs {
+  return (name) => {
     if (name !== 'params') return inputs(name);
     // The condition can be read by anyone who may read webhook configurations.
     return param?.kind === 'Secret' ? cannot('reads a Secret') : constant(param ?? null);
-  });
+  };
+}
+
+/** Mirrors `evaluate`: one of the rule's match conditions is false, or all are true and every step passes. */
+function passesRule(rule: Rule, translator: Translator, orFalse: OrFalse): Formula {
   let met: Truth = { yes: true, no: false };
   for (const { program } of rule.conditions) {
     const followed = orFalse(() => {
@@ -84,7 +89,7 @@ function quietWith(
       met = { yes: and(met.yes, yes), no: or(met.no, no) };
       return true;
     });
-    // It may use up the budget, so the conditions after it tell nothing.
+    // A match condition that cannot be translated may use up the budget, so a later one that is false proves nothing.
     if (!followed) met = { ...met, yes: false };
     if (!followed || met.no === true) break;
   }
@@ -94,9 +99,9 @@ function quietWith(
     if (rule.traits.unscreenable) cannot(rule.traits.unscreenable);
     return step.program
       ? translator.passes(step.program, orFalse)
-      : unchanged(rule, step, inputs('object'), translator, orFalse);
+      : unchanged(rule, step, translator, orFalse);
   };
   const steps = met.yes === false ? false : and(...rule.steps.map((step) => orFalse(() => passes(step))));
-  if (translator.bill.total > EXPRESSION_BUDGET) cannot(TOO_COSTLY);
+  if (translator.cost.total > EXPRESSION_BUDGET) cannot(TOO_COSTLY);
   return branch(met, tidy(steps), true);
 }
