@@ -8,9 +8,10 @@ import { summarize, type LicenseSummary } from '../license/summary.js';
 import { readLiveStatus, untilInForce, withLiveStatus, type LiveStatus } from '../live/wait.js';
 import { graceOf } from '../ops/checks.js';
 import { readReplicas, readStatus, type Status } from '../ops/status.js';
+import { InputError } from '../runtime/errors.js';
 import { withLocal } from './configuration/local.js';
 import { connect, quiet, withKubeconfig, type ClusterOptions } from './connect.js';
-import { configOption, examples, namespaceName } from './options.js';
+import { configOption, examples, instanceName, namespaceName } from './options.js';
 import { count, fields, outputOption, print, type OutputOptions } from './output.js';
 
 interface Options extends ClusterOptions, OutputOptions {
@@ -30,7 +31,11 @@ export function addStatus(program: Command): void {
       "Scopegate's namespace, without --config (default: scopegate-system)",
       namespaceName,
     )
-    .option('--instance <name>', 'its instance name, without --config (default: scopegate)', namespaceName)
+    .option(
+      '--instance <[namespace/]name>',
+      'its instance name, without --config (default: scopegate)',
+      instanceName,
+    )
     .option('--wait', 'first wait until every replica and the registration have the live policies')
     .option('--timeout <duration>', 'how long --wait may take, such as 30s or 2m', duration, 60)
     .addOption(outputOption())
@@ -54,8 +59,10 @@ function duration(text: string): number {
 
 async function run(urls: string[], options: Options): Promise<void> {
   const { installation } = options.config ? await withLocal({ config: options.config }, (it) => it) : {};
-  const config =
-    installation?.config ?? configFrom({ namespace: options.namespace, instance: options.instance });
+  const [instance, namespace = options.namespace] = options.instance?.split('/').toReversed() ?? [];
+  if (options.namespace && options.namespace !== namespace)
+    throw new InputError('--namespace and --instance name different namespaces; give it once');
+  const config = installation?.config ?? configFrom({ namespace, instance });
   const cluster = await connect(options);
   // Without --wait, one who may not list ConfigMaps still gets the rest.
   const live = await (options.wait

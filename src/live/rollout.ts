@@ -1,10 +1,12 @@
 import { ApiServer } from '../kube/api-server.js';
+import type { Cache } from '../kube/cache.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { Rule } from '../rules/rule.js';
 import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
 import { Notifier } from '../runtime/changes.js';
 import { aborted } from '../runtime/clock.js';
 import { abridge, type Diagnosis, type Health } from '../runtime/health.js';
+import { ownPods, readyIn } from './pods.js';
 import { LIVE_PROBLEM, LivePolicies, type LiveOptions } from './policies.js';
 import { Roster, type Progress } from './roster.js';
 
@@ -16,6 +18,7 @@ export class Rollout {
   /** What the entries are made from: the current rules, and those that another replica may still have. */
   readonly registered: SnapshotSource;
   private readonly roster: Roster | undefined;
+  private readonly pods: Cache | undefined;
   private readonly changes = new Notifier();
 
   constructor(private readonly options: LiveOptions & { replica: string; health: Health }) {
@@ -26,17 +29,20 @@ export class Rollout {
     const silenceMs = config.server.leaseSeconds * 1000;
     if (config.live.policies && api instanceof ApiServer)
       this.roster = new Roster({ api, home: config, replica, silenceMs, clock, log });
+    if (this.roster && process.env.POD_NAME) this.pods = ownPods(api, config);
   }
 
   /** Resolves when the first snapshot is whole, or when `signal` aborts. Nothing may be registered before that. */
   async start(registrars: readonly Registrar[], signal: AbortSignal): Promise<void> {
-    const { policies, roster } = this;
+    const { policies, roster, pods } = this;
     const diagnose = (): Diagnosis => {
       const { problems = [], notes } = policies.diagnose();
       return { problems: [...problems, ...(roster?.problem ? [LIVE_PROBLEM + roster.problem] : [])], notes };
     };
     this.options.health.add('policies', diagnose, signal);
-    for (const changes of [policies.changes, roster?.cache]) changes?.subscribe(() => this.follow(), signal);
+    for (const changes of [policies.changes, roster?.cache, pods, pods?.health])
+      changes?.subscribe(() => this.follow(), signal);
+    await pods?.use(signal).answered(signal);
     const loaded = new Promise<void>((resolve) => {
       const check = (): void => void (policies.waiting ?? resolve());
       policies.changes.subscribe(check, signal);
@@ -71,11 +77,14 @@ export class Rollout {
   private progress(registrars: readonly Registrar[]): Progress {
     const { digest } = this.options.snapshots.current;
     const { problems = [] } = this.policies.diagnose();
+    const { pods } = this;
+    const unwatched = pods?.problem ? [`${LIVE_PROBLEM}cannot watch Scopegate's Pods: ${pods.problem}`] : [];
     return {
+      readyPods: pods && readyIn(pods),
       sources: this.policies.storedVersion,
       rules: digest,
       registered: this.registered.current.digest === digest && registrars.every(({ inForce }) => inForce),
-      problems: abridge(problems, MAX_REPORTED, 1000),
+      problems: abridge([...unwatched, ...problems], MAX_REPORTED, 1000),
     };
   }
 }

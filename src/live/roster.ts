@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { z } from 'zod';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
@@ -9,26 +10,28 @@ import type { ObjectName } from '../kube/resources.js';
 import { reconcileOn, type Changes } from '../runtime/changes.js';
 import type { Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
-import { digestOf } from '../runtime/json.js';
+import { digestOf, parseJson } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Home } from './accepted.js';
 
 const PREFIX = 'replicas.scopegate.dev/';
 
 /** What a replica says of its policies. */
-export interface Progress {
+const reportSchema = z.object({
+  replica: z.string(),
   /** The version of the sources that it has caught up with. */
-  sources?: string | undefined;
+  sources: z.string().optional(),
   /** The digest of its snapshot. */
-  rules?: string | undefined;
-  /** Whether the stored entries are that snapshot's, and have had time to bite. */
-  registered?: boolean | undefined;
-  problems?: readonly string[] | undefined;
-}
+  rules: z.string().optional(),
+  /** Whether the stored entries are that snapshot's, and the API server has had time to load them. */
+  registered: z.boolean().optional(),
+  /** Scopegate's Pods that it sees as Ready. Each gets requests, whether or not it can report. */
+  readyPods: z.array(z.string()).optional(),
+  problems: z.array(z.string()).optional(),
+});
 
-export interface Report extends Progress {
-  replica: string;
-}
+export type Report = z.infer<typeof reportSchema>;
+export type Progress = Omit<Report, 'replica'>;
 
 export const rosterName = ({ instance, namespace }: Home): ObjectName => ({
   namespace,
@@ -39,13 +42,7 @@ const linesIn = (roster: KubeObject | undefined): [string, string][] =>
   Object.entries(roster?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(PREFIX));
 
 export const reportsIn = (roster: KubeObject | undefined): Report[] =>
-  linesIn(roster).flatMap(([, text]) => {
-    try {
-      return { ...(JSON.parse(text) as Report) };
-    } catch {
-      return [];
-    }
-  });
+  linesIn(roster).flatMap(([, text]) => parseJson(text, reportSchema) ?? []);
 
 interface RosterOptions {
   api: ApiServer;

@@ -44,6 +44,12 @@ function pendingIn(replicas: Report[], version: string): string[] {
   if (replicas.length === 0) return ['no replica reads the policy ConfigMaps; is live.policies on?'];
   const behind = replicas.filter(({ sources }) => sources !== version);
   if (behind.length > 0) return behind.map(({ replica }) => `${replica} does not have the latest policies`);
+  // A replica that is cut off from the API server drops off the roster, and goes on serving its old rules.
+  const silent = [...new Set(replicas.flatMap(({ readyPods = [] }) => readyPods))].filter(
+    (pod) => !replicas.some(({ replica }) => replica.startsWith(`${pod}_`)),
+  );
+  if (silent.length > 0)
+    return silent.map((pod) => `the Pod ${pod} is Ready, but does not report its policies`);
   if (new Set(replicas.map(({ rules }) => rules)).size > 1) return ['the replicas have different rules'];
   return replicas.every(({ registered }) => registered)
     ? []

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { ZodType } from 'zod';
 
 export type JsonObject = Record<string, unknown>;
 
@@ -20,6 +21,15 @@ export const sameItems = (a: readonly unknown[], b: readonly unknown[] | undefin
 
 export const digestOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+
+/** For stored text that anyone may have edited. Undefined if it is not JSON, or does not fit the schema. */
+export function parseJson<T>(text: string, schema: ZodType<T>): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
 
 /** A deep copy of parsed JSON. Several times faster than structuredClone, and no depth overflows the stack. */
 export function copyJson<T>(value: T): T {

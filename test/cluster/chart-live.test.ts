@@ -2,11 +2,13 @@ import { spawnSync } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { readLiveStatus } from '../../src/live/wait.js';
 import { Balancer } from '../support/balancer.js';
 import { CHART, helm, mount, objectsIn } from '../support/chart.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { verdictOf } from '../support/fleet.js';
+import { Link } from '../support/link.js';
 import { clientFor, denyLabel, inForce, withTypo, yamlOf } from '../support/live.js';
 import { freePort } from '../support/processes.js';
 import { Replica, scopegate, writeFiles } from '../support/replica.js';
@@ -22,6 +24,7 @@ const many = (last: string) =>
 let plane: ControlPlane;
 let client;
 const balancers: Balancer[] = [];
+const links = new Map<Replica, Link>();
 
 /** One release, whose replicas run as its ServiceAccount from its ConfigMap. */
 async function releaseOf(instance: string) {
@@ -41,13 +44,17 @@ async function releaseOf(instance: string) {
       const all = { ...fixed, tenants: { enabled: false }, labelGuard: { enabled: false }, ...values };
       return helm(plane.dir, [verb, instance, chart, '-n', namespace, ...flags], all, plane.kubeconfig);
     },
-    async spawn() {
+    /** With a Pod's name, it has that in its environment, and reaches the API server through a Link. */
+    async spawn(pod?: string) {
       const { clusterIP } = (await plane.get(`${base}/services/${instance}`)).spec;
       await (listening ??= balancer.listen(url ? '127.0.0.1' : clusterIP, port));
       const { token } = (await plane.must('POST', `${base}/serviceaccounts/${instance}/token`, { spec: {} }))
         .status;
       const config = mount(await plane.get(`${base}/configmaps/${instance}`), plane.dir);
-      const replica = await Replica.spawn({ config, kubeconfig: plane.kubeconfigFor(token) });
+      const link = pod ? await Link.start(plane, token) : undefined;
+      const kubeconfig = link?.kubeconfig ?? plane.kubeconfigFor(token);
+      const replica = await Replica.spawn({ config, kubeconfig, env: { POD_NAME: pod } });
+      if (link) links.set(replica, link);
       balancer.replicas.add(replica);
       return replica;
     },
@@ -71,6 +78,7 @@ beforeAll(async () => {
 afterAll(async () => {
   client?.close();
   await Promise.all(balancers.map((balancer) => balancer.stop()));
+  for (const link of links.values()) link.stop();
   await plane?.stop();
 });
 
@@ -134,6 +142,72 @@ test.concurrent(
     const { stdout } = await scopegate(['status', '--wait', '--timeout', '60s', ...flags]);
     expect(stdout).not.toMatch(/Policies:|latest policies/);
     expect(stdout).toMatch(/Leader: .*renewed/);
+  },
+  180_000,
+);
+
+test.concurrent(
+  'status --wait does not succeed while a replica that is cut off from the API server is in a Ready Pod',
+  async () => {
+    const { home, balancer, helm: run, spawn, verdict } = await releaseOf('cut');
+    const { namespace } = home;
+    const base = `/api/v1/namespaces/${namespace}`;
+    succeeds(await run('install', live({ a: yamlOf(denyLabel('one')) })));
+    const { template } = (await plane.get(`/apis/apps/v1/namespaces/${namespace}/deployments/cut`)).spec;
+    const setReady = (name, status) =>
+      plane.must('PATCH', `${base}/pods/${name}/status`, {
+        status: { conditions: [{ type: 'Ready', status }] },
+      });
+    const replicas = await Promise.all(
+      ['cut-a', 'cut-b', 'cut-c'].map(async (name) => {
+        await plane.must('POST', `${base}/pods`, { ...template, metadata: { ...template.metadata, name } });
+        const replica = await balancer.add(await spawn(name));
+        await setReady(name, 'True');
+        return replica;
+      }),
+    );
+    await inForce(client, home);
+
+    // A pipeline's account, which may not see Pods.
+    for (const line of [
+      `serviceaccount ci`,
+      'role ci --verb=get,list --resource=configmaps,leases',
+      `rolebinding ci --role=ci --serviceaccount=${namespace}:ci`,
+      'clusterrole ci --verb=get,list --resource=namespaces,validatingwebhookconfigurations,mutatingwebhookconfigurations',
+      `clusterrolebinding ci --clusterrole=ci --serviceaccount=${namespace}:ci`,
+    ])
+      succeeds(await plane.kubectl(['create', ...line.split(' '), '-n', namespace]));
+    const { token } = (await plane.must('POST', `${base}/serviceaccounts/ci/token`, { spec: {} })).status;
+    const flags = ['--kubeconfig', plane.kubeconfigFor(token), '--instance', `${namespace}/cut`];
+    const status = (...more) => scopegate(['status', '--wait', ...flags, ...more]);
+
+    const link = links.get(replicas[2]!)!;
+    link.intercept = (_, response) => Boolean(response.destroy());
+    link.cutWatches();
+    succeeds(await run('upgrade', live({ a: yamlOf(denyLabel('two')) })));
+    await eventually(async () => {
+      const reports = (await readLiveStatus(client, home))!.replicas;
+      expect(reports.map(({ registered }) => registered)).toEqual([true, true]);
+    });
+    expect(await replicas[2]!.isReady()).toBe(true);
+    // The API server still sends it requests.
+    await eventually(async () =>
+      (await Promise.all(Array.from({ length: 12 }, () => verdict('two')))).includes('admitted'),
+    );
+    expect(await status('--timeout', '1s')).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('after 1 s, the Pod cut-c is Ready, but does not report'),
+    });
+
+    balancer.cut(replicas[2]!);
+    await setReady('cut-c', 'False');
+    await eventually(async () => expect(await status()).toMatchObject({ code: 0 }));
+    // This is all that tells of a replica that runs outside a Pod.
+    expect(await status(...replicas.map(({ opsUrl }) => opsUrl))).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("the replicas' digests differ"),
+    });
+    await replicas[2]!.stop();
   },
   180_000,
 );

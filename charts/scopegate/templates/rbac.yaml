@@ -98,6 +98,10 @@ rules:
     resources: [leases]
     resourceNames: [{{ printf "%s.replicas" $instance | quote }}]
     verbs: [get, list, watch, patch, delete]
+  {{- /* `status --wait` waits for every Pod that is Ready. */}}
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
   {{- /* It writes only the accepted copies, whose names cannot be known here. */}}
   - apiGroups: ['']
     resources: [configmaps]
