@@ -15,9 +15,12 @@ export interface WriteOptions extends ReadOptions {
   subresource?: string | undefined;
 }
 
-interface ResourceList {
-  resources: { name: string; kind: string; namespaced: boolean; verbs: string[] }[];
-}
+/** Go writes an empty list as null, and an aggregated API's answer is passed on as it came. */
+type List<T> = T[] | null | undefined;
+type GroupList = { groups: List<{ name: string; versions: List<{ groupVersion: string }> }> };
+type ResourceList = {
+  resources: List<{ name: string; kind: string; namespaced: boolean; verbs: List<string> }>;
+};
 
 const ACCESS_REVIEWS: Resource = {
   apiVersion: 'authorization.k8s.io/v1',
@@ -55,13 +58,12 @@ export class ApiServer implements Cluster {
   }
 
   async discover(wanted: (group: string) => boolean): Promise<{ resources: Resource[]; unread: Unread[] }> {
-    type Groups = { groups: { name: string; versions: { groupVersion: string }[] }[] };
-    const { groups } = await this.http.json<Groups>('GET', '/apis');
-    const all = [{ name: '', versions: [{ groupVersion: 'v1' }] }, ...groups].filter(({ name }) =>
+    const { groups } = await this.http.json<GroupList>('GET', '/apis');
+    const all = [{ name: '', versions: [{ groupVersion: 'v1' }] }, ...(groups ?? [])].filter(({ name }) =>
       wanted(name),
     );
     const found = { resources: [] as Resource[], unread: [] as Unread[] };
-    for (const { groupVersion } of all.flatMap(({ versions }) => versions)) {
+    for (const { groupVersion } of all.flatMap(({ versions }) => versions ?? [])) {
       try {
         found.resources.push(...(await this.resources(groupVersion)));
       } catch (error) {
@@ -76,13 +78,13 @@ export class ApiServer implements Cluster {
   private async resources(apiVersion: string): Promise<Resource[]> {
     const list = await orUndefined(this.http.json<ResourceList>('GET', apiPath(apiVersion)));
     return (list?.resources ?? [])
-      .filter(({ name, verbs }) => !name.includes('/') && verbs.includes('list'))
+      .filter(({ name, verbs }) => !name.includes('/') && verbs?.includes('list'))
       .map(({ name, kind, namespaced, verbs }) => ({
         apiVersion,
         kind,
         plural: name,
         namespaced,
-        ...(!verbs.includes('create') && { readOnly: true as const }),
+        ...(!verbs?.includes('create') && { readOnly: true as const }),
       }));
   }
 

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { keyOf } from '../kube/resources.js';
 import { every } from '../runtime/clock.js';
 import type { LicenseChecker } from './checker.js';
@@ -5,22 +6,26 @@ import { counts, entitlement, validityOf, type Clock } from './entitlement.js';
 import type { Installed } from './fetcher.js';
 
 /** For administrators: unlike a denial, it names the Secrets. */
-export interface LicenseSummary {
-  licensed: boolean;
+export const summarySchema = z.object({
+  licensed: z.boolean(),
   /** The union over the valid licences. */
-  features: string[];
+  features: z.array(z.string()),
   /** When the last of the valid licences ends, or else when the last one ended. */
-  expires?: string | undefined;
-  note?: string | undefined;
-  secrets: {
-    secret: string;
-    state: string;
-    customer?: string;
-    tier?: string;
-    expires?: string;
-    problem?: string;
-  }[];
-}
+  expires: z.string().optional(),
+  note: z.string().optional(),
+  secrets: z.array(
+    z.object({
+      secret: z.string(),
+      state: z.string(),
+      customer: z.string().optional(),
+      tier: z.string().optional(),
+      expires: z.string().optional(),
+      problem: z.string().optional(),
+    }),
+  ),
+});
+
+export type LicenseSummary = z.infer<typeof summarySchema>;
 
 const iso = (seconds: number): string => new Date(seconds * 1000).toISOString();
 

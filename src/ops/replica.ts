@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { z } from 'zod';
 import type { Config } from '../config/schema.js';
 import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
-import { summarize, type LicenseSummary } from '../license/summary.js';
+import { summarize, summarySchema } from '../license/summary.js';
 import type { LivePolicies } from '../live/policies.js';
 import type { CertificateManager } from '../registration/certificate-manager.js';
 import type { Registrar } from '../registration/registrar.js';
@@ -38,12 +39,14 @@ export interface Replica {
   stopping: boolean;
 }
 
-export interface LeaderNote {
-  license?: LicenseSummary | undefined;
-  certificateExpires?: string | undefined;
-  problems?: string[];
-  notes?: string[];
-}
+export const noteSchema = z.object({
+  license: summarySchema.optional(),
+  certificateExpires: z.string().optional(),
+  problems: z.array(z.string()).optional(),
+  notes: z.array(z.string()).optional(),
+});
+
+export type LeaderNote = z.infer<typeof noteSchema>;
 
 /** What `/debug/scope` answers. */
 export interface ScopeReport extends LeaderNote {

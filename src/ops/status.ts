@@ -10,10 +10,11 @@ import { CONFIGURATIONS, entriesIn, type Entry } from '../registration/entries.j
 import { isFromProbe, isProbe, probe } from '../registration/probe.js';
 import { materialOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
+import { parseJson } from '../runtime/json.js';
 import { Matcher } from '../scope/matcher.js';
 import { trimNamespace, type Namespace } from '../scope/namespace.js';
 import { countStates, type TenantState } from '../tenants/states.js';
-import { NOTE_ANNOTATION, type LeaderNote, type ScopeReport } from './replica.js';
+import { NOTE_ANNOTATION, noteSchema, type LeaderNote, type ScopeReport } from './replica.js';
 
 export interface Status extends LeaderNote {
   instance: string;
@@ -68,7 +69,11 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   if (phases.Failed > 0)
     problems.push(`tenants in phase Failed: ${phases.Failed}; "scopegate explain" gives the cause`);
 
-  const note = JSON.parse(lease?.metadata.annotations?.[NOTE_ANNOTATION] ?? '{}') as LeaderNote;
+  const note = parseJson(lease?.metadata.annotations?.[NOTE_ANNOTATION] ?? '{}', noteSchema) ?? {
+    problems: [
+      `the Lease's annotation ${NOTE_ANNOTATION} cannot be read; the leader rewrites it when it renews`,
+    ],
+  };
   const certificateExpires =
     note.certificateExpires ?? (await storedExpiry(cluster, config).catch(() => undefined));
   if (Date.parse(certificateExpires ?? '') < cluster.clock.now())

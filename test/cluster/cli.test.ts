@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
@@ -247,4 +249,77 @@ test('of several instances, --instance chooses one, even before a replica has ru
     { code: 0, stdout: expect.stringMatching(/Managed: +yes/) },
     { code: 0, stderr: '' },
   ]);
+});
+
+test('status takes --instance as the other commands do', async () => {
+  const { stdout } = await cli('status --instance platform/gate-scopegate');
+  expect(stdout).toMatch(/Instance: +gate-scopegate in platform\nLeader: .*renewed/);
+  expect(await cli('status -n other --instance platform/gate-scopegate')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('name different namespaces'),
+  });
+});
+
+test.each([
+  ['cut-short', '{"problems'],
+  ['null', 'null'],
+  ['misshapen', '{"replica":"a","problems":7}'],
+  ['bad-licence', '{"license":{"licensed":true}}'],
+])('status reports a Lease whose annotations are damaged: %s', async (name, text) => {
+  const lease = (suffix, key) =>
+    plane.must('POST', '/apis/coordination.k8s.io/v1/namespaces/other/leases', {
+      metadata: { name: name + suffix, annotations: { [key]: text } },
+    });
+  await Promise.all([lease('', 'scopegate.dev/status'), lease('.replicas', 'replicas.scopegate.dev/a')]);
+  expect(await cli(`status --instance other/${name}`)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('annotation scopegate.dev/status cannot be read'),
+    stderr: '',
+  });
+});
+
+test('audit reads past an aggregated API that writes its empty lists as null', async ({ onTestFinished }) => {
+  const group = 'virt.example.com';
+  const lists = { v1: [{ name: 'consoles', kind: 'Console', namespaced: true, verbs: null }], v2: null };
+  const identity = { cert: plane.certificate, key: readFileSync(join(plane.dir, 'apiserver.key')) };
+  const server = createServer(identity, ({ url }, response) => {
+    const version = Object.keys(lists).find((it) => url?.split('?')[0] === `/apis/${group}/${it}`);
+    response.writeHead(version ? 200 : 404, { 'content-type': 'application/json' });
+    const list = { kind: 'APIResourceList', groupVersion: `${group}/${version}` };
+    response.end(JSON.stringify(version ? { ...list, resources: lists[version] } : {}));
+  });
+  const port = await freePort();
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  const services = '/apis/apiregistration.k8s.io/v1/apiservices';
+  onTestFinished(async () => {
+    for (const version of Object.keys(lists))
+      await plane.request('DELETE', `${services}/${version}.${group}`);
+    server.close().closeAllConnections();
+  });
+  await plane.must('POST', '/api/v1/namespaces/other/services', {
+    metadata: { name: 'virt' },
+    spec: { type: 'ExternalName', externalName: 'localhost' },
+  });
+  for (const [version, resources] of Object.entries(lists)) {
+    const service = { namespace: 'other', name: 'virt', port };
+    await plane.must('POST', services, {
+      metadata: { name: `${version}.${group}` },
+      spec: {
+        group,
+        version,
+        service,
+        insecureSkipTLSVerify: true,
+        groupPriorityMinimum: 1,
+        versionPriority: 1,
+      },
+    });
+    await eventually(async () =>
+      expect(await plane.get(`/apis/${group}/${version}`)).toMatchObject({ resources }),
+    );
+  }
+  const policies = boundPolicy('any-group', { expression: 'true' }, { rule: { apiGroups: ['*'] } });
+  const config = local({ policies: ['./p.yaml'], scope: { namespaces: ['shop'] } }, { 'p.yaml': policies });
+  const result = await cli(`audit --config ${config}`);
+  expect(result.stdout + result.stderr).not.toContain(group);
+  expect(result.code, result.stderr).toBe(0);
 });
