@@ -1,23 +1,21 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { READ_BUDGET_MS } from '../../src/scope/scope.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { denyBad, Fleet, verdictOf } from '../support/fleet.js';
 
-vi.stubEnv('NODE_OPTIONS', `--import=${new URL('../support/patient-reads.mjs', import.meta.url)}`);
-
 type Fault = 'delayed' | 'stalled';
 let plane: ControlPlane;
 let serial = 0;
-beforeAll(async () => void (plane = await ControlPlane.start()));
+const excusedDenials = new Map<Fleet, number>();
+beforeAll(async () => void (plane = await ControlPlane.start({ auditLog: true })));
 afterAll(() => plane?.stop());
 
 async function start(consistency: 'watch' | 'confirm' | 'exact') {
   const fleet = await Fleet.create(plane, consistency);
   fleet.configure(
-    {
-      scope: { consistency, alwaysManaged: [`${consistency}-always`] },
-      registration: { ...fleet.balancer.registration, timeoutSeconds: 30 },
-    },
+    { scope: { consistency, alwaysManaged: [`${consistency}-always`] } },
     denyBad('no-bad', ['configmaps', 'clusterroles', 'namespaces']),
   );
   await fleet.add(3);
@@ -25,33 +23,93 @@ async function start(consistency: 'watch' | 'confirm' | 'exact') {
   return fleet;
 }
 
+/**
+ * Makes a bad write. On a busy machine a read can pass its limit, and the verdict is then documented to differ.
+ * Such a write is `late`, but only if the API server or a replica bears that out.
+ */
+async function attempt(fleet: Fleet, namespace: string, due: 'denied' | 'admitted') {
+  const id = randomUUID();
+  const path = `/api/v1/namespaces/${namespace}/configmaps?dryRun=All`;
+  const object = { metadata: { name: 'probe', labels: { bad: 'yes' } } };
+  const began = performance.now();
+  const answer = await plane.request('POST', path, object, { 'audit-id': id });
+  const verdict = verdictOf(answer);
+  if (verdict === due) return 'right';
+  if (performance.now() - began < READ_BUDGET_MS) return 'wrong';
+
+  const { annotations, requestReceivedTimestamp, stageTimestamp } = await eventually(() => {
+    const entry = plane.auditLog().find(({ auditID }) => auditID === id);
+    if (!entry) throw new Error('the write is not in the audit log yet');
+    return entry;
+  });
+  if (Date.parse(stageTimestamp) - Date.parse(requestReceivedTimestamp) < READ_BUDGET_MS) return 'wrong';
+  const failedOpen = Object.entries(annotations ?? {}).some(
+    ([key, webhook]) => key.startsWith('failed-open.') && webhook.startsWith('outside.'),
+  );
+  if (verdict === 'admitted') return failedOpen ? 'late' : 'wrong';
+  if (verdict === 'failed' || answer.status === 429) return 'late';
+  // A replica whose read fails enforces by its cache, and counts that. Each count excuses one denial.
+  const counted = await fleet.metric('scopegate_live_read_fallbacks_total', 'enforced');
+  const excused = excusedDenials.get(fleet) ?? 0;
+  if (excused >= counted) return 'wrong';
+  excusedDenials.set(fleet, excused + 1);
+  return 'late';
+}
+
 /** Eight clients change a namespace and write to it at once, while one replica's watch is late or silent. */
 async function race(fleet: Fleet, fault: Fault, until = (_seen) => true) {
   const names = Array.from({ length: 8 }, () => `race-${serial++}`);
-  // A stalled replica goes on believing that half of them are managed, and half not.
-  await Promise.all(names.map((name, index) => plane.createNamespace(name, index % 2 ? fleet.managed : {})));
-  await fleet.caughtUp();
+  await Promise.all(names.map((name) => plane.createNamespace(name)));
   const lagging = fleet.replicas[0];
   const link = fleet.link(lagging);
   const served = () => lagging.metric('scopegate_reviews_total');
-  const enough = (await served()) + 30;
-  if (fault === 'stalled') link.stallWatches();
-  else link.watchDelayMs = 200;
+  const trustsItsCache = async () => !(await lagging.report()).watch.stale;
+  function heal() {
+    link.watchDelayMs = 0;
+    link.resumeWatches();
+  }
+  async function mislead() {
+    heal();
+    // A stalled replica goes on believing that half of them are managed, and half not.
+    await Promise.all(names.flatMap((name, index) => (index % 2 ? plane.label(name, fleet.managed) : [])));
+    await eventually(trustsItsCache);
+    await fleet.caughtUp();
+    if (fault === 'stalled') link.stallWatches();
+    else link.watchDelayMs = 200;
+  }
 
   const seen = { slipsAfterCreate: 0, slipsAfterLabel: 0, wrongDenials: 0 };
+  const writes = { right: 0, wrong: 0, late: 0 };
+  async function write(name: string, due: 'denied' | 'admitted', otherwise: keyof typeof seen) {
+    const outcome = await attempt(fleet, name, due);
+    writes[outcome]++;
+    if (outcome === 'wrong') seen[otherwise]++;
+  }
   async function client(name: string) {
     const fresh = `race-${serial++}`;
     await plane.createNamespace(fresh, fleet.managed);
-    if (verdictOf(await fleet.write(fresh)) !== 'denied') seen.slipsAfterCreate++;
+    await write(fresh, 'denied', 'slipsAfterCreate');
     await plane.label(name, fleet.managed);
-    if (verdictOf(await fleet.write(name)) !== 'denied') seen.slipsAfterLabel++;
+    await write(name, 'denied', 'slipsAfterLabel');
     await plane.label(name, { [fleet.instance]: null });
-    if (verdictOf(await fleet.write(name)) !== 'admitted') seen.wrongDenials++;
+    await write(name, 'admitted', 'wrongDenials');
   }
-  for (let round = 0; round < 5 || (await served()) < enough || (round < 50 && !until(seen)); round++)
+
+  // A replica that has noticed the stall reads live, so only the rounds before that put its cache to the test.
+  const misled = { rounds: 0, reviews: 0 };
+  const isConclusive = () => writes.late <= (writes.right + writes.wrong) / 19;
+  const isDone = () => misled.rounds >= 5 && misled.reviews >= 30 && isConclusive();
+  onTestFinished(heal);
+  await mislead();
+  for (let round = 0; round < 50 && !(isDone() && until(seen)); round++) {
+    const before = await served();
     await Promise.all(names.map(client));
-  link.watchDelayMs = 0;
-  link.resumeWatches();
+    const reviews = (await served()) - before;
+    if (await trustsItsCache())
+      Object.assign(misled, { rounds: misled.rounds + 1, reviews: misled.reviews + reviews });
+    else await mislead();
+  }
+  expect(isDone(), `the race proves too little: ${JSON.stringify({ misled, writes })}`).toBe(true);
   return seen;
 }
 
@@ -140,6 +198,21 @@ describe('confirm', () => {
   test('a namespace that does not exist is unmanaged', async () => {
     expect((await review('nowhere')).body.response.allowed).toBe(true);
   });
+
+  test.each([
+    ['is refused at once', 'wrong', (response) => response.writeHead(500).end()],
+    ['passes its limit', 'late', () => {}],
+  ])(
+    'a write that is let through because the read %s counts in the race as %s',
+    async (_, outcome, answer) => {
+      for (const link of fleet.replicas.map((replica) => fleet.link(replica))) {
+        link.intercept = ({ url }, response) =>
+          url === '/api/v1/namespaces/playground' && (answer(response), true);
+        onTestFinished(() => void (link.intercept = undefined));
+      }
+      expect(await attempt(fleet, 'playground', 'denied')).toBe(outcome);
+    },
+  );
 
   test.each([
     ['is refused', (response) => response.writeHead(500).end()],

@@ -15,6 +15,9 @@ export interface Answer {
 }
 
 export interface AuditEntry {
+  auditID: string;
+  requestReceivedTimestamp: string;
+  stageTimestamp: string;
   verb: string;
   requestURI: string;
   stage: string;
