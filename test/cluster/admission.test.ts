@@ -18,6 +18,7 @@ const DRY = '--dry-run=server';
 
 beforeAll(async () => {
   plane = await ControlPlane.start();
+  plane.startControllerManager();
   await Promise.all([
     plane.createNamespace('scopegate-system'),
     plane.createNamespace('shop', MANAGED),
