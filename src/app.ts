@@ -97,7 +97,22 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const { giveWay } = admission.scheduler;
   const leader =
     api &&
-    buildLeader({ name, installation, api, deps, checker, health, metrics, giveWay, clock, log }, signal);
+    buildLeader(
+      {
+        name,
+        installation,
+        api,
+        deps,
+        checker,
+        health,
+        metrics,
+        giveWay,
+        memory: admission.memory,
+        clock,
+        log,
+      },
+      signal,
+    );
   const election = leader?.election;
   const { start: register, ...registration } = await buildRegistration(
     {
@@ -113,7 +128,7 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     },
     signal,
   );
-  const parts = { ...registration, scope, checker, election, health, limiter: admission.limiter };
+  const parts = { ...registration, scope, checker, election, health, limiter: admission.memory };
   const replica: Replica = {
     ...parts,
     name,

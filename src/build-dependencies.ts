@@ -8,7 +8,6 @@ import { LiveParams } from './rules/params/live.js';
 import { SnapshotSource } from './rules/snapshot.js';
 import { definedSchemas, definitionsIn } from './schema/offline.js';
 import { Schemas } from './schema/schema.js';
-import { scopedReader } from './scope/reader.js';
 import { Scope } from './scope/scope.js';
 
 /** The cluster's schemas, and then those of the CRDs in the policy files. */
@@ -38,11 +37,10 @@ export function buildDependencies(
       scope,
       cluster,
       clock: cluster.clock,
-      reader: scopedReader(cluster, scope),
       license,
       params,
       schemas: schemasFor(installation, cluster),
-      authorize: (review, options) => cluster.authorize(review, options),
+      authorize: (review) => cluster.authorize(review),
     },
     checker,
     start(signal) {
@@ -51,7 +49,11 @@ export function buildDependencies(
       follow();
       scope.start(signal);
       checker?.start(signal);
-      params?.start(snapshots, signal);
+      params?.start(
+        () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []),
+        snapshots,
+        signal,
+      );
     },
   };
 }

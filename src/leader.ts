@@ -13,10 +13,12 @@ import { rosterName } from './live/roster.js';
 import type { Metrics } from './ops/metrics.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import type { Dependencies } from './rules/dependencies.js';
+import type { Pause } from './runtime/budget.js';
 import { reconcileOn } from './runtime/changes.js';
 import type { Clock } from './runtime/clock.js';
 import { messageOf } from './runtime/errors.js';
 import type { Health } from './runtime/health.js';
+import type { Memory } from './runtime/memory.js';
 import type { KubeObject } from './runtime/object.js';
 import { ControllerContext } from './tenants/controller-context.js';
 import { firstListed } from './tenants/license-gate.js';
@@ -32,8 +34,9 @@ export interface LeaderParts {
   checker: LicenseChecker | undefined;
   health: Health;
   metrics: Metrics;
-  /** Yields to admission. Await what it gives before each piece of work, and pass it to `admit` as `pause`. */
-  giveWay(): Promise<void> | undefined;
+  /** Yields to admission. */
+  giveWay: Pause;
+  memory: Memory;
   clock: Clock;
   log: Logger;
 }

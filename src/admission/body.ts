@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { JsonScanner } from '../kube/json-stream.js';
 import { Refusal } from './review.js';
 
 /** Escaping makes a legal Pod's review as large as 18.6 MB. */
@@ -9,6 +10,9 @@ const tooLarge = (): Refusal => new Refusal(413, 'the body is larger than the li
 /** A request's body, read in stages. What has not been asked for stays with the sender. */
 export class Body {
   complete = false;
+  /** What it takes to parse all that has been read. */
+  parsedSize = 0;
+  private readonly scanner = new JsonScanner();
   private readonly declared: number;
   private chunks: Buffer[] = [];
   private size = 0;
@@ -71,7 +75,10 @@ export class Body {
 
   private receive(chunk: Buffer): void {
     if (this.look) this.look(chunk);
-    else this.chunks.push(chunk);
+    else {
+      this.chunks.push(chunk);
+      this.parsedSize += this.scanner.scan(chunk);
+    }
     this.size += chunk.length;
     if (this.size > MAX_BODY_BYTES) this.fail(tooLarge());
     else if (this.size > this.wanted && this.size < this.declared) {

@@ -4,6 +4,7 @@ import type { Decision } from '../rules/decide.js';
 import type { AdmissionRequest } from '../rules/request.js';
 import { errorsIn } from '../rules/result.js';
 import { traceOf } from '../rules/trace.js';
+import { TooLarge } from '../runtime/budget.js';
 
 const MAX_MESSAGES = 10;
 const MAX_LENGTH = 500;
@@ -23,7 +24,7 @@ export function logDecision(
   const what = { uid, user, operation, kind: request.kind.kind, namespace, name, subResource, dryRun };
   if (trace) log.debug({ ...what, allowed, trace: traceOf(results, request) }, 'reviewed');
 
-  const quotable = !isSecret(request.kind);
+  const quotable = !isSecret(request.resource);
   for (const [rule, problem] of new Map(errors.map(({ rule, message }) => [rule.name, message])))
     log.warn({ ...what, rule, problem: quotable ? problem : undefined }, 'rule failed');
   const noted = findings.filter(({ action }) => action === (allowed ? 'Audit' : 'Deny'));
@@ -33,8 +34,14 @@ export function logDecision(
   log.info({ ...what, rules, messages: quotable ? messages : undefined }, allowed ? 'audited' : 'denied');
 }
 
-export function logShed(log: Logger, request: AdmissionRequest | undefined, account: string): void {
+export function logUnjudged(
+  log: Logger,
+  request: AdmissionRequest | undefined,
+  account: string,
+  error: Error,
+): void {
   const { uid, operation, namespace, kind, userInfo } = request ?? {};
   const what = { uid, user: userInfo?.username, operation, kind: kind?.kind, namespace };
-  log.warn({ ...what, chargedTo: account }, 'overloaded: told the client to retry');
+  const outcome = error instanceof TooLarge ? 'denied as too large' : 'overloaded: told the client to retry';
+  log.warn({ ...what, chargedTo: account, problem: error.message }, outcome);
 }

@@ -2,18 +2,22 @@ import type { Logger } from 'pino';
 import { decide, retryLater, type Decision } from '../rules/decide.js';
 import type { Dependencies } from '../rules/dependencies.js';
 import { isClusterScoped, isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
-import { membership } from '../rules/resolve.js';
+import { membership } from '../rules/resolve/membership.js';
+import { Resolver } from '../rules/resolve/resolver.js';
 import { isUndecided } from '../rules/result.js';
 import type { Phase } from '../rules/rule.js';
+import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtime/budget.js';
+import { accountOfNamespace, type Memory } from '../runtime/memory.js';
 import type { Body } from './body.js';
-import { logDecision, logShed } from './decision-log.js';
-import type { InFlightLimiter } from './in-flight.js';
+import { logDecision, logUnjudged } from './decision-log.js';
 import { LabelScanner } from './label-scanner.js';
 import { decodeHead, decodeReview, Refusal, uidIn } from './review.js';
-import { Overloaded, type Job, type Scheduler } from './scheduler.js';
+import type { Job, Scheduler } from './scheduler.js';
 
-/** A review up to this size is parsed as it comes. A larger one waits for room and for its turn first. */
-const SMALL_BYTES = 64 << 10;
+/** So much is read before it is known who pays. */
+const OPENING_BYTES = 64 << 10;
+/** A review of up to this parsed size is parsed as it comes. A larger one waits for room and for its turn first. */
+const SMALL_BYTES = 128 << 10;
 
 export interface Call {
   phase: Phase;
@@ -48,14 +52,14 @@ export function accountOf(request: AdmissionRequest | undefined): string {
   const namespace = isClusterScoped(request)
     ? /^system:serviceaccount:([^:]+):/.exec(username)?.[1]
     : request.namespace;
-  return namespace ? `namespace "${namespace}"` : `user "${username}"`;
+  return namespace ? accountOfNamespace(namespace) : `user "${username}"`;
 }
 
 /** Takes a review from its first bytes to a decision, within its account's share of the memory and the processor. */
 export class Reviewer {
   constructor(
     private readonly deps: Dependencies,
-    private readonly limiter: InFlightLimiter,
+    private readonly memory: Memory,
     private readonly scheduler: Scheduler,
     private readonly log: Logger,
     private readonly first?: Interceptor,
@@ -63,44 +67,51 @@ export class Reviewer {
   ) {}
 
   async review(call: Call): Promise<Answer> {
-    const { limiter, scheduler } = this;
+    const { memory, scheduler } = this;
     const { body, timeMs, began } = call;
-    await body.read(SMALL_BYTES);
+    await body.read(OPENING_BYTES);
     await scheduler.endOfTurn();
-    const { bytes } = body;
-    const small = body.complete && bytes <= SMALL_BYTES;
+    const small = body.complete && body.parsedSize <= SMALL_BYTES;
     const opening = small ? '' : body.opening();
     let request = small ? decodeReview(body.text()) : undefined;
     const head = request ?? decodeHead(opening);
     const account = accountOf(head);
 
     const job = scheduler.open(account, began + timeMs, timeMs);
-    let held = false;
+    const reservation = { account, patienceMs: timeMs / 4, bytes: 0 };
+    const pause: Pause = () => scheduler.pause(job);
+    const charge: Charge = (bytes) => memory.charge(reservation, bytes);
     try {
-      const room = limiter.hold(account, bytes, timeMs / 4);
-      held = typeof room === 'boolean' ? room : await room;
-      // With no room, a review that is here already still learns whether it needs judging at all.
-      if (!held) job.expired = true;
-      if (!request) {
-        if (!held) throw new Overloaded();
+      if (request) {
+        const room = charge(body.parsedSize);
+        // With no room, a review that is here already still learns whether it needs judging at all.
+        if (room) await room.catch(() => (job.expired = true));
+      } else {
+        await charge(body.bytes);
         await body.read();
-        for (let turn; (turn = scheduler.pause(job));) await turn;
-        request = decodeReview(body.text());
+        await charge(body.parsedSize - reservation.bytes);
+        request = await inTurn(pause, () => decodeReview(body.text()));
       }
-      return { uid: request.uid, decision: await this.judge(call, request, job) };
+      const resolver = new Resolver(this.deps, { budget: { pause, charge, size: body.parsedSize } });
+      return { uid: request.uid, decision: await this.judge(call, request, job, resolver) };
     } catch (error) {
-      if (!(error instanceof Overloaded)) throw error;
+      if (!(error instanceof Overloaded || error instanceof TooLarge)) throw error;
       if (head && this.first?.protects(request ?? head)) throw new Refusal(503, 'overloaded');
       if (!request && head && !(await this.mayBeJudged(head, body)))
         return { uid: head.uid, decision: UNMANAGED };
-      return this.shed(request ?? head, account, opening);
+      return this.refuse(request ?? head, account, opening, error);
     } finally {
       scheduler.close(job);
-      if (held) limiter.release(account, bytes);
+      memory.release(reservation);
     }
   }
 
-  private async judge({ phase, versionPath }: Call, request: AdmissionRequest, job: Job): Promise<Decision> {
+  private async judge(
+    { phase, versionPath }: Call,
+    request: AdmissionRequest,
+    job: Job,
+    resolver: Resolver,
+  ): Promise<Decision> {
     const { deps, scheduler, log } = this;
     const trace = log.isLevelEnabled('debug');
     const intercepted = this.first?.intercept(phase, request);
@@ -109,13 +120,12 @@ export class Reviewer {
       return intercepted;
     }
     const timeoutMs = job.deadline - performance.now();
-    const pause = (): Promise<void> | undefined => scheduler.pause(job);
-    let decision = await decide(deps, phase, request, { versionPath, timeoutMs, trace, pause });
+    let decision = await decide(deps, phase, request, { versionPath, timeoutMs, trace, resolver });
     const wait = phase === 'validate' && this.hold && (await this.hold(request, decision));
     if (wait) decision = retryLater(wait);
     // A failure policy is for a rule that fails. It must not admit what we had no time for.
     const cutShort = job.expired || (scheduler.wasDelayed(job) && decision.results.some(isUndecided));
-    if (cutShort && !decision.skipped) throw new Overloaded();
+    if (cutShort && !decision.skipped) throw new Overloaded('it waited too long for its turn');
     logDecision(log, request, decision, trace);
     return decision;
   }
@@ -131,10 +141,22 @@ export class Reviewer {
   }
 
   /** An HTTP error would be left to the entry's failure policy, which may admit. A denial never is. */
-  private shed(request: AdmissionRequest | undefined, account: string, opening: string): Answer {
-    logShed(this.log, request, account);
+  private refuse(
+    request: AdmissionRequest | undefined,
+    account: string,
+    opening: string,
+    error: Error,
+  ): Answer {
+    logUnjudged(this.log, request, account, error);
     const uid = request?.uid ?? uidIn(opening);
     if (!uid) throw new Refusal(503, 'overloaded, and the review does not begin with its uid; try again');
+    if (error instanceof TooLarge) {
+      const message = `the object is too large to judge: ${error.message}`;
+      const findings = [
+        { rule: 'scopegate', action: 'Deny', reason: 'RequestEntityTooLarge', message } as const,
+      ];
+      return { uid, decision: { ...UNMANAGED, allowed: false, skipped: undefined, findings } };
+    }
     const message = `Scopegate is too busy to judge more from ${account} in time; try again`;
     return { uid, decision: retryLater(message), shed: true };
   }

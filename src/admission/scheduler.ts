@@ -1,18 +1,15 @@
+import { Overloaded, type Pause } from '../runtime/budget.js';
+
 /** How long reviews may keep the processor before the event loop gets to read what has arrived. */
 const SLICE_MS = 5;
 /** Background work pays this many times over, and its slices are that much shorter. */
 const BACKGROUND_WEIGHT = 8;
 /** What an account has used counts half as much after this long. */
 const HALF_LIFE_MS = 1000;
-/** After a long slice, its like waits up to this many times as long for lighter reviews that are under way. */
+/** A namespace whose last review was slow waits up to this many times that long, so that quick reviews go first. */
 const REST_FACTOR = 4;
-/** How long a review is taken to be about to need the processor: a live read or a handshake is over by then. */
+/** How long the processor is kept free for a review that is on its way. A live read or a handshake is over by then. */
 const EXPECT_MS = { review: 100, connection: 25, anything: 2 };
-
-/** Thrown by `pause` once a review has waited too long to be answered in time. */
-export class Overloaded extends Error {
-  override name = 'Overloaded';
-}
 
 /** Whoever pays for the time: usually a namespace. */
 interface Account {
@@ -55,18 +52,18 @@ export class Scheduler {
   private called: Job | undefined;
   private since = 0;
   private spentMs = 0;
-  /** All the time that has gone on long slices, and the latest of them. */
+  /** The total time of the pieces of work that outlasted a slice, and the latest such piece. */
   private stalledMs = 0;
   private stall: { account: Account; ms: number; restUntil?: number } | undefined;
   private expectUntil = 0;
   private forgotten = 0;
   private nextTurn: Promise<void> | undefined;
-  private settling = false;
+  private workEnding = false;
   /** The queue is served only at the end of a turn, when all that has arrived is in it. */
   private calling = false;
 
-  /** For work that no client waits for: call it before each piece, and await what it gives. It never throws. */
-  readonly giveWay = (): Promise<void> | undefined => this.pause(this.background);
+  /** For work that no client waits for. It never throws. */
+  readonly giveWay: Pause = () => this.pause(this.background);
 
   /** `timeMs` is all the time that the review had, and it ends at `deadline`. */
   open(key: string, deadline: number, timeMs: number): Job {
@@ -114,7 +111,7 @@ export class Scheduler {
         this.forget();
         resolve();
         this.calling = this.waiting.size > 0;
-        if (this.calling) this.settleLater();
+        if (this.calling) this.afterWork();
       }),
     ));
   }
@@ -122,18 +119,18 @@ export class Scheduler {
   private run(job: Job): void {
     job.started = true;
     this.running = job;
-    this.settleLater();
+    this.afterWork();
   }
 
   /** A tick that a microtask asks for runs once no microtask is left, which is when the work has ended or waits. */
-  private settleLater(): void {
-    if (this.settling) return;
-    this.settling = true;
-    void Promise.resolve().then(() => process.nextTick(this.settle));
+  private afterWork(): void {
+    if (this.workEnding) return;
+    this.workEnding = true;
+    void Promise.resolve().then(() => process.nextTick(this.callNext));
   }
 
-  private readonly settle = (): void => {
-    this.settling = false;
+  private readonly callNext = (): void => {
+    this.workEnding = false;
     this.charge();
     this.called = this.calling ? this.next() : undefined;
     this.calling = this.called !== undefined;

@@ -9,9 +9,9 @@ import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import type { Phase } from '../rules/rule.js';
 import { sleep } from '../runtime/clock.js';
 import { NO_SCHEMAS } from '../runtime/fastify.js';
+import { Memory } from '../runtime/memory.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import { Body } from './body.js';
-import { InFlightLimiter } from './in-flight.js';
 import { encodeReview, Refusal } from './review.js';
 import { Reviewer, type Hold, type Interceptor } from './reviewer.js';
 import { Scheduler } from './scheduler.js';
@@ -39,7 +39,7 @@ type ReviewRequest = FastifyRequest<{ Params: { versionPath?: string }; Querystr
 
 /** The HTTPS side: reviews in, verdicts out. */
 export class AdmissionServer {
-  readonly limiter: InFlightLimiter;
+  readonly memory: Memory;
   readonly scheduler = new Scheduler();
   private readonly reviewer: Reviewer;
   private readonly app: FastifyInstance<Server>;
@@ -47,9 +47,9 @@ export class AdmissionServer {
   private draining = false;
 
   constructor(private readonly options: ServerOptions) {
-    this.limiter = new InFlightLimiter(options.maxInFlightBytes);
+    this.memory = new Memory(options.maxInFlightBytes);
     const { deps, log, first, hold } = options;
-    this.reviewer = new Reviewer(deps, this.limiter, this.scheduler, log, first, hold);
+    this.reviewer = new Reviewer(deps, this.memory, this.scheduler, log, first, hold);
     const app = (this.app = Fastify({
       ...NO_SCHEMAS,
       https: {

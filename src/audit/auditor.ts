@@ -1,17 +1,19 @@
 import type { Unread } from '../kube/cluster.js';
 import { redact } from '../kube/redact.js';
 import type { Kind } from '../kube/resources.js';
-import { licenseFrom } from '../license/license.js';
+import { remembering } from '../license/license.js';
 import { admit } from '../rules/admit.js';
-import type { DecideOptions } from '../rules/decide.js';
-import { enforce, type Finding } from '../rules/enforce.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import { enforce, type Finding } from '../rules/enforce.js';
+import { ReadRecord, versionOf, type Read } from '../rules/resolve/record.js';
+import { Resolver } from '../rules/resolve/resolver.js';
 import { isUndecided, type Result } from '../rules/result.js';
-import { limitRangesIn } from '../rules/workloads/pod.js';
+import type { Snapshot } from '../rules/snapshot.js';
 import { AccessUnknownError } from '../runtime/access.js';
-import { digestOf } from '../runtime/json.js';
+import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtime/budget.js';
+import type { Memory, Reservation } from '../runtime/memory.js';
 import type { KubeObject } from '../runtime/object.js';
-import { isRetired, Owners } from './owners.js';
+import { isRetired, topOf } from './owners.js';
 import type { Target } from './targets.js';
 import type { Violation } from './violations.js';
 
@@ -19,8 +21,10 @@ const AUDIT_USER = { username: 'system:scopegate:audit' };
 /** What is kept of an object must not depend on what its author wrote. */
 const MAX_MESSAGE_LENGTH = 400;
 const MAX_FINDINGS_PER_RULE = 10;
-const MAX_ANSWERS = 1000;
-const MAX_OBJECTS = 8;
+const MAX_QUESTIONS_LENGTH = 2000;
+/** Code may depend on what no read shows, such as the date. */
+const CODE_EXPIRES_MS = 600_000;
+const PATIENCE_MS = 30_000;
 
 /** The audit's own name has no permissions, so every object would seem a violation. No retry changes that. */
 class RequesterUnknownError extends AccessUnknownError {}
@@ -29,92 +33,119 @@ export interface Judgement {
   violations: Violation[];
   /** The rules that could not decide. One that is `lasting` never will. */
   undecided: (Unread & { lasting: boolean })[];
-  /** Whether it may change with neither the object, its namespace nor the rules changing. */
-  volatile: boolean;
+  /** What it depends on, besides the object, its namespace and the rules. */
+  reads: Read[];
+  /** The date from which it may differ though nothing has changed. */
+  expires: number;
 }
 
-/** Judges objects that exist, each as a CREATE with no mutation. One pass asks the cluster each question once. */
+export interface AuditorOptions {
+  snapshot?: Snapshot;
+  /** Left out, nothing is charged. */
+  share?: { pause: Pause; memory: Memory; account: string };
+}
+
+/** Judges objects that exist, one at a time, each as a CREATE with no mutation. */
 export class Auditor {
   private readonly deps: Dependencies;
-  private readonly owners: Owners;
-  private asked = false;
+  private readonly record = new ReadRecord();
+  private reservation: Reservation | undefined;
 
   constructor(
     deps: Dependencies,
-    private readonly options: Pick<DecideOptions, 'snapshot' | 'pause'> = {},
+    private readonly options: AuditorOptions = {},
   ) {
-    const { reader, cluster } = deps;
-    const [answer, object, ranges] = [remembering(MAX_ANSWERS), remembering(MAX_OBJECTS), remembering(1)];
-    const ask = <T>(key: unknown[], fetch: () => Promise<T>): Promise<T> => (
-      (this.asked = true),
-      answer(key, fetch)
+    const unknown = new RequesterUnknownError(
+      'the audit cannot know who wrote an object, or what they may do',
     );
-    this.owners = new Owners(cluster);
     this.deps = {
       ...deps,
-      license: licenseFrom((feature) => ask(['licence', feature], () => deps.license.check(feature))),
-      reader: { ...reader, inScope: (name) => ask(['scope', name], () => reader.inScope(name)) },
-      authorize: (review, options) =>
-        review.user === AUDIT_USER.username
-          ? Promise.reject(
-              new RequesterUnknownError('the audit cannot know who wrote an object, or what they may do'),
-            )
-          : ask(['access', review], () => deps.authorize(review, options)),
-      cluster: {
-        get: (resource, name, options) =>
-          object([resource, name], () => cluster.get(resource, name, options)),
-        // Rules list nothing but the LimitRanges that complete a template, and no watch follows those.
-        list: (_, { namespace } = {}, options) => {
-          this.asked = true;
-          return each(ranges([namespace], () => limitRangesIn(cluster, namespace, options)));
-        },
-      },
+      license: remembering(deps.license),
+      authorize: (review) =>
+        review.user === AUDIT_USER.username ? Promise.reject(unknown) : deps.authorize(review),
     };
   }
 
-  /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. One at a time. */
-  async judge(
+  /** For reading the next object. It stays charged, with all that its verdict reads, until `release`. */
+  readonly charge: Charge = (bytes) => this.resolver().charge(bytes);
+
+  release(): void {
+    if (this.reservation) this.options.share?.memory.release(this.reservation);
+    this.reservation = undefined;
+  }
+
+  /** Whether asking again gives the same answer. */
+  async isCurrent({ question, version }: Read): Promise<boolean> {
+    const answer = this.resolver().ask(question);
+    const now = await answer.then(
+      (it) => versionOf(question, it),
+      () => undefined,
+    );
+    this.release();
+    return now === version;
+  }
+
+  /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. */
+  async judge(target: Target, object: KubeObject, namespace: KubeObject): Promise<Judgement | undefined> {
+    if (object.metadata.deletionTimestamp || isRetired(object)) return undefined;
+    try {
+      return await inTurn(this.options.share?.pause, () => this.judgement(target, object, namespace));
+    } catch (error) {
+      if (!(error instanceof Overloaded || error instanceof TooLarge)) throw error;
+      const lasting = error instanceof TooLarge;
+      const undecided = [
+        { what: `what the rules need for a ${target.resource.kind}`, problem: cut(error.message), lasting },
+      ];
+      return { violations: [], undecided, reads: [], expires: lasting ? Infinity : 0 };
+    }
+  }
+
+  private async judgement(
     { resource, versionPath }: Target,
     object: KubeObject,
     namespace: KubeObject,
-  ): Promise<Judgement | undefined> {
-    if (object.metadata.deletionTimestamp || isRetired(object)) return undefined;
-    for (let turn; (turn = this.options.pause?.());) await turn;
-    this.asked = false;
+  ): Promise<Judgement> {
+    const resolver = this.resolver(this.record);
+    this.record.take();
     const { results } = await admit(
       this.deps,
       { resource, object, user: AUDIT_USER },
-      { ...this.options, versionPath, assume: namespace, asStored: true },
+      { snapshot: this.options.snapshot, resolver, versionPath, assume: namespace, asStored: true },
     );
     const { findings } = enforce(results.filter((result) => !isUndecided(result)));
     const { apiVersion, kind } = resource;
     const { name = '', namespace: home = '', uid } = object.metadata;
     const about = { apiVersion, kind, namespace: home, name, uid };
-    const workload = findings.length > 0 ? await this.owners.topOf(object) : undefined;
+    const workload = findings.length > 0 ? await topOf(object, resolver) : undefined;
+    const reads = this.record.take();
+    const kept = reads.reduce((sum, { question }) => sum + question.key.length, 0) <= MAX_QUESTIONS_LENGTH;
     return {
-      violations: abridged(findings, resource).map((finding) => ({
-        ...finding,
-        object: about,
-        workload,
-      })),
+      violations: abridged(findings, resource).map((finding) => ({ ...finding, object: about, workload })),
       undecided: results.filter(isUndecided).map(({ rule, message = '', error }) => ({
         what: `what rule ${rule.name} needs`,
         problem: cut(message),
         lasting: error instanceof RequesterUnknownError,
       })),
-      // An owner can be mended or deleted, and an exception can lapse.
-      volatile:
-        this.asked ||
-        workload !== undefined ||
-        findings.some(({ until }) => until) ||
-        results.some((result) => this.mayChange(result)),
+      reads: kept ? reads : [],
+      expires: kept ? results.reduce((first, result) => Math.min(first, this.expiryOf(result)), Infinity) : 0,
     };
   }
 
-  private mayChange(result: Result): boolean {
-    const { traits, params } = result.rule;
-    if (isUndecided(result)) return !(result.error instanceof RequesterUnknownError);
-    return traits.opaque || (params?.query !== undefined && !this.deps.params?.follows(params.query));
+  private expiryOf(result: Result): number {
+    const { rule, standing, error } = result;
+    if (isUndecided(result) && !(error instanceof RequesterUnknownError)) return 0;
+    return Math.min(
+      standing?.is === 'excepted' ? standing.exception.expires : Infinity,
+      rule.traits.opaque ? this.deps.clock.now() + CODE_EXPIRES_MS : Infinity,
+    );
+  }
+
+  private resolver(record?: ReadRecord): Resolver {
+    if (!this.options.share) return new Resolver(this.deps, { record });
+    const { pause, memory, account } = this.options.share;
+    const reservation = (this.reservation ??= { account, patienceMs: PATIENCE_MS, bytes: 0 });
+    const charge: Charge = (bytes) => memory.charge(reservation, bytes);
+    return new Resolver(this.deps, { record, budget: { pause, charge, size: reservation.bytes } });
   }
 }
 
@@ -137,19 +168,3 @@ function abridged(findings: readonly Finding[], about: Kind): Finding[] {
 /** Through bytes, since a mere slice would keep the whole text alive. */
 const cut = (text: string): string =>
   text.length <= MAX_MESSAGE_LENGTH ? text : `${Buffer.from(text.slice(0, MAX_MESSAGE_LENGTH)).toString()}…`;
-
-async function* each<T>(items: Promise<T[]>): AsyncIterable<T> {
-  yield* await items;
-}
-
-function remembering(limit: number): <T>(key: unknown[], fetch: () => Promise<T>) => Promise<T> {
-  const known = new Map<string, Promise<unknown>>();
-  return <T>(parts: unknown[], fetch: () => Promise<T>) => {
-    // An object's author chooses how long a question is.
-    const key = digestOf(parts);
-    const answer = known.get(key) ?? fetch();
-    if (!known.has(key) && known.size >= limit) known.clear();
-    known.set(key, answer);
-    return answer as Promise<T>;
-  };
-}

@@ -3,17 +3,20 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Unread } from '../kube/cluster.js';
 import { recorder, type Recorder } from '../kube/events.js';
+import type { Resource } from '../kube/resources.js';
 import { remembering, type License } from '../license/license.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import type { Pause } from '../runtime/budget.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
+import type { Memory } from '../runtime/memory.js';
 import { WorkQueue } from '../runtime/queue.js';
 import { incomplete } from './events.js';
-import { Feed } from './feed.js';
+import { Informer } from './informer.js';
 import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';
 import { targetsOf, type Target } from './targets.js';
-import { TenantAudit, type OpenViolations } from './tenant-audit.js';
+import { TenantAudit, type OpenViolations, type Pass } from './tenant-audit.js';
 
 /** How often it looks again at what no watch reports: permissions, licences, dates, new CRDs. */
 const ROUND_MS = 20_000;
@@ -24,23 +27,29 @@ const RETRIES_PER_ROUND = 10;
 /** An Event that an earlier leader wrote is not repeated. */
 const EVENT_QUIET_MS = 3_600_000;
 
+const keyOf = ({ apiVersion, plural }: Resource): string => `${apiVersion} ${plural}`;
+
 export interface AuditOptions {
   config: Config;
   deps: Dependencies;
   api: ApiServer;
-  giveWay(): Promise<void> | undefined;
+  giveWay: Pause;
+  memory: Memory;
   log: Logger;
 }
 
 /** Decides when each tenant is audited, for as long as this replica leads. */
 export class AuditController {
   private readonly tenants = new Map<string, TenantAudit>();
-  private targets = new Map<string, Target & { feed: Feed }>();
+  private targets: Target[] = [];
+  /** Of the targets, and of what verdicts read besides, such as owners. */
+  private readonly informers = new Map<string, Informer>();
   private undiscovered: Unread[] = [];
   /** Null where no kind of report is served. */
   private reports: Reports | null | undefined;
   private readonly gathering = new Set<string>();
   private readonly queue: WorkQueue;
+  private readonly checking: WorkQueue;
   /** Events take a call or two each, so no pass waits for them. */
   private readonly telling: WorkQueue;
   private readonly record: Recorder;
@@ -59,6 +68,7 @@ export class AuditController {
     const onError = (namespace: string, error: unknown): void =>
       log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying');
     this.queue = new WorkQueue((name) => this.reconcile(name), { concurrency: 4, clock, signal, onError });
+    this.checking = new WorkQueue((name) => this.recheck(name), { concurrency: 4, clock, signal, onError });
     this.telling = new WorkQueue((name) => this.tell(name), { concurrency: 4, clock, signal, onError });
   }
 
@@ -70,9 +80,10 @@ export class AuditController {
       const name = (after ?? before)?.metadata.name ?? '';
       const moved = scope.includes(before) !== scope.includes(after);
       if (moved) this.gather('');
-      if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace)) this.invalidate(name);
+      if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace || rule.traits.opaque))
+        this.invalidate(name);
     }, this.signal);
-    params?.changes.subscribe((name) => this.invalidate(name), this.signal);
+    params?.changes.subscribe((name) => (name ? this.checking.add(name) : this.gather('')), this.signal);
     let audited: unknown;
     await reconcileOn([snapshots], this.options.api.clock, this.signal, async () => {
       const snapshot = snapshots.current;
@@ -84,7 +95,7 @@ export class AuditController {
       audited = snapshot;
       return this.undiscovered.length > 0 ? ROUND_MS / 4 : ROUND_MS;
     });
-    for (const { feed } of this.targets.values()) feed.stop();
+    for (const informer of this.informers.values()) informer.stop();
     this.reports?.stop();
   }
 
@@ -113,18 +124,15 @@ export class AuditController {
     const kind = config.tenants.reports ? await reportKind(api) : undefined;
     if (this.signal.aborted) return;
     this.undiscovered = unread;
-    const known = this.targets;
-    const feedFor = ({ key, resource }: Target): Feed =>
-      known.get(key)?.feed ??
-      new Feed(api, resource, (namespace, name) => {
-        for (const home of namespace === undefined ? deps.scope.managedNames() : [namespace]) {
-          this.tenants.get(home)?.ledgers.get(key)?.invalidate(name);
-          if (this.isTenant(home)) this.gather(home);
-        }
-      });
-    this.targets = new Map(targets.map((target) => [target.key, { ...target, feed: feedFor(target) }]));
-    for (const [key, { feed }] of known) if (!this.targets.has(key)) feed.stop();
-    for (const { feed } of this.targets.values()) feed.start();
+    const before = this.targets;
+    this.targets = targets;
+    for (const { resource } of before) {
+      if (targets.some((it) => keyOf(it.resource) === keyOf(resource))) continue;
+      this.informers.get(keyOf(resource))?.stop();
+      this.informers.delete(keyOf(resource));
+    }
+    for (const { resource } of targets) this.informerOf(resource);
+    for (const informer of this.informers.values()) informer.start();
 
     if (!config.tenants.reports || (kind && kind.apiVersion === this.reports?.resource.apiVersion)) return;
     if (kind) await this.reports?.retire(this.signal);
@@ -135,14 +143,33 @@ export class AuditController {
     );
   }
 
+  private informerOf(resource: Resource): Informer {
+    const { api, deps } = this.options;
+    const key = keyOf(resource);
+    let informer = this.informers.get(key);
+    if (informer) return informer;
+    informer = new Informer(api, resource, (namespace, name) => {
+      for (const target of this.targets.filter((it) => keyOf(it.resource) === key)) {
+        for (const home of namespace === undefined ? deps.scope.managedNames() : [namespace]) {
+          this.tenants.get(home)?.results.get(target.key)?.invalidate(name);
+          if (this.isTenant(home)) this.gather(home);
+        }
+      }
+    });
+    this.informers.set(key, informer);
+    if (!this.signal.aborted) informer.start();
+    return informer;
+  }
+
   private round(): void {
     this.rounds++;
-    for (const [key, { feed }] of this.targets) {
-      const all = [...this.tenants.values()].flatMap(({ ledgers }) => ledgers.get(key) ?? []);
+    for (const { key, resource } of this.targets) {
+      const all = [...this.tenants.values()].flatMap(({ results }) => results.get(key) ?? []);
       const failed = all.filter(({ failure }) => failure);
       const every = failed.length < all.length ? 1 : Math.ceil(failed.length / RETRIES_PER_ROUND);
-      failed.forEach((ledger, index) => (index + this.rounds) % every === 0 && ledger.invalidate());
-      if (!feed.watching) for (const ledger of all) if (!ledger.failure) ledger.invalidate();
+      failed.forEach((results, index) => (index + this.rounds) % every === 0 && results.invalidate());
+      if (!this.informerOf(resource).cache)
+        for (const results of all) if (!results.failure) results.invalidate();
     }
     this.gather('');
   }
@@ -155,7 +182,7 @@ export class AuditController {
     if (this.isTenant(name) || this.tenants.has(name)) this.gather(name);
   }
 
-  /** The empty name stands for every tenant with something that depends on the rest of the cluster. */
+  /** The empty name has every tenant check what its verdicts read. */
   private gather(name: string): void {
     if (this.gathering.size === 0) this.options.api.clock.after(GATHER_MS, () => this.enqueue());
     this.gathering.add(name);
@@ -164,10 +191,7 @@ export class AuditController {
   private enqueue(): void {
     if (this.gathering.delete('')) {
       this.license = remembering(this.options.deps.license);
-      for (const [name, tenant] of this.tenants) {
-        for (const ledger of tenant.ledgers.values()) ledger.invalidateVolatile();
-        if (tenant.isDue) this.gathering.add(name);
-      }
+      for (const name of this.tenants.keys()) this.checking.add(name);
     }
     for (const name of this.gathering) this.queue.add(name);
     this.gathering.clear();
@@ -181,22 +205,39 @@ export class AuditController {
 
   private async reconcile(name: string): Promise<void> {
     const { signal } = this;
-    const { api, deps, giveWay } = this.options;
+    const { deps, giveWay } = this.options;
     if (!this.isTenant(name)) {
       this.tenants.delete(name);
       return await this.reports?.remove(name, signal);
     }
     // Until then a list could miss a change, and a new leader's report would be missing rows.
-    const targets = [...this.targets.values()];
-    if (targets.some(({ feed }) => !feed.settled)) return;
+    if (this.targets.some(({ resource }) => !this.informerOf(resource).answered)) return;
 
     const tenant = this.tenants.get(name) ?? new TenantAudit(name, this.record, giveWay);
     this.tenants.set(name, tenant);
-    await tenant.refresh({ deps: { ...deps, license: this.license }, cluster: api, targets, signal });
+    await tenant.refresh(this.pass());
     const namespace = deps.scope.cache.get(name);
     if (!namespace || !this.isTenant(name) || signal.aborted) return;
     await tenant.publish(namespace, this.reports ?? undefined, signal);
     this.telling.add(name);
+  }
+
+  private async recheck(name: string): Promise<void> {
+    const tenant = this.tenants.get(name);
+    await tenant?.recheck(this.pass());
+    if (tenant?.isDue) this.queue.add(name);
+  }
+
+  private pass(): Pass {
+    const { api, deps, memory } = this.options;
+    return {
+      deps: { ...deps, license: this.license },
+      cluster: api,
+      memory,
+      targets: this.targets,
+      informerOf: (resource) => this.informerOf(resource),
+      signal: this.signal,
+    };
   }
 
   private async tell(name: string): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Unread } from '../kube/cluster.js';
 import type { Recorder } from '../kube/events.js';
+import { eachInTurn, type Pause } from '../runtime/budget.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { identityOf, type Violation } from './violations.js';
@@ -25,7 +26,7 @@ export class Announcer {
 
   constructor(
     private readonly record: Recorder,
-    private readonly giveWay: () => Promise<void> | undefined,
+    private readonly giveWay: Pause,
   ) {}
 
   /** Takes all that is wrong now. What is mended before its turn is never told. */
@@ -57,15 +58,14 @@ export class Announcer {
         `The audit ${incomplete(unread)}`,
       );
     }
-    for (const violation of violations) {
-      for (let turn; (turn = this.giveWay());) await turn;
+    await eachInTurn(violations, this.giveWay, (violation) => {
       const { object, rule, message, standing, target } = violation;
-      if (standing === 'excepted') continue;
+      if (standing === 'excepted') return;
       const { apiVersion, kind, ...metadata } = object;
       // A reference that was sound at the last look has had its target leave.
       const reason = before && target ? 'ReferenceOutOfScope' : 'PolicyViolation';
       note(identityOf(violation), { apiVersion, kind, metadata }, reason, `[${rule}] ${message}`);
-    }
+    });
     const waiting = [...known.values()].filter((notice) => this.untold.has(notice));
     [this.known, this.untold] = [known, new Set([...fresh.values(), ...waiting])];
   }

@@ -1,5 +1,6 @@
-import type { Cluster } from '../kube/cluster.js';
 import { isPathSegment, splitApiVersion } from '../kube/resources.js';
+import { owner } from '../rules/resolve/questions.js';
+import type { Resolver } from '../rules/resolve/resolver.js';
 import { controllerOf, isMadeBy, objectAt, PODS, workloadOf } from '../rules/workloads/kinds.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Reference } from './violations.js';
@@ -9,12 +10,12 @@ const MAX_REFERENCE_LENGTH = 253 + 36;
 
 /** The built-in workload that the object names as its controller, if that could have made it. */
 function makerOf(object: KubeObject): Reference | undefined {
-  const owner = controllerOf(object);
-  const maker = owner?.workload;
+  const reference = controllerOf(object);
+  const maker = reference?.workload;
   const made = object.apiVersion === PODS.apiVersion && object.kind === PODS.kind ? PODS : workloadOf(object);
   if (!maker || !made || !isMadeBy(maker, { ...splitApiVersion(made.apiVersion), resource: made.plural }))
     return undefined;
-  const { apiVersion, kind, name, uid } = owner;
+  const { apiVersion, kind, name, uid } = reference;
   if (`${name}${uid}`.length > MAX_REFERENCE_LENGTH || !isPathSegment(name)) return undefined;
   return { apiVersion, kind, namespace: object.metadata.namespace ?? '', name, uid };
 }
@@ -34,26 +35,13 @@ export function isRetired(object: KubeObject): boolean {
   );
 }
 
-/** Finds the built-in workload at the top of an object's controllers, reading each owner once. */
-export class Owners {
-  private readonly tops = new Map<string, Promise<Reference | undefined>>();
-
-  constructor(private readonly cluster: Pick<Cluster, 'get'>) {}
-
-  topOf(object: KubeObject): Promise<Reference | undefined> | undefined {
-    const owner = makerOf(object);
-    if (!owner) return undefined;
-    const key = `${owner.namespace} ${owner.kind} ${owner.name} ${owner.uid}`;
-    const top = this.tops.get(key) ?? this.from(owner);
-    this.tops.set(key, top);
-    return top;
-  }
-
-  private async from(owner: Reference): Promise<Reference | undefined> {
-    const workload = workloadOf(owner);
-    // An owner that may not be read is taken at its word.
-    const found = workload && (await this.cluster.get(workload, owner).catch(() => null));
-    if (found === null) return owner;
-    return found && found.metadata.uid === owner.uid ? ((await this.topOf(found)) ?? owner) : undefined;
-  }
+/** The built-in workload at the top of an object's controllers. */
+export async function topOf(object: KubeObject, resolver: Resolver): Promise<Reference | undefined> {
+  const maker = makerOf(object);
+  const workload = maker && workloadOf(maker);
+  if (!workload) return undefined;
+  // An owner that may not be read is taken at its word.
+  const found = await resolver.ask(owner(workload, maker.namespace, maker.name)).catch(() => null);
+  if (found === null) return maker;
+  return found && found.metadata.uid === maker.uid ? ((await topOf(found, resolver)) ?? maker) : undefined;
 }

@@ -6,7 +6,7 @@ import { keyOf, splitApiVersion, type Resource } from '../kube/resources.js';
 import { identityOnly } from '../kube/trim.js';
 import { digestOf, isObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
-import { standingOf, STANDINGS, type Violation } from './violations.js';
+import { statusOf, STATUSES, type Violation } from './violations.js';
 
 /** Each row is under 2 KB, so a report stays far below what etcd takes. */
 const MAX_ROWS = 250;
@@ -41,11 +41,11 @@ export function reportOf(
   source: string,
 ): { summary: object; results: object[] } {
   const summary = { pass: 0, fail: 0, warn: 0, error: 0, skip: 0 };
-  for (const violation of violations) summary[RESULTS[standingOf(violation)]]++;
-  const gravest = STANDINGS.flatMap((standing) => violations.filter((it) => standingOf(it) === standing));
+  for (const violation of violations) summary[RESULTS[statusOf(violation)]]++;
+  const gravest = STATUSES.flatMap((standing) => violations.filter((it) => statusOf(it) === standing));
   const results = gravest.slice(0, MAX_ROWS).map((violation) => {
     const { rule, message, object, exception, until } = violation;
-    const standing = standingOf(violation);
+    const standing = statusOf(violation);
     const properties = { standing, exception, until };
     return { source, policy: rule, result: RESULTS[standing], message, resources: [object], properties };
   });

@@ -1,33 +1,39 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import type { Recorder } from '../kube/events.js';
+import type { Resource } from '../kube/resources.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import { versionOf, type Read } from '../rules/resolve/record.js';
+import { eachInTurn, inTurn, type Pause } from '../runtime/budget.js';
 import { messageOf } from '../runtime/errors.js';
+import { accountOfNamespace, type Memory } from '../runtime/memory.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Auditor, type Judgement } from './auditor.js';
 import { Announcer } from './events.js';
-import type { Feed } from './feed.js';
-import { Ledger } from './ledger.js';
+import type { Informer } from './informer.js';
 import type { Reports } from './reports.js';
+import { ResultCache } from './result-cache.js';
 import type { Target } from './targets.js';
-import { rollUp, standingOf, type Standing } from './violations.js';
+import { rollUp, statusOf, type Status } from './violations.js';
 
 export interface OpenViolations {
   rule: string;
-  standing: Standing;
+  standing: Status;
   count: number;
 }
 
 export interface Pass {
   deps: Dependencies;
   cluster: Cluster;
-  targets: readonly (Target & { feed: Pick<Feed, 'isEmpty'> })[];
+  memory: Memory;
+  targets: readonly Target[];
+  informerOf(resource: Resource): Pick<Informer, 'cache'>;
   signal: AbortSignal;
 }
 
 /** What the audit knows of one tenant, and has told it. */
 export class TenantAudit {
   /** By the key of their target. */
-  ledgers = new Map<string, Ledger>();
+  results = new Map<string, ResultCache>();
   readonly announcer: Announcer;
   open: OpenViolations[] = [];
   reportProblem: string | undefined;
@@ -37,14 +43,14 @@ export class TenantAudit {
   constructor(
     private readonly name: string,
     record: Recorder,
-    private readonly giveWay: () => Promise<void> | undefined,
+    private readonly giveWay: Pause,
   ) {
     this.announcer = new Announcer(record, giveWay);
   }
 
   /** What it could not read, and tries again. */
   get unread(): Unread[] {
-    const failures = [...this.ledgers.values()].flatMap(({ failure }) => failure ?? []);
+    const failures = [...this.results.values()].flatMap(({ failure }) => failure ?? []);
     return [...failures, ...this.undecided.filter(({ lasting }) => !lasting)];
   }
 
@@ -54,7 +60,7 @@ export class TenantAudit {
   }
 
   get isDue(): boolean {
-    return this.reportProblem !== undefined || [...this.ledgers.values()].some(({ isStale }) => isStale);
+    return this.reportProblem !== undefined || [...this.results.values()].some(({ isStale }) => isStale);
   }
 
   /** The rules or the Namespace have changed. A pass under way has the old ones, so this counts from the next. */
@@ -62,37 +68,70 @@ export class TenantAudit {
     this.outdated = true;
   }
 
-  async refresh({ deps, cluster, targets, signal }: Pass): Promise<void> {
-    this.ledgers = new Map(targets.map(({ key }) => [key, this.ledgers.get(key) ?? new Ledger()]));
-    if (this.outdated) for (const ledger of this.ledgers.values()) ledger.invalidate();
+  /** Marks the judgements that have expired, or whose reads would now give another answer. It reads no audited object. */
+  async recheck(pass: Pass): Promise<void> {
+    const [auditor, now] = [this.auditor(pass), pass.deps.clock.now()];
+    const checked = new Map<string, boolean>();
+    const isCurrent = async (read: Read): Promise<boolean> => {
+      const { question, version } = read;
+      const versions = version && question.watched && pass.informerOf(question.watched.resource).cache;
+      const key = `${version} ${question.key}`;
+      if (!checked.has(key))
+        checked.set(
+          key,
+          versions
+            ? versionOf(question, question.watched?.find(versions)) === version
+            : await auditor.isCurrent(read),
+        );
+      return checked.get(key) === true;
+    };
+    for (const results of this.results.values()) {
+      for (const [name, { reads, expires }] of results.judgements) {
+        let current = await inTurn(this.giveWay, () => expires > now);
+        for (const read of reads) current &&= await isCurrent(read);
+        if (!current) results.invalidate(name);
+      }
+    }
+  }
+
+  async refresh(pass: Pass): Promise<void> {
+    const { deps, cluster, targets, signal } = pass;
+    this.results = new Map(targets.map(({ key }) => [key, this.results.get(key) ?? new ResultCache()]));
+    if (this.outdated) for (const results of this.results.values()) results.invalidate();
     this.outdated = false;
-    const auditor = new Auditor(deps, { snapshot: deps.snapshots.current, pause: this.giveWay });
+    const auditor = this.auditor(pass);
     let namespace;
     for (const target of targets) {
-      const ledger = this.ledgers.get(target.key) as Ledger;
-      if (target.feed.isEmpty(this.name)) ledger.clear();
-      if (!ledger.isStale) continue;
+      const results = this.results.get(target.key) as ResultCache;
+      if (pass.informerOf(target.resource).cache?.hasAnyIn(this.name) === false) results.clear();
+      if (!results.isStale) continue;
       namespace ??= await deps.scope.content(this.name);
-      if (namespace) await ledger.refresh({ cluster, auditor, signal }, target, namespace);
+      if (namespace) await results.refresh({ cluster, auditor, signal }, target, namespace);
     }
   }
 
   async publish(namespace: KubeObject, reports: Reports | undefined, signal: AbortSignal): Promise<void> {
-    const ledgers = [...this.ledgers.values()];
+    const judgements = [...this.results.values()].flatMap((results) => [...results.judgements.values()]);
     const violations = await rollUp(
-      ledgers.flatMap((ledger) => ledger.violations),
+      judgements.flatMap((it) => it.violations),
       this.giveWay,
     );
-    this.undecided = [...new Map(ledgers.flatMap((it) => it.undecided).map((it) => [it.what, it])).values()];
+    this.undecided = [
+      ...new Map(judgements.flatMap((it) => it.undecided).map((it) => [it.what, it])).values(),
+    ];
     const open = new Map<string, OpenViolations>();
-    for (const violation of violations) {
-      for (let turn; (turn = this.giveWay());) await turn;
-      const [rule, standing] = [violation.rule, standingOf(violation)];
+    await eachInTurn(violations, this.giveWay, (violation) => {
+      const [rule, standing] = [violation.rule, statusOf(violation)];
       const count = (open.get(`${rule} ${standing}`)?.count ?? 0) + 1;
       open.set(`${rule} ${standing}`, { rule, standing, count });
-    }
+    });
     this.open = [...open.values()];
     this.reportProblem = await reports?.write(this.name, violations, signal).then(() => undefined, messageOf);
     await this.announcer.update(namespace, violations, [...this.unread, ...this.unknowable]);
+  }
+
+  private auditor({ deps, memory }: Pass): Auditor {
+    const share = { pause: this.giveWay, memory, account: accountOfNamespace(this.name) };
+    return new Auditor(deps, { snapshot: deps.snapshots.current, share });
   }
 }

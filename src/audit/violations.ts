@@ -1,4 +1,5 @@
 import type { Finding } from '../rules/enforce.js';
+import { eachInTurn, type Pause } from '../runtime/budget.js';
 
 export interface Reference {
   apiVersion: string;
@@ -15,12 +16,12 @@ export interface Violation extends Finding {
   workload?: Reference | undefined;
 }
 
-export const STANDINGS = ['refused', 'tolerated', 'excepted', 'warned', 'audited'] as const;
-export type Standing = (typeof STANDINGS)[number];
+export const STATUSES = ['refused', 'tolerated', 'excepted', 'warned', 'audited'] as const;
+export type Status = (typeof STATUSES)[number];
 
 const BY_ACTION = { Deny: 'refused', Warn: 'warned', Audit: 'audited' } as const;
 
-export const standingOf = ({ standing, action }: Finding): Standing => standing ?? BY_ACTION[action];
+export const statusOf = ({ standing, action }: Finding): Status => standing ?? BY_ACTION[action];
 
 const keyOf = ({ namespace, kind, name }: Reference): string => `${namespace} ${kind} ${name}`;
 
@@ -30,26 +31,21 @@ export const identityOf = (it: Violation): string => `${keyOf(it.object)} ${it.r
  * Reports a workload once for each rule, however many ReplicaSets and Pods repeat its violation. One that the
  * workload itself does not have is reported under the workload too, so that no owner reference hides anything.
  */
-export async function rollUp(
-  violations: Iterable<Violation>,
-  giveWay?: () => Promise<void> | undefined,
-): Promise<Violation[]> {
+export async function rollUp(violations: Iterable<Violation>, giveWay?: Pause): Promise<Violation[]> {
   const groups = new Map<string, { rank: string; members: Violation[] }>();
-  for (const violation of violations) {
-    for (let turn; (turn = giveWay?.());) await turn;
+  await eachInTurn(violations, giveWay, (violation) => {
     const { object, workload, rule } = violation;
-    const key = `${keyOf(workload ?? object)} ${rule} ${standingOf(violation)}`;
+    const key = `${keyOf(workload ?? object)} ${rule} ${statusOf(violation)}`;
     // The workload's own come first, and then those of its first object by name.
     const rank = workload ? keyOf(object) : '';
     const known = groups.get(key);
     if (known?.rank === rank) known.members.push(violation);
     else if (!known || rank < known.rank) groups.set(key, { rank, members: [violation] });
-  }
+  });
   const rows: Violation[] = [];
-  for (const key of [...groups.keys()].sort()) {
-    for (let turn; (turn = giveWay?.());) await turn;
+  await eachInTurn([...groups.keys()].sort(), giveWay, (key) => {
     for (const { workload, ...it } of groups.get(key)?.members ?? [])
       rows.push({ ...it, object: workload ?? it.object });
-  }
+  });
   return rows;
 }

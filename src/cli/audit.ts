@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { sweep } from '../audit/sweep.js';
-import { standingOf } from '../audit/violations.js';
+import { statusOf } from '../audit/violations.js';
 import { buildDependencies } from '../build-dependencies.js';
 import type { Cluster } from '../kube/cluster.js';
 import { parseSelector } from '../kube/parse-selector.js';
@@ -93,7 +93,7 @@ async function run(names: string[], options: Options): Promise<void> {
     const rows = violations.map((it) => {
       const { object, rule, action, message, exception, until } = it;
       const { namespace, kind, name } = object;
-      return { namespace, kind, name, rule, action, message, standing: standingOf(it), exception, until };
+      return { namespace, kind, name, rule, action, message, standing: statusOf(it), exception, until };
     });
     print(
       options,

@@ -1,4 +1,5 @@
 import type { AccessDecision, AccessReview } from '../runtime/access.js';
+import type { Charge } from '../runtime/budget.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
@@ -10,6 +11,8 @@ import type { Requirement } from './selector.js';
 export interface ReadOptions {
   timeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
+  /** Told what each chunk of the answer takes to parse, before it is parsed. While it waits, the rest stays with the sender. */
+  charge?: Charge | undefined;
 }
 
 export interface Query {

@@ -1,7 +1,12 @@
 import { afterWaiting, TimeoutError } from '../runtime/clock.js';
 
 /** The callers who still wait for one read. */
-type Batch<T> = Set<{ resolve(value: T): void; reject(error: unknown): void; cancel(): void }>;
+type Batch<T, Subject> = Set<{
+  subject: Subject;
+  resolve(value: T): void;
+  reject(error: unknown): void;
+  cancel(): void;
+}>;
 
 export interface Limits {
   budgetMs: number;
@@ -12,12 +17,13 @@ export interface Limits {
  * A read already in flight may predate the caller's own write, so callers share the next one.
  * That starts when the last has ended or has run for a quarter of the budget, so that one slow read fails no other.
  */
-export function sharedFreshRead<T>(
-  read: (key: string) => Promise<T>,
+export function sharedFreshRead<T, Subject = string>(
+  read: (subject: Subject) => Promise<T>,
   { budgetMs, concurrency }: Limits,
-): (key: string) => Promise<T> {
-  const waiting = new Map<string, Batch<T>>();
-  const justRead = new Map<string, Batch<T>>();
+  keyOf: (subject: Subject) => string = String,
+): (subject: Subject) => Promise<T> {
+  const waiting = new Map<string, Batch<T, Subject>>();
+  const justRead = new Map<string, Batch<T, Subject>>();
   let inFlight = 0;
   let due = false;
 
@@ -31,12 +37,13 @@ export function sharedFreshRead<T>(
         if (inFlight >= concurrency) return;
         if (justRead.has(key)) continue;
         waiting.delete(key);
-        if (batch.size > 0) void start(key, batch);
+        const [first] = batch;
+        if (first) void start(key, first.subject, batch);
       }
     });
   }
 
-  async function start(key: string, batch: Batch<T>): Promise<void> {
+  async function start(key: string, subject: Subject, batch: Batch<T, Subject>): Promise<void> {
     const makeWay = (): void => {
       if (justRead.get(key) === batch) justRead.delete(key);
       if (waiting.size > 0) setImmediate(startSoon);
@@ -45,7 +52,7 @@ export function sharedFreshRead<T>(
     inFlight++;
     justRead.set(key, batch);
     try {
-      const value = await read(key);
+      const value = await read(subject);
       for (const caller of batch) caller.resolve(value);
     } catch (error) {
       for (const caller of batch) caller.reject(error);
@@ -56,15 +63,16 @@ export function sharedFreshRead<T>(
     makeWay();
   }
 
-  return (key) =>
+  return (subject) =>
     new Promise((resolve, reject) => {
+      const key = keyOf(subject);
       const batch = waiting.get(key) ?? new Set();
       waiting.set(key, batch);
       const cancel = afterWaiting(budgetMs, () => {
         batch.delete(caller);
         reject(new TimeoutError(`reading the API server took longer than ${budgetMs} ms`));
       });
-      const caller = { resolve, reject, cancel };
+      const caller = { subject, resolve, reject, cancel };
       batch.add(caller);
       startSoon();
     });

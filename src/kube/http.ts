@@ -3,6 +3,7 @@ import https from 'node:https';
 import { afterWaiting, sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
+import { JsonScanner, parse } from './json-stream.js';
 import { ServerClock } from './server-clock.js';
 
 /** Importing it would evaluate its WebSocket getter, which loads all of undici. */
@@ -46,6 +47,7 @@ export class Http {
   }
 
   json<T>(method: string, path: string, call: Call = {}): Promise<T> {
+    if (call.charge) return this.charged(path, call) as Promise<T>;
     return outwaiting429(
       call,
       async (timeoutMs) => parse(await text(await this.open(method, path, { ...call, timeoutMs }))) as T,
@@ -88,6 +90,15 @@ export class Http {
 
   close(): void {
     this.agent.destroy();
+  }
+
+  private async charged(path: string, call: Call): Promise<unknown> {
+    const [scanner, chunks] = [new JsonScanner(), [] as Buffer[]];
+    for await (const chunk of this.stream(path, call)) {
+      chunks.push(chunk);
+      await call.charge?.(scanner.scan(chunk));
+    }
+    return parse(Buffer.concat(chunks));
   }
 
   private async send(method: string, path: string, call: Call): Promise<IncomingMessage> {
@@ -172,13 +183,4 @@ function text(response: IncomingMessage): Promise<string> {
     response.setEncoding('utf8').on('data', (chunk: string) => (all += chunk));
     response.on('end', () => resolve(all)).on('error', reject);
   });
-}
-
-/** JSON.parse quotes its input in errors, and the input may be a Secret. */
-export function parse(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    throw new Error('the API server sent something other than JSON');
-  }
 }

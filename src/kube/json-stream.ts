@@ -1,15 +1,58 @@
-import { parse } from './http.js';
+import { COST } from '../runtime/size.js';
 
-const [QUOTE, BACKSLASH, OPEN_MAP, CLOSE_MAP, OPEN_LIST, CLOSE_LIST] = Buffer.from('"\\{}[]');
+export const QUOTE = 0x22;
+export const COLON = 0x3a;
+export const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const OPEN_MAP = 0x7b;
+const OPEN_LIST = 0x5b;
+
+export const opens = (byte: number): boolean => byte === OPEN_MAP || byte === OPEN_LIST;
+export const closes = (byte: number): boolean => byte === OPEN_MAP + 2 || byte === OPEN_LIST + 2;
+
+/** What each byte outside a string adds to the parsed size. A key has paid for its text already. */
+const COSTS = new Uint8Array(256);
+COSTS[OPEN_MAP] = COST.map + COST.member;
+COSTS[OPEN_LIST] = COST.list + COST.member;
+COSTS[COMMA] = COST.member;
+COSTS[QUOTE] = COST.text;
+COSTS[COLON] = COST.key - COST.text;
+
+/** Reads JSON in chunks, without parsing or holding any of it. */
+export class JsonScanner {
+  inString = false;
+  private escaped = false;
+
+  /**
+   * Returns what the chunk takes to parse: its length, and the `sizeOf` what it becomes. `visit` is shown each byte
+   * outside a string, and the quotes at both ends of one.
+   */
+  scan(chunk: Buffer, visit?: (byte: number, at: number) => void): number {
+    let { inString, escaped } = this;
+    let size = chunk.length;
+    for (let at = 0; at < chunk.length; at++) {
+      const byte = chunk[at] as number;
+      if (inString && (escaped || byte !== QUOTE)) {
+        escaped = !escaped && byte === BACKSLASH;
+        continue;
+      }
+      if (!inString) size += COSTS[byte] as number;
+      if (byte === QUOTE) inString = !inString;
+      visit?.(byte, at);
+    }
+    this.inString = inString;
+    this.escaped = escaped;
+    return size;
+  }
+}
 
 /**
  * Cuts the API server's JSON into objects as it arrives, so that only one is held at a time: the items of a list,
  * or the events of a watch. It works on bytes, since a piece cut from a string keeps the whole string alive.
  */
 export class JsonSplitter {
+  private readonly scanner = new JsonScanner();
   private depth = 0;
-  private inString = false;
-  private escaped = false;
   /** The depth at which objects are cut out. In a list, only while inside its one array. */
   private cutAt: number | undefined;
   private object: Buffer[] | undefined;
@@ -19,48 +62,41 @@ export class JsonSplitter {
     if (of === 'watch') this.cutAt = 0;
   }
 
-  /** The objects that end in this chunk. */
-  *push(chunk: Buffer): Iterable<unknown> {
+  /** The text of each object that ends in this chunk, and what the chunk takes to parse. */
+  push(chunk: Buffer): { texts: Buffer[]; size: number } {
+    const texts: Buffer[] = [];
     let from = 0;
-    for (let at = 0; at < chunk.length; at++) {
-      if (this.inString) {
-        at = this.endOfString(chunk, at);
-        continue;
-      }
-      const byte = chunk[at];
-      if (byte === QUOTE) this.inString = true;
-      else if (byte === OPEN_MAP || byte === OPEN_LIST) {
+    const size = this.scanner.scan(chunk, (byte, at) => {
+      if (opens(byte)) {
         if (this.depth === this.cutAt) [this.object, from] = [[], at];
         if (++this.depth === 2 && byte === OPEN_LIST && this.of === 'list') {
           this.around.push(Buffer.from(chunk.subarray(from, at + 1)));
           this.cutAt = 2;
         }
-      } else if (byte === CLOSE_MAP || byte === CLOSE_LIST) {
+      } else if (closes(byte)) {
         if (this.depth === this.cutAt) [this.cutAt, from] = [undefined, at];
         if (--this.depth === this.cutAt && this.object) {
-          const bytes = Buffer.concat([...this.object, chunk.subarray(from, at + 1)]);
+          texts.push(Buffer.concat([...this.object, chunk.subarray(from, at + 1)]));
           this.object = undefined;
-          yield parse(bytes.toString());
         }
       }
-    }
+    });
     if (this.object) this.object.push(chunk.subarray(from));
     else if (this.cutAt === undefined) this.around.push(Buffer.from(chunk.subarray(from)));
+    return { texts, size };
   }
 
   /** The list without its items. Throws if it was cut short. */
   end(): unknown {
-    return parse(Buffer.concat(this.around).toString());
+    return parse(Buffer.concat(this.around));
   }
+}
 
-  /** Where the string closes, or else the chunk's end. */
-  private endOfString(chunk: Buffer, start: number): number {
-    let escaped = this.escaped;
-    let at = start;
-    for (; at < chunk.length && (escaped || chunk[at] !== QUOTE); at++)
-      escaped = !escaped && chunk[at] === BACKSLASH;
-    this.escaped = escaped;
-    this.inString = at === chunk.length;
-    return at;
+/** JSON.parse quotes its input in errors, and the input may be a Secret. */
+export function parse(json: string | Buffer): unknown {
+  try {
+    return JSON.parse(json.toString());
+  } catch {
+    throw new Error('the API server sent something other than JSON');
   }
 }

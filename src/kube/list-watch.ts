@@ -5,7 +5,7 @@ import type { KubeObject } from '../runtime/object.js';
 import type { Cache, WatchLimits } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
 import { ApiError, hasStatus, type Http } from './http.js';
-import { JsonSplitter } from './json-stream.js';
+import { JsonSplitter, parse } from './json-stream.js';
 import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
 import { selectorText } from './selector.js';
 
@@ -60,7 +60,9 @@ async function* itemsFrom(
     let bytes = 0;
     for await (const chunk of http.stream(path, call)) {
       bytes += chunk.length;
-      for (const item of page.push(chunk)) yield typed(item as KubeObject, resource);
+      const { texts, size } = page.push(chunk);
+      await options?.charge?.(size);
+      for (const text of texts) yield typed(parse(text) as KubeObject, resource);
     }
     limit = Math.min(Math.ceil((limit * PAGE.bytes) / bytes), PAGE.mostItems);
     const { metadata } = page.end() as { metadata?: Position };
@@ -146,7 +148,7 @@ export async function keepWatching<T extends KubeObject>(
     });
     const events = new JsonSplitter('watch');
     for await (const chunk of response)
-      for (const event of events.push(chunk as Buffer)) handle(event as WatchEvent);
+      for (const text of events.push(chunk as Buffer).texts) handle(parse(text) as WatchEvent);
     if (clock.monotonic() - began < 500) throw new Error('the API server ended the watch at once');
     cache.caughtUp();
   }

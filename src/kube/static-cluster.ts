@@ -74,11 +74,12 @@ export class StaticCluster implements Cluster {
 
   async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
     const objects = this.byKind.get(`${resource.apiVersion} ${resource.kind}`);
-    return objects?.get(resource.namespaced ? `${namespace}/${name}` : name);
+    const object = objects?.get(resource.namespaced ? `${namespace}/${name}` : name);
+    return object && { ...object };
   }
 
   async *list(resource: Resource, query: Query = {}): AsyncIterable<KubeObject> {
-    yield* this.select(resource, query);
+    for (const object of this.select(resource, query)) yield { ...object };
   }
 
   async authorize(): Promise<never> {

@@ -1,7 +1,8 @@
 import { Activation, CONDITIONS_BUDGET, CelError, type Authorize, type Program } from '../cel/index.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { AdmissionRequest } from './request.js';
-import { Unresolved, type Resolver } from './resolve.js';
+import { access } from './resolve/questions.js';
+import { Unresolved, type Resolver } from './resolve/resolver.js';
 
 export interface Condition {
   readonly name: string;
@@ -29,7 +30,8 @@ export class Context {
     const { object = null, oldObject = null } = request;
     // Upstream evaluates match conditions before it looks the namespace up.
     const namespaceObject = only === 'conditions' ? null : resolver.namespaceObject;
-    const authorizer: Authorize | undefined = only === 'text' ? undefined : (spec) => resolver.access(spec);
+    const authorizer: Authorize | undefined =
+      only === 'text' ? undefined : (spec) => resolver.need(access(spec));
     this.activation = new Activation(
       { object, oldObject, request, namespaceObject, params: param, authorizer },
       only === 'conditions' ? CONDITIONS_BUDGET : undefined,

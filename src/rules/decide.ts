@@ -1,16 +1,19 @@
+import { inTurn } from '../runtime/budget.js';
 import type { KubeObject } from '../runtime/object.js';
-import { enforce, withStandings, type Enforcement } from './enforce.js';
+import { enforce, type Enforcement } from './enforce.js';
 import type { Dependencies } from './dependencies.js';
 import { mismatch } from './match.js';
 import { exemption } from './matching/exemptions.js';
 import { mutate } from './mutate.js';
 import type { PatchOperation } from './mutation/diff.js';
 import type { AdmissionRequest } from './request.js';
-import { membership, Resolver } from './resolve.js';
+import { membership } from './resolve/membership.js';
+import { Resolver } from './resolve/resolver.js';
 import { skipped, type Result } from './result.js';
 import { isViolation } from './verdict.js';
 import type { Phase } from './rule.js';
 import type { Snapshot } from './snapshot.js';
+import { tolerate } from './tolerate.js';
 import { Evaluator } from './workloads/evaluator.js';
 
 const OTHER_PATH = 'it is judged in another version path';
@@ -27,8 +30,8 @@ export interface DecideOptions {
   asStored?: boolean | undefined;
   /** Records a result for the rules that did not run, too. */
   trace?: boolean | undefined;
-  /** Called before the rules, and before each expression. A promise holds the evaluation back until it resolves. */
-  pause?: (() => Promise<void> | undefined) | undefined;
+  /** Default: one that charges and records nothing. */
+  resolver?: Resolver | undefined;
 }
 
 export interface Decision extends Enforcement {
@@ -47,7 +50,10 @@ export function retryLater(message: string, afterSeconds = 1): Decision {
   return { allowed: false, findings: [], annotations: [], patch: [], results: [], retry };
 }
 
-/** The verdict on one request: match, resolve, evaluate, enforce. It rejects only with ScopeUnknownError, or with what `pause` throws. */
+/**
+ * The verdict on one request: match, evaluate, tolerate, enforce. Where there can be none, it rejects with
+ * ScopeUnknownError, Overloaded or TooLarge.
+ */
 export async function decide(
   deps: Dependencies,
   phase: Phase,
@@ -82,11 +88,14 @@ export async function decide(
   const known = assume ? { managed: true, namespace: assume } : membership(deps.scope, request, view);
   const { managed, namespace } = known instanceof Promise ? await known : known;
   if (!managed) return pass('unmanaged', 'the namespace is not managed');
-  for (let turn; (turn = options.pause?.());) await turn;
-  const resolver = new Resolver(deps, content || assume ? namespace : undefined, options.pause);
+  const { resolver = new Resolver(deps) } = options;
+  const turn = inTurn(resolver.pause, () => {});
+  if (turn) await turn;
+  if (content || assume) resolver.namespaceObject = namespace;
 
   if (phase === 'mutate') {
     const { results, object, patch } = await mutate(possible, request, resolver, deadline);
+    if (resolver.failure) throw resolver.failure;
     return { ...enforce(results), results: traced(results, OTHER_PATH), object, patch };
   }
   resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
@@ -95,8 +104,16 @@ export async function decide(
   // Never spread into a call: an object's author can make a rule in code find more than the stack holds.
   for (const running of rules.map((rule) => evaluator.run(rule, request)))
     for (const result of await running) results.push(result);
-  if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation))
-    results = await withStandings(results, request, evaluator, options.asStored);
+  if ((snapshot.tolerate || snapshot.exceptions.length > 0) && results.some(isViolation)) {
+    const circumstances = {
+      evaluator,
+      matcher: deps.scope.matcher,
+      now: deps.clock.now(),
+      stored: options.asStored ?? false,
+    };
+    results = await tolerate(results, request, circumstances);
+  }
+  if (resolver.failure) throw resolver.failure;
   const { allowed, findings, annotations } = enforce(results);
   return { allowed, findings, annotations, patch: [], results: traced(results, OTHER_PATH) };
 }

@@ -1,9 +1,5 @@
-import { Standings } from './existing/standing.js';
-import { violationsIn } from './existing/violation.js';
-import type { AdmissionRequest } from './request.js';
 import type { Result, Standing } from './result.js';
 import type { Action, Annotation, Reason } from './verdict.js';
-import type { Evaluator } from './workloads/evaluator.js';
 
 /** Something that the client, or the audit log, is told. */
 export interface Finding {
@@ -24,28 +20,6 @@ export interface Enforcement {
   allowed: boolean;
   findings: Finding[];
   annotations: Annotation[];
-}
-
-/** The results, with each violation's standing. This may read owners, so `enforce` itself need not wait. */
-export async function withStandings(
-  results: readonly Result[],
-  request: AdmissionRequest,
-  evaluator: Evaluator,
-  stored = false,
-): Promise<Result[]> {
-  const standings = new Standings(evaluator, stored);
-  const found = new Map<Result, Standing | undefined>();
-  const counting = results.filter((result) => actionsFor(result).length > 0);
-  for (const violation of violationsIn(counting, request)) {
-    const denials = violation.results.filter((result) => actionsFor(result).includes('Deny'));
-    const standing = await standings.of(
-      denials.length > 0 ? { ...violation, results: denials } : violation,
-      denials.length > 0,
-    );
-    for (const result of standing?.is === 'excepted' ? violation.results : denials)
-      found.set(result, standing);
-  }
-  return results.map((result) => (found.get(result) ? { ...result, standing: found.get(result) } : result));
 }
 
 /** Turns results into a verdict. Nothing else knows what actions, failure policies and standings lead to. */
@@ -106,7 +80,7 @@ function remarksOn({ pod, standing }: Result): string[] {
   return remarks;
 }
 
-function actionsFor({ rule, at, outcome, action }: Result): readonly Action[] {
+export function actionsFor({ rule, at, outcome, action }: Result): readonly Action[] {
   if (outcome === 'pass' || outcome === 'skip') return [];
   if (outcome === 'fail') return action ? [action] : rule.actions;
   if (rule.failurePolicy === 'Ignore') return [];

@@ -3,7 +3,7 @@ import type { KubeObject } from '../runtime/object.js';
 import { Context } from './context.js';
 import { namespaceMismatch } from './match.js';
 import type { AdmissionRequest } from './request.js';
-import { Unresolved, type Resolver } from './resolve.js';
+import { Unresolved, type Resolver } from './resolve/resolver.js';
 import { skipped, type Result } from './result.js';
 import { errored, PASSED, type Verdict } from './verdict.js';
 import type { Rule } from './rule.js';

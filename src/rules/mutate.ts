@@ -4,9 +4,9 @@ import { unmetTest } from './match.js';
 import { withoutCopied, withoutOrphaning } from './mutation/copied.js';
 import { diff, type PatchOperation } from './mutation/diff.js';
 import { immutableFields } from './mutation/immutable.js';
-import { settle } from './mutation/settle.js';
+import { keepFrozen } from './mutation/frozen.js';
 import type { AdmissionRequest } from './request.js';
-import type { Resolver } from './resolve.js';
+import type { Resolver } from './resolve/resolver.js';
 import { skipped, type Result } from './result.js';
 import { errored } from './verdict.js';
 import type { Rule } from './rule.js';
@@ -38,7 +38,7 @@ export async function mutate(
     const all: Result[] = [];
     const start = mutation.object;
     // Our own kinds see each other's changes in full, even those that cannot be stored.
-    let [settled, made] = [start, start];
+    let [base, made] = [start, start];
     for (const [index, rule] of due.entries()) {
       const { upstream } = rule.traits;
       const current = { ...request, object: upstream ? mutation.object : made };
@@ -57,11 +57,11 @@ export async function mutate(
           // Upstream lets the API server refuse a change to an immutable field.
           const frozen = upstream ? [] : immutableFields(request, last.object);
           const storable =
-            frozen.length > 0 ? settle(settled, last.object, request.oldObject, frozen) : last.object;
+            frozen.length > 0 ? keepFrozen(base, last.object, request.oldObject, frozen) : last.object;
           const object = withoutCopied(request, storable as KubeObject);
           mutation.patch = diff(request.object, object);
           [mutation.object, made] = [object, last.object];
-          if (upstream) settled = made = object;
+          if (upstream) base = made = object;
         }
       } catch (error) {
         results = [{ rule, at: last?.at ?? 'match', ...errored(error) }];
@@ -84,7 +84,6 @@ export async function mutate(
     outcome !== 'skip' && !first.some((it) => it.rule === rule && it.at === at && it.outcome === outcome);
   if (again.length > 0) mutation.results.push(...(await round(again, 0)).filter(isNews));
 
-  const timeoutMs = Math.max((deadline - performance.now()) / 2, 1);
-  const object = await withoutOrphaning(request, mutation.object, resolver, timeoutMs);
+  const object = await withoutOrphaning(request, mutation.object, resolver, deadline);
   return object === mutation.object ? mutation : { ...mutation, object, patch: diff(request.object, object) };
 }

@@ -4,7 +4,7 @@ import { TimeoutError } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import type { RuleException } from './existing/exception.js';
-import { ParamsUnknownError } from './params/live.js';
+import { ParamsUnknownError } from './params/lookup.js';
 import type { AdmissionRequest } from './request.js';
 import type { Rule, Step } from './rule.js';
 import type { Verdict } from './verdict.js';

@@ -86,7 +86,7 @@ export interface Step {
   readonly program?: Program | undefined;
   /** What a mutation writes, unless it is in code. */
   readonly patches?: readonly Patch[] | undefined;
-  /** May be run again from its start, if the context had to wait. Only users' code makes a promise. */
+  /** May be run again from its start, if the context had to wait. */
   run(context: Context): readonly Verdict[] | Promise<readonly Verdict[]>;
 }
 

@@ -7,7 +7,6 @@ import type { Manifest } from '../manifests/files.js';
 import type { AccessReview } from '../runtime/access.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Schemas } from '../schema/schema.js';
-import { scopedReader } from '../scope/reader.js';
 import { Scope } from '../scope/scope.js';
 import { admit } from './admit.js';
 import type { Dependencies } from './dependencies.js';
@@ -103,7 +102,6 @@ function dependenciesFor(
     cluster,
     clock: Date,
     schemas: new Schemas(cluster.schemas),
-    reader: scopedReader(cluster, scope),
     license: licenseFrom(async (feature) => entitlement(licenses, feature, { now: 0, graceDays: 0 })),
     authorize: async (review) => (access ? { allowed: access(review) } : cluster.authorize()),
   };

@@ -27,7 +27,7 @@ export function traceOf(results: readonly Result[], request: AdmissionRequest): 
     param: param && keyOf(param.metadata),
     step: typeof at === 'object' ? at.name : undefined,
     outcome: OUTCOMES[outcome],
-    reason: message && outcome !== 'skip' ? redact(request.kind, message) : message,
+    reason: message && outcome !== 'skip' ? redact(request.resource, message) : message,
     ...describeStanding(standing),
   }));
 }

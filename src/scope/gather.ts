@@ -1,34 +1,48 @@
 import { getHeapStatistics } from 'node:v8';
+import type { Cluster, Query, ReadOptions } from '../kube/cluster.js';
 import { resourceName, type Resource } from '../kube/resources.js';
+import type { Charge } from '../runtime/budget.js';
 import type { KubeObject } from '../runtime/object.js';
+import { sizeOf } from '../runtime/size.js';
 
-/** For all the lists being read at once. Parsed, an object can take three times as much as its text. */
-const BUDGET_BYTES = getHeapStatistics().heap_size_limit / 5;
+/** For all the lists being read at once. */
+const BUDGET_BYTES = getHeapStatistics().heap_size_limit / 2;
 /** A list up to this size never fails for what others hold. */
 const SMALL_BYTES = 1 << 20;
 
 let held = 0;
 
-/** The items to `keep`, as an array. Tenants choose how much there is, so too much fails the call and not the replica. */
+export interface GatherOptions extends ReadOptions {
+  /** What to keep of an item, if anything. Default: all of it. */
+  trim?(item: KubeObject): KubeObject | undefined | Promise<KubeObject | undefined>;
+  /** Stops after so many. */
+  most?: number;
+  budgetBytes?: number;
+}
+
+/** A list as an array. Tenants choose how much there is, so too much fails the call and not the replica. */
 export async function gather(
+  cluster: Pick<Cluster, 'list'>,
   resource: Resource,
-  items: AsyncIterable<KubeObject>,
-  keep: (item: KubeObject) => Promise<boolean>,
-  budgetBytes = BUDGET_BYTES,
+  query: Query,
+  { trim = (item) => item, most, budgetBytes = BUDGET_BYTES, ...options }: GatherOptions = {},
 ): Promise<KubeObject[]> {
   const kept: KubeObject[] = [];
-  let bytes = 0;
+  let [bytes, charged] = [0, 0];
+  const charge: Charge = (more) => ((charged += more), options.charge?.(more));
   try {
-    for await (const item of items) {
-      if (!(await keep(item))) continue;
-      const { length } = JSON.stringify(item);
-      bytes += length;
-      held += length;
+    for await (const whole of cluster.list(resource, query, { ...options, charge })) {
+      const item = await trim(whole);
+      const size = item ? sizeOf(item) : 0;
+      bytes += size;
+      held += size;
       if (held > budgetBytes && bytes > SMALL_BYTES)
         throw new Error(
           `the list of ${resourceName(resource)} is too large to hold; narrow it by a namespace or a selector`,
         );
-      kept.push(item);
+      // Only what is kept stays charged.
+      await charge(bytes - charged);
+      if (item && kept.push(item) === most) break;
     }
     return kept;
   } finally {

@@ -40,7 +40,7 @@ export interface ScopedReader {
 }
 
 export function scopedReader(
-  cluster: Cluster,
+  cluster: Pick<Cluster, 'resolve' | 'get' | 'list'>,
   scope: Scope,
   options: ReadOptions & { alsoVisible?: string | undefined } = {},
 ): ScopedReader {
@@ -71,12 +71,12 @@ export function scopedReader(
       if (resource.namespaced && namespace !== undefined && !(await visible(resource, { namespace })))
         return [];
       const verdicts = new Map<string | undefined, boolean>();
-      const all = cluster.list(resource, { namespace, labels: requirementsOf(selector) }, options);
-      return gather(resource, all, async ({ metadata }) => {
-        const home = metadata.namespace ?? metadata.name;
-        if (!verdicts.has(home)) verdicts.set(home, await visible(resource, metadata));
-        return verdicts.get(home) === true;
-      });
+      const trim = async (item: KubeObject): Promise<KubeObject | undefined> => {
+        const home = item.metadata.namespace ?? item.metadata.name;
+        if (!verdicts.has(home)) verdicts.set(home, await visible(resource, item.metadata));
+        return verdicts.get(home) ? item : undefined;
+      };
+      return gather(cluster, resource, { namespace, labels: requirementsOf(selector) }, { ...options, trim });
     },
 
     async inScope(name) {

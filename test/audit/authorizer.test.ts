@@ -28,6 +28,7 @@ test("the audit does not guess at an author's permissions, but asks about a name
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules)),
     scope: new Scope(configFrom({}), cluster),
+    cluster,
     authorize: async () => ({ allowed: false }),
   } as unknown as Dependencies;
 

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
-import { Feed } from '../../src/audit/feed.js';
+import { Informer } from '../../src/audit/informer.js';
 import { sweep } from '../../src/audit/sweep.js';
 import { targetsOf } from '../../src/audit/targets.js';
 import { TenantAudit } from '../../src/audit/tenant-audit.js';
@@ -8,8 +8,11 @@ import { buildDependencies } from '../../src/build-dependencies.js';
 import { configFrom } from '../../src/config/load.js';
 import { loadInstallation } from '../../src/installation.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
+import { defineValidation } from '../../src/rules/kinds/define-rule.js';
+import { fromCode } from '../../src/rules/kinds/code-rule.js';
 import { Snapshot } from '../../src/rules/snapshot.js';
 import { PODS } from '../../src/rules/workloads/kinds.js';
+import { Memory } from '../../src/runtime/memory.js';
 import { binding, load, on, policy } from '../rules/documents.js';
 
 const SHOP = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
@@ -31,18 +34,30 @@ function requiring(expression: string, resources: object, options = {}) {
   return new Snapshot(load(policy('rule', spec), binding('rule')).rules, options);
 }
 
-async function audited(snapshot: Snapshot, objects) {
+async function audited(snapshot: Snapshot, objects, watching = true) {
   const cluster = new StaticCluster([SHOP, ...objects]);
   const installation = await loadInstallation(configFrom({}));
   const { deps } = buildDependencies({ ...installation, snapshot }, cluster, pino({ level: 'silent' }));
-  const feed = { isEmpty: () => false };
-  const targets = (await targetsOf(snapshot, cluster)).targets.map((it) => ({ ...it, feed }));
+  const { targets } = await targetsOf(snapshot, cluster);
   const tenant = new TenantAudit('shop', vi.fn(), () => undefined);
-  const { signal } = new AbortController();
-  /** How many violations are open after one more pass. */
+  const informerOf = (resource) => {
+    const informer = new Informer(cluster, resource, () => {});
+    if (watching) informer.start();
+    return informer;
+  };
+  const parts = {
+    deps,
+    cluster,
+    targets,
+    informerOf,
+    memory: new Memory(48 << 20),
+    signal: new AbortController().signal,
+  };
+  /** How many violations are open after one more round. */
   async function pass() {
-    await tenant.refresh({ deps, cluster, targets, signal });
-    await tenant.publish(SHOP, undefined, signal);
+    await tenant.recheck(parts);
+    await tenant.refresh(parts);
+    await tenant.publish(SHOP, undefined, parts.signal);
     return tenant.open[0]?.count ?? 0;
   }
   const violators = async () =>
@@ -78,8 +93,60 @@ test('a LimitRange that comes later mends the workloads that lacked it, for one 
 
   const spec = { limits: [{ type: 'Container', default: { cpu: '1' } }] };
   cluster.load([SHOP, ...workloads, object('LimitRange', 'defaults', { spec })]);
-  for (const ledger of tenant.ledgers.values()) ledger.invalidateVolatile();
   expect(await pass()).toBe(0);
+});
+
+const readsOf = (cluster) => {
+  const spies = [vi.spyOn(cluster, 'get'), vi.spyOn(cluster, 'list')];
+  return () => spies.flatMap((spy) => spy.mock.calls.splice(0).map(([{ kind }]) => kind));
+};
+
+test.each([true, false])(
+  'a Pod is judged again when its owner changes, and not before (watching: %s)',
+  async (watching) => {
+    const set = (hostPID) =>
+      object('ReplicaSet', 'web', {
+        apiVersion: 'apps/v1',
+        spec: { template: { spec: { ...POD_SPEC, hostPID } } },
+      });
+    const pod = object('Pod', 'web-a', {
+      ...ownedBy('ReplicaSet', 'web'),
+      spec: { ...POD_SPEC, hostPID: true },
+    });
+    const snapshot = requiring('!object.spec.hostPID', on('v1', 'pods'), { tolerate: true });
+    const { cluster, tenant, pass } = await audited(snapshot, [set(true), pod], watching);
+    await pass();
+    const reads = readsOf(cluster);
+    await pass();
+    expect(reads()).toEqual(watching ? [] : expect.not.arrayContaining(['Pod']));
+    expect(tenant.open.map(({ standing }) => standing)).toEqual(['tolerated']);
+
+    cluster.load([SHOP, set(false), pod]);
+    await pass();
+    expect(tenant.open.map(({ standing }) => standing)).toContain('refused');
+  },
+);
+
+test('a rule in code is run again when what it read changes, and after ten minutes', async () => {
+  const rule = defineValidation({
+    name: 'needs-config',
+    for: { apiVersion: 'v1', kind: 'Pod' },
+    async validate({ reader, deny }) {
+      if (!(await reader.find({ apiVersion: 'v1', kind: 'ConfigMap', namespace: 'shop', name: 'c' })))
+        deny('no');
+    },
+  });
+  const { cluster, deps, pass } = await audited(new Snapshot([fromCode(rule)]), [object('Pod', 'a')]);
+  expect(await pass()).toBe(1);
+  const reads = readsOf(cluster);
+  await pass();
+  expect(reads()).toEqual(['ConfigMap']);
+  cluster.load([SHOP, object('Pod', 'a'), object('ConfigMap', 'c')]);
+  expect(await pass()).toBe(0);
+  reads();
+  deps.clock = { now: () => Date.now() + 600_001 };
+  await pass();
+  expect(reads()).toContain('Pod');
 });
 
 test('a kind that stays refused has the tenants read again once, and then when it is granted', () => {
@@ -88,7 +155,7 @@ test('a kind that stays refused has the tenants read again once, and then when i
     .spyOn(cluster, 'watch')
     .mockImplementation((_, __, cache) => cache.setProblem('forbidden'));
   const changed = vi.fn();
-  const feed = new Feed(cluster, PODS, changed);
+  const feed = new Informer(cluster, PODS, changed);
   for (let round = 0; round < 3; round++) feed.start();
   expect(watch).toHaveBeenCalledTimes(3);
   expect(changed).toHaveBeenCalledTimes(1);

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { JsonSplitter } from '../../src/kube/json-stream.js';
+import { JsonScanner, JsonSplitter, parse } from '../../src/kube/json-stream.js';
+import { sizeOf } from '../../src/runtime/size.js';
 
 const text = fc.string({ unit: fc.constantFrom(...'"\\{}[],\né😀a') });
 const objects = fc.array(fc.record({ text, nested: fc.jsonValue({ maxDepth: 3 }), items: fc.array(text) }));
@@ -10,7 +11,8 @@ function split(splitter, json, lengths) {
   const bytes = Buffer.from(json);
   const found = [];
   for (let at = 0, turn = 0; at < bytes.length;) {
-    found.push(...splitter.push(bytes.subarray(at, (at += lengths[turn++ % lengths.length]))));
+    const { texts } = splitter.push(bytes.subarray(at, (at += lengths[turn++ % lengths.length])));
+    found.push(...texts.map(parse));
   }
   return found;
 }
@@ -34,6 +36,22 @@ test('gives the events of a watch, wherever the chunks end', () => {
     );
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test('knows before parsing no less than the result takes, and is not fooled by punctuation in strings', () => {
+  const scanned = (value, length) => {
+    const [scanner, bytes] = [new JsonScanner(), Buffer.from(JSON.stringify(value))];
+    let size = 0;
+    for (let at = 0; at < bytes.length; at += length) size += scanner.scan(bytes.subarray(at, at + length));
+    return size;
+  };
+  const property = fc.property(objects, fc.integer({ min: 1, max: 40 }), (value, length) => {
+    expect(scanned(value, length)).toBeGreaterThanOrEqual(sizeOf(value));
+    expect(scanned(value, length)).toBe(scanned(value, 1e9));
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+  expect(scanned('{},'.repeat(1000), 7)).toBeLessThan(3100);
+  expect(scanned(Array(1000).fill({}), 7)).toBeGreaterThan(64_000);
 });
 
 test('takes null for no items', () => {

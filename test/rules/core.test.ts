@@ -7,9 +7,9 @@ import { NO_LICENSE } from '../../src/license/license.js';
 import { Metrics } from '../../src/ops/metrics.js';
 import { admit } from '../../src/rules/admit.js';
 import { fromCode } from '../../src/rules/kinds/code-rule.js';
+import { Resolver } from '../../src/rules/resolve/resolver.js';
 import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
 import { traceOf } from '../../src/rules/trace.js';
-import { scopedReader } from '../../src/scope/reader.js';
 import { Scope } from '../../src/scope/scope.js';
 import { binding, load, on, own, policy } from './documents.js';
 
@@ -41,7 +41,7 @@ function dependenciesOf(rules) {
     instance: 'scopegate',
     snapshots,
     scope,
-    reader: scopedReader(cluster, scope),
+    cluster,
     license: NO_LICENSE,
   };
 }
@@ -111,7 +111,9 @@ test('pausing before every expression changes no result', async () => {
   };
   let calls = 0;
   const pause = () => (calls++ % 2 === 0 ? Promise.resolve() : undefined);
-  const { findings } = await judge([checking('p', 'true', spec)], thing(), { pause });
+  const { findings } = await judge([checking('p', 'true', spec)], thing(), {
+    resolver: new Resolver({}, { budget: { pause } }),
+  });
   expect(findings).toMatchObject([{ message: 'bad t' }]);
   expect(calls).toBe(8);
 });

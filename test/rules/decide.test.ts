@@ -10,7 +10,6 @@ import { decide } from '../../src/rules/decide.js';
 import { fromCode } from '../../src/rules/kinds/code-rule.js';
 import { requestFor } from '../../src/rules/request.js';
 import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
-import { scopedReader } from '../../src/scope/reader.js';
 import { Scope } from '../../src/scope/scope.js';
 import { binding, load, on, own, policy } from './documents.js';
 
@@ -33,7 +32,7 @@ function judge(rules, objects, timeoutMs?: number) {
     instance: 'scopegate',
     snapshots: new SnapshotSource(new Snapshot(rules.map((rule) => (rule.steps ? rule : fromCode(rule))))),
     scope,
-    reader: scopedReader(cluster, scope),
+    cluster,
     license: NO_LICENSE,
   };
   return decide(deps, rules[0].phase, requestFor(guessResource(THING), objects, { username: 'ann' }), {

@@ -5,7 +5,6 @@ import { NO_LICENSE } from '../../src/license/license.js';
 import { admit } from '../../src/rules/admit.js';
 import { fromCode } from '../../src/rules/kinds/code-rule.js';
 import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
-import { scopedReader } from '../../src/scope/reader.js';
 import { Scope } from '../../src/scope/scope.js';
 import { workload, type Loose } from '../support/workloads.js';
 import { binding, load, on, policy } from './documents.js';
@@ -43,7 +42,6 @@ export function occupied(documents: object[], { code = [], ...options }: Loose =
     scope,
     cluster,
     clock: { now: () => NOW },
-    reader: scopedReader(cluster, scope),
     license: NO_LICENSE,
     authorize: async () => ({ allowed: false }),
   };

@@ -1,4 +1,4 @@
-import { standingOf, type Violation } from '../../audit/violations.js';
+import { statusOf, type Violation } from '../../audit/violations.js';
 import type { Snapshot } from '../../rules/snapshot.js';
 import { digestOf } from '../../runtime/json.js';
 
@@ -15,7 +15,7 @@ export function exceptionsFor(
   const byObject = new Map<string, { object: Violation['object']; rules: Set<string> }>();
   for (const violation of violations) {
     const { object, rule } = violation;
-    if (!liftable.has(rule) || !['refused', 'tolerated'].includes(standingOf(violation))) continue;
+    if (!liftable.has(rule) || !['refused', 'tolerated'].includes(statusOf(violation))) continue;
     const key = `${object.namespace} ${object.kind} ${object.name}`;
     byObject.set(key, { object, rules: (byObject.get(key)?.rules ?? new Set<string>()).add(rule) });
   }

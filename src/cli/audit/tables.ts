@@ -1,7 +1,7 @@
-import { standingOf, STANDINGS, type Standing, type Violation } from '../../audit/violations.js';
+import { statusOf, STATUSES, type Status, type Violation } from '../../audit/violations.js';
 import { count, table } from '../output.js';
 
-interface RuleTotals extends Record<Standing, number> {
+interface RuleTotals extends Record<Status, number> {
   namespace: string;
   rule: string;
 }
@@ -12,7 +12,7 @@ export function totalsOf(violations: readonly Violation[]): RuleTotals[] {
   const counted = new Set<string>();
   for (const violation of violations) {
     const { object, rule } = violation;
-    const [key, standing] = [`${object.namespace} ${rule}`, standingOf(violation)];
+    const [key, standing] = [`${object.namespace} ${rule}`, statusOf(violation)];
     const row = totals.get(key) ?? {
       namespace: object.namespace,
       rule,
@@ -31,7 +31,7 @@ export function totalsOf(violations: readonly Violation[]): RuleTotals[] {
 }
 
 export function rollUpTable(totals: readonly RuleTotals[]): string {
-  const shown = STANDINGS.filter((it, index) => index < 2 || totals.some((row) => row[it] > 0));
+  const shown = STATUSES.filter((it, index) => index < 2 || totals.some((row) => row[it] > 0));
   return table([
     ['NAMESPACE', 'RULE', ...shown.map((it) => it.toUpperCase())],
     ...totals.map((row) => [row.namespace, row.rule, ...shown.map((it) => String(row[it]))]),
@@ -41,15 +41,13 @@ export function rollUpTable(totals: readonly RuleTotals[]): string {
 export function wideTable(violations: readonly Violation[]): string {
   const rows = violations.map((it) => {
     const { namespace, kind, name } = it.object;
-    return [namespace, `${kind}/${name}`, it.rule, standingOf(it), it.message];
+    return [namespace, `${kind}/${name}`, it.rule, statusOf(it), it.message];
   });
   return table([['NAMESPACE', 'OBJECT', 'RULE', 'STANDING', 'MESSAGE'], ...rows]);
 }
 
 export function summaryLine(judged: number, violations: readonly Violation[]): string {
-  const parts = STANDINGS.map(
-    (it) => [violations.filter((row) => standingOf(row) === it).length, it] as const,
-  );
+  const parts = STATUSES.map((it) => [violations.filter((row) => statusOf(row) === it).length, it] as const);
   const detail = parts
     .flatMap(([amount, standing]) => (amount > 0 ? `${amount} ${standing}` : []))
     .join(', ');

@@ -17,7 +17,7 @@ export function unmet(expected: Expected, admission: Admission): string[] {
   const lineOf = ({ rule, message }: { rule: string; message?: string | undefined }): string =>
     `[${rule}] ${message}`;
   const shown = (line: string): string =>
-    isSecret(request.kind) ? line.replace(/\] .*/s, `] (${redact(request.kind, line)})`) : line;
+    isSecret(request.resource) ? line.replace(/\] .*/s, `] (${redact(request.resource, line)})`) : line;
   const lines: string[] = [];
   const differ = (what: string, missing: string[], extra: string[]): void => {
     if (missing.length + extra.length > 0)
@@ -62,7 +62,7 @@ export function unmet(expected: Expected, admission: Admission): string[] {
   if (expected.object) {
     for (const { path, values } of differences(expected.object, admission.object ?? request.object)) {
       const [was, is] = values.map((it) =>
-        it === undefined ? [] : [redactValue(request.kind, path[0], JSON.stringify(it))],
+        it === undefined ? [] : [redactValue(request.resource, path[0], JSON.stringify(it))],
       );
       differ(pathText(['object', ...path]), was ?? [], is ?? []);
     }

@@ -1,6 +1,7 @@
 import { messageOf } from '../../runtime/errors.js';
 import { pathText } from '../../runtime/field-errors.js';
 import type { KubeObject } from '../../runtime/object.js';
+import type { Matcher } from '../../scope/matcher.js';
 import { isNamespaceRequest, requestFor, type AdmissionRequest } from '../request.js';
 import { isUndecided, type Result } from '../result.js';
 import { bookkeepingOf, partOf, withoutAdditions } from '../workloads/additions.js';
@@ -31,7 +32,10 @@ const nameOf = ({ workload, object }: Owner): string => `${workload.kind} ${obje
 
 /** Finds out whether a violation is one that the cluster holds already: in the stored object, or in its owner. */
 export class Precedents {
-  constructor(private readonly evaluator: Evaluator) {}
+  constructor(
+    private readonly evaluator: Evaluator,
+    private readonly matcher: Matcher,
+  ) {}
 
   /** The stored object fails the validation too, and the update changes nothing that it reads. */
   async inStored(violation: Violation): Promise<Answer> {
@@ -39,8 +43,7 @@ export class Precedents {
     const { operation, oldObject: stored } = write;
     if (operation !== 'UPDATE' || !stored) return false;
     // The write that brings a namespace in is the first that its rules see.
-    const { matcher } = this.evaluator.resolver.deps.scope;
-    if (isNamespaceRequest(write) && !matcher.matches(write.name ?? '', stored.metadata?.labels))
+    if (isNamespaceRequest(write) && !this.matcher.matches(write.name ?? '', stored.metadata?.labels))
       return false;
 
     // Judged as new, so that a rule which forbids updates as such finds no precedent.

@@ -1,3 +1,4 @@
+import type { Matcher } from '../../scope/matcher.js';
 import type { AdmissionRequest } from '../request.js';
 import type { Standing } from '../result.js';
 import type { Evaluator } from '../workloads/evaluator.js';
@@ -9,23 +10,32 @@ import { isTolerable, type Violation } from './violation.js';
 
 const LAST_WEEK_MS = 7 * 24 * 3600 * 1000;
 
+export interface Circumstances {
+  evaluator: Evaluator;
+  matcher: Matcher;
+  now: number;
+  /** The object is in the cluster already, and nobody is writing it. */
+  stored: boolean;
+}
+
 /** Says of each violation in one request whether it is excepted, tolerated or refused. */
 export class Standings {
   private readonly precedents: Precedents;
 
-  constructor(
-    private readonly evaluator: Evaluator,
-    /** The object is in the cluster already, and nobody is writing it. */
-    private readonly stored: boolean,
-  ) {
-    this.precedents = new Precedents(evaluator);
+  private readonly evaluator: Evaluator;
+  private readonly stored: boolean;
+
+  constructor(private readonly circumstances: Circumstances) {
+    this.evaluator = circumstances.evaluator;
+    this.stored = circumstances.stored;
+    this.precedents = new Precedents(this.evaluator, circumstances.matcher);
   }
 
   /** `denied` is whether anything would be refused. It never rejects. */
   async of(violation: Violation, denied: boolean): Promise<Standing | undefined> {
-    const { snapshot, resolver } = this.evaluator;
+    const { snapshot } = this.evaluator;
     const exception = await this.exceptionFor(violation).catch(() => undefined);
-    const left = exception ? exception.expires - resolver.deps.clock.now() : 0;
+    const left = exception ? exception.expires - this.circumstances.now : 0;
     if (exception && left > 0) return { is: 'excepted', exception, ending: left <= LAST_WEEK_MS };
     if (!denied) return undefined;
     const answer = snapshot.tolerate && (await this.isTolerated(violation).catch(() => false));

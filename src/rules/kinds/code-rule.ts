@@ -1,6 +1,6 @@
 import type { Kind } from '../../kube/resources.js';
 import type { Requirement } from '../../kube/selector.js';
-import type { License } from '../../license/license.js';
+import { licenseFrom, type License } from '../../license/license.js';
 import {
   accessReview,
   type AccessDecision,
@@ -8,6 +8,7 @@ import {
   type ResourceAttributes,
   type UserInfo,
 } from '../../runtime/access.js';
+import type { Charge } from '../../runtime/budget.js';
 import { within } from '../../runtime/clock.js';
 import { copyJson, digestOf, setOwn } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
@@ -19,6 +20,8 @@ import { compileMatch, type Test } from '../match.js';
 import type { ResourceRule } from '../matching/resources.js';
 import type { AdmissionRequest } from '../request.js';
 import { errored, type Verdict } from '../verdict.js';
+import { access, licence, throughReader } from '../resolve/questions.js';
+import type { Resolver } from '../resolve/resolver.js';
 import { DEFAULT_TRAITS, type FailurePolicy, type Phase, type Rule } from '../rule.js';
 
 /** A rule in code, as users' programs see it. `defineValidation` and `defineMutation` make one. */
@@ -94,7 +97,7 @@ export function fromCode(code: CodeRule): Rule {
     match: compileMatch(constraints, undefined, [applies]),
     readsNamespace: code.readsNamespace || namespaceSelector.length > 0,
     conditions: [],
-    steps: [{ kind, name: phase, run: (context) => run(code, context) }],
+    steps: [{ kind, name: phase, run: (context) => runWithRoom(code, context) }],
     actions: ['Deny'],
     failurePolicy,
   };
@@ -115,9 +118,32 @@ function watched<T extends object>(target: T, keys: (keyof T)[], tell: () => voi
   return copy;
 }
 
+function readerFor(resolver: Resolver, charge: Charge): ScopedReader {
+  const through =
+    (method: keyof ScopedReader) =>
+    async (...args: unknown[]): Promise<never> =>
+      resolver.askAnew(throughReader(method, args), { charge }) as never;
+  return { get: through('get'), find: through('find'), list: through('list'), inScope: through('inScope') };
+}
+
+/** The copies of an ordinary request are not worth counting. */
+const COUNTED_BYTES = 256 << 10;
+
+/** A rule gets a copy of the request, and a mutation makes another that stays. */
+async function runWithRoom(code: CodeRule, context: Context): Promise<Verdict[]> {
+  const { resolver } = context;
+  const size = resolver.options.budget?.size ?? 0;
+  if (size < COUNTED_BYTES) return run(code, context);
+  await resolver.charge(code.phase === 'mutate' ? 2 * size : size, 'essential');
+  return run(code, context).finally(() => resolver.charge(-size));
+}
+
 async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   const { resolver } = context;
-  const { reader, license } = resolver.deps;
+  const license = licenseFrom((feature, namespace) => resolver.askAnew(licence(feature, namespace), {}));
+  let running = true;
+  // What the code reads after its rule has ended is no part of the verdict.
+  const reader = readerFor(resolver, (bytes) => (running ? resolver.charge(bytes) : undefined));
   const request = copyJson(context.request);
   const overrun = new AbortController();
   let wantsNamespace = false;
@@ -128,12 +154,12 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   const input: RuleInput = {
     request: watch(request, ['userInfo', 'oldObject'], 'writer'),
     reader,
-    license: watch(license, Object.keys(license ?? {}) as (keyof License)[], 'licence'),
+    license: watch(license, ['check', 'has'], 'licence'),
     signal: overrun.signal,
     authorizer: {
       check: async (attributes, user = context.request.userInfo) => {
         consulted ??= 'writer';
-        return copyJson(await resolver.accessLater(accessReview(user, attributes)));
+        return copyJson(await resolver.ask(access(accessReview(user, attributes))));
       },
     },
     get namespaceObject() {
@@ -152,13 +178,15 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
 
   let outcome: Outcome | undefined;
   try {
-    const running = callUserCode(`rule "${code.name}"`, overrun.signal, (signal) =>
+    const call = callUserCode(`rule "${code.name}"`, overrun.signal, (signal) =>
       code.applies(request) ? code.evaluate(Object.assign(input, { signal })) : undefined,
     );
-    outcome = await within(context.timeLeftMs, running, 'the rule');
+    outcome = await within(context.timeLeftMs, call, 'the rule');
   } catch (error) {
     overrun.abort(error);
     if (!wantsNamespace) return [{ ...errored(error), consulted }];
+  } finally {
+    running = false;
   }
   // The code may have caught what its read of the Namespace threw, so what it made of that does not count.
   if (wantsNamespace) {

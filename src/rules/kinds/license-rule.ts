@@ -5,6 +5,7 @@ import { within } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
 import { orElse, type Context } from '../context.js';
 import { compileMatch, unmetTest } from '../match.js';
+import { licence } from '../resolve/questions.js';
 import { DEFAULT_TRAITS, type Step } from '../rule.js';
 import { PASSED, type Action, type Verdict } from '../verdict.js';
 import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
@@ -56,15 +57,12 @@ export function licenseRule(source: Source): Policy {
   const run: Step['run'] = (context) => {
     if (when && !context.holds(when)) return [{ outcome: 'skip', message: 'its "when" is false' }];
     const { resolver } = context;
-    const check = (): Promise<LicenseCheck> =>
-      resolver.deps.license.check(feature, context.request.namespace);
-    if (!neededAlready(context)) return verdict(resolver.need(`licence for ${subject}`, check), false);
+    const question = licence(feature, context.request.namespace);
+    if (!neededAlready(context)) return verdict(resolver.need(question), false);
     // Only a warning depends on the answer, so a slow API server must not run the rule out of time.
-    return resolver.need(`warning for ${subject}`, () =>
-      within(context.timeLeftMs / 2, check(), 'checking the licence').then(
-        (answer) => verdict(answer, true),
-        (error: unknown) => found('Warn', messageOf(error)),
-      ),
+    return within(context.timeLeftMs / 2, resolver.ask(question), 'checking the licence').then(
+      (answer) => verdict(answer, true),
+      (error: unknown) => found('Warn', messageOf(error)),
     );
   };
   const steps: Step[] = [{ kind: 'validation', name: 'licence', run }];

@@ -11,6 +11,7 @@ import type { MatchResources } from '../match.js';
 import { applyJsonPatch, type JsonPatch } from '../mutation/json-patch.js';
 import { paramKindSchema } from '../params/params.js';
 import type { Verdict } from '../verdict.js';
+import { schemaOf } from '../resolve/questions.js';
 import { DEFAULT_TRAITS, REINVOCATION_POLICIES, type Step } from '../rule.js';
 import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import { bindingSpec, type Policy } from './policy.js';
@@ -84,15 +85,12 @@ const PATCH_TYPES = {
   JSONPatch: ['jsonPatch', 'list<JSONPatch>', patched],
 } as const;
 
-function schemaOf({ request: { resource, subResource }, resolver }: Context): Schema | undefined {
-  return resolver.need(`schema ${JSON.stringify([resource, subResource])}`, () =>
-    resolver.deps.schemas.ofResource(resource, subResource),
-  );
-}
+const schemaFor = ({ request, resolver }: Context): Schema | undefined =>
+  resolver.need(schemaOf(request.resource, request.subResource));
 
 function merged(program: Program, context: Context): Verdict {
   const { object, kind } = context.request;
-  const schema = schemaOf(context);
+  const schema = schemaFor(context);
   if (!schema) {
     throw new Error(
       `the schema of ${kind.kind} in ${kind.group}/${kind.version} is unknown; install its CRD, or put it in the policy files`,
@@ -108,8 +106,11 @@ function patched(program: Program, context: Context): Verdict {
   const object = applyJsonPatch(before, toJson(context.evaluate(program)) as JsonPatch[]) as KubeObject;
   if (object === before) return { outcome: 'pass', object };
   // Upstream decodes a built-in kind strictly, and refuses a misfit whatever the failure policy.
-  const builtIn = context.resolver.need(`built in ${resource.group}`, () => builtInSchemas(resource.group));
-  const schema = builtIn.length > 0 && schemaOf(context);
+  const builtIn = context.resolver.need({
+    key: `built in ${resource.group}`,
+    ask: () => builtInSchemas(resource.group),
+  });
+  const schema = builtIn.length > 0 && schemaFor(context);
   const problem = schema && misfit(object, schema, before);
   return problem ? { outcome: 'fail', message: `JSON Patch: ${problem}` } : { outcome: 'pass', object };
 }

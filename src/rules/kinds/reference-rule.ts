@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { toJson } from '../../cel/index.js';
 import type { Source } from '../../manifests/source.js';
 import { PASSED, type Verdict } from '../verdict.js';
+import { inScope } from '../resolve/questions.js';
 import { DEFAULT_TRAITS, type Step } from '../rule.js';
 import { commonSpec, documentSchema, expression, Expressions } from '../expressions.js';
 import type { Policy } from './policy.js';
@@ -38,10 +39,9 @@ export function referenceRule(source: Source): Policy {
     const targets = [...new Set(names)].filter((name) => name !== '' && name !== request.namespace);
     if (targets.length > MAX_TARGETS) throw new Error(`refers to more than ${MAX_TARGETS} namespaces`);
     if (targets.length === 0) return PASSED;
-    const inScope = resolver.need(`in scope ${JSON.stringify(targets)}`, () =>
-      Promise.all(targets.map((target) => resolver.deps.reader.inScope(target))),
-    );
-    const outside = targets.filter((_, index) => !inScope[index]);
+    // All are asked before any is waited for.
+    for (const target of targets) void resolver.ask(inScope(target));
+    const outside = targets.filter((target) => !resolver.need(inScope(target)));
     return outside.length > 0 ? outside.map(refused) : PASSED;
   };
   const steps: Step[] = [{ kind: 'validation', name: 'namespaces', program, run }];

@@ -1,8 +1,8 @@
 import { requirementsOf, type LabelSelector } from '../../kube/selector.js';
 import { getOwn } from '../../runtime/json.js';
-import type { KubeObject } from '../../runtime/object.js';
 import type { AdmissionRequest } from '../request.js';
-import type { Resolver } from '../resolve.js';
+import { owner as ownerNamed } from '../resolve/questions.js';
+import type { Resolver } from '../resolve/resolver.js';
 import {
   controllerOf,
   isController,
@@ -13,7 +13,7 @@ import {
   workloadAt,
   type Workload,
 } from '../workloads/kinds.js';
-import { settle } from './settle.js';
+import { keepFrozen } from './frozen.js';
 
 type Made = AdmissionRequest['object'];
 
@@ -35,17 +35,15 @@ export async function withoutOrphaning(
   request: AdmissionRequest,
   made: Made,
   resolver: Resolver,
-  timeoutMs: number,
+  deadline: number,
 ): Promise<Made> {
-  const { object, resource, namespace } = request;
+  const { object, resource, namespace = '' } = request;
   const owner = made !== object && isPods(resource) && ownerOf(request);
   const isLost = ([key, value]: [string, string]): boolean => getOwn(made?.metadata?.labels, key) !== value;
   if (!owner || !Object.entries(object?.metadata?.labels ?? {}).some(isLost)) return made;
   const { workload, name, uid } = owner;
-  const read = async (): Promise<KubeObject | undefined> =>
-    resolver.deps.cluster.get(workload, { namespace, name }, { timeoutMs });
-  // If the owner cannot be read, the rule holds.
-  const live = await read().catch(() => undefined);
+  // If the owner may not be read, the rule holds.
+  const live = await resolver.insist(ownerNamed(workload, namespace, name), deadline).catch(() => undefined);
   return live && live.metadata.uid === uid ? keeping(request, workload, made, selectedBy(live)) : made;
 }
 
@@ -77,5 +75,5 @@ function keeping(
 ): Made {
   const paths = [...fields.map((field) => [field]), ...labels.map((key) => ['metadata', 'labels', key])];
   const marks = paths.map((keys) => ({ keys, frozen: true }));
-  return settle(object, made, isController(userInfo, owner) ? object : oldObject, marks) as Made;
+  return keepFrozen(object, made, isController(userInfo, owner) ? object : oldObject, marks) as Made;
 }

@@ -1,27 +1,17 @@
 import type { Cluster } from '../../kube/cluster.js';
-import { sharedFreshRead } from '../../kube/fresh-read.js';
 import { isNamespace, type Resource } from '../../kube/resources.js';
-import { Notifier, reconcileOn } from '../../runtime/changes.js';
-import { systemClock } from '../../runtime/clock.js';
+import { Notifier, reconcileOn, type Changes } from '../../runtime/changes.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Diagnosis } from '../../runtime/health.js';
 import type { KubeObject } from '../../runtime/object.js';
-import type { Membership, Scope } from '../../scope/scope.js';
-import type { Resolver } from '../resolve.js';
-import type { SnapshotSource } from '../snapshot.js';
-import { NAMESPACE_FOR_CLUSTER_KIND, NO_NAMESPACE, misconfigured } from './params.js';
-import { fits, ParamWatch, sizeOf, trimParam, type ParamQuery } from './watch.js';
+import type { Scope } from '../../scope/scope.js';
+import { ParamWatch, type ParamQuery } from './watch.js';
 
-const MAX_BYTES = 2 << 20;
-const READ_LIMITS = { budgetMs: 3000, concurrency: 8 };
+/** For what a policy reads of one request's params, as JSON. */
+export const MAX_BYTES = 2 << 20;
 const RETRY_MS = 5000;
 
-/** A kind that cannot be read is never taken for one that has no such object. */
-export class ParamsUnknownError extends Error {
-  override name = 'ParamsUnknownError';
-}
-
-const kindOf = ({ kind }: ParamQuery): string => `${kind.kind} in ${kind.apiVersion}`;
+export const kindOf = ({ kind }: ParamQuery): string => `${kind.kind} in ${kind.apiVersion}`;
 
 interface Watched {
   ids: string;
@@ -32,31 +22,21 @@ interface Watched {
   problem?: string | undefined;
 }
 
-/** Finds params in the cluster: by a watch where that can tell, and otherwise by asking. */
+/** Keeps a watch of each kind of param that the rules look up in the cluster. */
 export class LiveParams {
   /** Tells whose verdicts a changed param may bear on: one namespace's, or everybody's. */
   readonly changes = new Notifier<[namespace: string | undefined]>();
   private readonly watched = new Map<string, Watched>();
-  private readonly readers = new WeakMap<ParamQuery, (namespace: string) => Promise<KubeObject[]>>();
 
   constructor(
     private readonly cluster: Cluster,
     private readonly scope: Scope,
   ) {}
 
-  start(snapshots: SnapshotSource, signal: AbortSignal): void {
+  /** Follows what `queries` gives, now and after each of `changes`. */
+  start(queries: () => ParamQuery[], changes: Changes, signal: AbortSignal): void {
     signal.addEventListener('abort', () => this.watched.forEach(({ stop }) => stop.abort()), { once: true });
-    void reconcileOn([snapshots], systemClock, signal, () =>
-      this.follow(
-        snapshots.current.rules.flatMap(({ params }) => params?.query ?? []),
-        signal,
-      ),
-    );
-  }
-
-  /** Whether `changes` tells of what the query finds. */
-  follows(query: ParamQuery): boolean {
-    return this.watched.get(kindOf(query))?.watch?.cache.stale === false;
+    void reconcileOn([changes], this.cluster.clock, signal, () => this.follow(queries(), signal));
   }
 
   diagnose(): Diagnosis {
@@ -72,58 +52,16 @@ export class LiveParams {
     };
   }
 
-  /** It throws Unresolved while it has to wait. */
-  find(query: ParamQuery, requested: string | undefined, resolver: Resolver): KubeObject[] {
-    const watched = this.watched.get(kindOf(query));
-    const resource = watched?.resource ?? resolver.need(`kind ${kindOf(query)}`, () => this.resolve(query));
-    if (!resource.namespaced && query.namespace) misconfigured(NAMESPACE_FOR_CLUSTER_KIND);
-    const namespace = resource.namespaced
-      ? (query.namespace ?? (requested || misconfigured(NO_NAMESPACE)))
-      : '';
-    // The request's own namespace is known to be managed by now.
-    if (namespace && namespace !== requested && !this.scope.matcher.byName(namespace)) {
-      const check = async (): Promise<Membership> => this.scope.check(namespace, 'verdict', 'reader');
-      if (!resolver.need(`scope ${namespace}`, check).managed) return [];
-    }
-    const held = watched?.watch?.find(query, namespace);
-    if (held && held.reduce((sum, { size }) => sum + size, 0) <= MAX_BYTES)
-      return held.map(({ param }) => param).sort(byName);
-    return resolver.need(`params ${query.id} ${namespace}`, () => this.readerOf(query)(namespace));
+  resourceOf(query: ParamQuery): Resource | undefined {
+    return this.watched.get(kindOf(query))?.resource;
   }
 
-  private resolve(query: ParamQuery): Promise<Resource> {
-    return this.cluster.resolve(query.kind).catch((error: unknown) => unreadable(query, error));
-  }
-
-  private readerOf(query: ParamQuery): (namespace: string) => Promise<KubeObject[]> {
-    const read = this.readers.get(query) ?? sharedFreshRead((it) => this.read(query, it), READ_LIMITS);
-    this.readers.set(query, read);
-    return read;
-  }
-
-  private async read(query: ParamQuery, namespace: string): Promise<KubeObject[]> {
-    const resource = await this.resolve(query);
-    const { name, labels, reads } = query;
-    const found: KubeObject[] = [];
-    let bytes = 0;
-    try {
-      const selection = { namespace: namespace || undefined, name, labels };
-      for await (const object of this.cluster.list(resource, selection, {
-        timeoutMs: READ_LIMITS.budgetMs,
-      })) {
-        const { metadata } = object;
-        if (isNamespace(resource) && !this.scope.matcher.matches(metadata.name ?? '', metadata.labels))
-          continue;
-        if (!fits(query, object)) continue;
-        const param = trimParam(object, reads);
-        if ((bytes += sizeOf(param)) > MAX_BYTES) break;
-        found.push(param);
-      }
-    } catch (error) {
-      unreadable(query, error);
-    }
-    if (bytes > MAX_BYTES) misconfigured('what the policy reads of its params comes to more than 2 MiB');
-    return found.sort(byName);
+  /** Undefined if the watch cannot tell. */
+  held(query: ParamQuery, namespace: string): KubeObject[] | undefined {
+    const held = this.watched.get(kindOf(query))?.watch?.find(query, namespace);
+    return held && held.reduce((sum, { size }) => sum + size, 0) <= MAX_BYTES
+      ? held.map(({ param }) => param)
+      : undefined;
   }
 
   /** Resolves to how long it may rest. */
@@ -161,11 +99,4 @@ export class LiveParams {
     }
     return [...this.watched.values()].every(({ resource }) => resource) ? Infinity : RETRY_MS;
   }
-}
-
-const byName = (a: KubeObject, b: KubeObject): number =>
-  (a.metadata.name ?? '') < (b.metadata.name ?? '') ? -1 : 1;
-
-function unreadable(query: ParamQuery, error: unknown): never {
-  throw new ParamsUnknownError(`cannot read params of the kind ${kindOf(query)}: ${messageOf(error)}`);
 }

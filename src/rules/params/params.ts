@@ -10,7 +10,8 @@ import { conform } from '../../schema/conform.js';
 import { definitionsIn } from '../../schema/offline.js';
 import { customSchema } from '../../schema/open-api.js';
 import type { AdmissionRequest } from '../request.js';
-import type { Resolver } from '../resolve.js';
+import type { Resolver } from '../resolve/resolver.js';
+import { lookUp, misconfigured, NAMESPACE_FOR_CLUSTER_KIND, NO_NAMESPACE } from './lookup.js';
 import type { ParamQuery } from './watch.js';
 
 export const paramKindSchema = z.strictObject({ apiVersion: z.string().min(1), kind: z.string().min(1) });
@@ -78,15 +79,6 @@ function candidates(kind: Kind, reference: ParamRef, manifests: readonly Manifes
   return [...found.values()].map(({ object }) => object);
 }
 
-export const NO_NAMESPACE =
-  'cannot use namespaced paramRef in policy binding that matches cluster-scoped resources';
-export const NAMESPACE_FOR_CLUSTER_KIND =
-  'paramRef.namespace must not be provided for a cluster-scoped `paramKind`';
-
-export function misconfigured(cause: string): never {
-  throw new Error(`failed to configure binding: ${cause}`);
-}
-
 /** What a binding's `paramRef` leads to. */
 export interface Params {
   readonly inFiles: readonly KubeObject[];
@@ -135,7 +127,7 @@ export function paramsFor(
   const find: Params['find'] = ({ namespace }, resolver) => {
     if (known && !namespaced && reference.namespace) misconfigured(NAMESPACE_FOR_CLUSTER_KIND);
     let found = namespaced && !reference.namespace ? within(namespace) : objects;
-    if (found.length === 0 && query) found = resolver.deps.params?.find(query, namespace, resolver) ?? [];
+    if (found.length === 0 && query) found = lookUp(query, namespace, resolver);
     if (found.length === 0 && reference.parameterNotFoundAction === 'Deny')
       misconfigured('no params found for policy binding with `Deny` parameterNotFoundAction');
     return found;

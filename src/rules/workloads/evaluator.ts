@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ReadOptions } from '../../kube/cluster.js';
 import type { Resource } from '../../kube/resources.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { orElse } from '../context.js';
@@ -7,7 +6,8 @@ import { evaluate } from '../evaluate.js';
 import { unmetTest } from '../match.js';
 import { mutate } from '../mutate.js';
 import { requestFor, type AdmissionRequest } from '../request.js';
-import { Resolver } from '../resolve.js';
+import { limitRanges, owner, wholeNamespace } from '../resolve/questions.js';
+import type { Resolver } from '../resolve/resolver.js';
 import { skipped, type Result } from '../result.js';
 import { errored, isViolation } from '../verdict.js';
 import type { Rule, Step } from '../rule.js';
@@ -22,7 +22,7 @@ import {
   workloadAt,
   type Workload,
 } from './kinds.js';
-import { limitRangesIn, podOf, withDefaults } from './pod.js';
+import { podOf, withDefaults } from './pod.js';
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
 export class Evaluator {
@@ -54,10 +54,7 @@ export class Evaluator {
 
   /** Live, and once for the request. */
   read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
-    return this.resolver.later(`${resource.plural} ${name}`, async () => {
-      const object = await this.resolver.deps.cluster.get(resource, { namespace, name }, this.patience);
-      return object && { ...object, apiVersion: resource.apiVersion, kind: resource.kind };
-    });
+    return this.resolver.insist(owner(resource, namespace, name), this.deadline);
   }
 
   /** The request for the Pod that the workload would make, after the mutating rules. */
@@ -66,11 +63,6 @@ export class Evaluator {
     const pod = made ? undefined : podOf(workload, object);
     if (pod) (this.pods ??= new Map()).set(object, (made = this.mutated(workload, pod)));
     return made;
-  }
-
-  /** A read takes at most half the time that is left, so that a verdict can follow. */
-  private get patience(): ReadOptions {
-    return { timeoutMs: Math.max((this.deadline - performance.now()) / 2, 1) };
   }
 
   private async onTemplate(rule: Rule, onPods: Rule, request: AdmissionRequest): Promise<Result[]> {
@@ -127,7 +119,10 @@ export class Evaluator {
 
   private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
     const pod = podOf(workload, object) as KubeObject;
-    const ranges = await limitRangesIn(this.resolver.deps.cluster, pod.metadata.namespace, this.patience);
+    // Where they may not be read, a template is judged as it is written.
+    const ranges = await this.resolver
+      .insist(limitRanges(pod.metadata.namespace), this.deadline)
+      .catch(() => []);
     return this.mutated(
       workload,
       orElse(pod, () => withDefaults(pod, ranges)),
@@ -138,13 +133,10 @@ export class Evaluator {
     const request = requestFor(PODS, { object }, { username: usernameOf(workload) });
     const rules = this.snapshot.covering('mutate', request);
     if (rules.length === 0) return request;
-    const { deps, namespaceObject, pause } = this.resolver;
-    // An owner's template is judged unforeseen, so the Namespace may not be at hand.
-    const lacking = !namespaceObject && rules.some((rule) => rule.readsNamespace);
-    const read = (): Promise<KubeObject | undefined> => deps.scope.content(request.namespace ?? '');
-    const resolver = lacking
-      ? new Resolver(deps, await this.resolver.later('namespace', read), pause)
-      : this.resolver;
+    const { resolver } = this;
+    // Nobody knew beforehand that an owner's template would be judged, so the Namespace may not have been read.
+    if (rules.some((rule) => rule.readsNamespace))
+      resolver.namespaceObject ??= await resolver.ask(wholeNamespace(request.namespace));
     // A mutation that fails is the Pod's to report, since it may have failed for want of the Pod.
     return { ...request, object: (await mutate(rules, request, resolver, this.deadline)).object };
   }

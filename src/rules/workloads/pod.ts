@@ -1,6 +1,4 @@
 import type { V1Container, V1LimitRange, V1PodSpec } from '@kubernetes/client-node';
-import type { Cluster, ReadOptions } from '../../kube/cluster.js';
-import type { Resource } from '../../kube/resources.js';
 import { getOwn, isObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { objectAt, type Workload } from './kinds.js';
@@ -56,29 +54,6 @@ function withImplied(spec: V1PodSpec): V1PodSpec {
     containers: containers.map(implied),
     ...(Array.isArray(initContainers) && { initContainers: initContainers.map(implied) }),
   };
-}
-
-const LIMIT_RANGES: Resource = {
-  apiVersion: 'v1',
-  kind: 'LimitRange',
-  plural: 'limitranges',
-  namespaced: true,
-};
-const MAX_LIMIT_RANGES = 10;
-
-export async function limitRangesIn(
-  cluster: Pick<Cluster, 'list'>,
-  namespace: string | undefined,
-  options?: ReadOptions,
-): Promise<KubeObject[]> {
-  const ranges: KubeObject[] = [];
-  try {
-    for await (const range of cluster.list(LIMIT_RANGES, { namespace }, options))
-      if (ranges.push(range) === MAX_LIMIT_RANGES) break;
-  } catch {
-    // Without them, a template is judged as it is written.
-  }
-  return ranges;
 }
 
 export const TOKEN_VOLUME = 'kube-api-access-';

@@ -12,7 +12,7 @@ const below = (marks: readonly Mark[], key: string): Mark[] =>
  * Where the request changes a value, the rules have their way. That either puts the stored value back, or meets a
  * field that can change after all, or fails a write that would have failed anyway. So no rule can be patched away.
  */
-export function settle(
+export function keepFrozen(
   sent: unknown,
   made: unknown,
   stored: unknown,
@@ -31,7 +31,7 @@ export function settle(
     const entries = [...new Set([...Object.keys(sent ?? {}), ...Object.keys(made)])]
       .map((key) => [
         key,
-        settle(fieldOf(sent, key), getOwn(made, key), fieldOf(stored, key), below(marks, key), frozen),
+        keepFrozen(fieldOf(sent, key), getOwn(made, key), fieldOf(stored, key), below(marks, key), frozen),
       ])
       .filter(([, value]) => value !== undefined);
     return entries.length === 0 && untouched() ? sent : Object.fromEntries(entries);
@@ -42,7 +42,7 @@ export function settle(
     if (ofSent && !removed) {
       return made.flatMap((item, index) => {
         const [before, old] = [ofSent[index], ofStored?.[index]];
-        return frozen && !before && !old ? [] : [settle(before, item, old, below(marks, '*'), frozen)];
+        return frozen && !before && !old ? [] : [keepFrozen(before, item, old, below(marks, '*'), frozen)];
       });
     }
   }

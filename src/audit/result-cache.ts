@@ -4,29 +4,20 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Auditor, Judgement } from './auditor.js';
 import type { Target } from './targets.js';
-import type { Violation } from './violations.js';
 
 /** Past this many changed objects, one list is cheaper than reading each. */
 const MAX_SINGLE_READS = 20;
 
-/** What is known of one target's objects in one namespace, and what has to be looked at again. */
-export class Ledger {
+/** The judgements of one target's objects in one namespace, and which of them are out of date. */
+export class ResultCache {
   /** Why the last read failed. What was known before it stands. */
   failure: Unread | undefined;
+  /** By name. An object that passes, and will until it changes, has none. */
+  judgements = new Map<string, Judgement>();
   private stale: Set<string> | 'all' = 'all';
-  /** An object that simply passes leaves no entry. */
-  private entries = new Map<string, Judgement>();
 
   get isStale(): boolean {
     return this.stale === 'all' || this.stale.size > 0;
-  }
-
-  get violations(): Violation[] {
-    return [...this.entries.values()].flatMap(({ violations }) => violations);
-  }
-
-  get undecided(): Judgement['undecided'] {
-    return [...this.entries.values()].flatMap(({ undecided }) => undecided);
   }
 
   /** With no name, everything. */
@@ -35,12 +26,8 @@ export class Ledger {
     if (name === undefined || this.stale.add(name).size > MAX_SINGLE_READS) this.stale = 'all';
   }
 
-  invalidateVolatile(): void {
-    for (const [name, { volatile }] of this.entries) if (volatile) this.invalidate(name);
-  }
-
   clear(): void {
-    [this.stale, this.entries, this.failure] = [new Set(), new Map(), undefined];
+    [this.stale, this.judgements, this.failure] = [new Set(), new Map(), undefined];
   }
 
   async refresh(
@@ -50,30 +37,34 @@ export class Ledger {
   ): Promise<void> {
     const stale = this.failure ? 'all' : this.stale;
     this.stale = new Set();
-    const home = namespace.metadata.name;
+    const [home, options] = [namespace.metadata.name, { signal, charge: auditor.charge }];
     const note = async (
-      entries: Map<string, Judgement>,
+      judgements: Map<string, Judgement>,
       name: string,
       object?: KubeObject,
     ): Promise<void> => {
       const found = object && (await auditor.judge(target, object, namespace));
-      if (found && (found.volatile || found.violations.length + found.undecided.length > 0))
-        entries.set(name, found);
-      else entries.delete(name);
+      const { violations = [], undecided = [], reads = [], expires = Infinity } = found ?? {};
+      if (found && (violations.length + undecided.length + reads.length > 0 || expires < Infinity))
+        judgements.set(name, found);
+      else judgements.delete(name);
+      // A list keeps its last item alive while it waits for room for the next.
+      for (const field in object) delete object[field];
+      auditor.release();
     };
     const readEach = async (names: Set<string>): Promise<void> => {
       for (const name of names)
         await note(
-          this.entries,
+          this.judgements,
           name,
-          await cluster.get(target.resource, { namespace: home, name }, { signal }),
+          await cluster.get(target.resource, { namespace: home, name }, options),
         );
     };
     const readAll = async (): Promise<void> => {
-      const entries = new Map<string, Judgement>();
-      for await (const object of cluster.list(target.resource, { namespace: home }, { signal }))
-        await note(entries, object.metadata.name ?? '', object);
-      this.entries = entries;
+      const judgements = new Map<string, Judgement>();
+      for await (const object of cluster.list(target.resource, { namespace: home }, options))
+        await note(judgements, object.metadata.name ?? '', object);
+      this.judgements = judgements;
     };
     try {
       // An installation may have been granted `list` and not `get`.
@@ -81,6 +72,8 @@ export class Ledger {
       this.failure = undefined;
     } catch (error) {
       this.failure = { what: resourceName(target.resource), problem: messageOf(error) };
+    } finally {
+      auditor.release();
     }
   }
 }

@@ -6,7 +6,7 @@ import { identityOnly } from '../kube/trim.js';
 const REWATCH_MS = 300_000;
 
 /** Says which objects of one resource have changed. It holds their names and versions, and none of their content. */
-export class Feed {
+export class Informer {
   /** Why it is not watching, while it is not. */
   problem: string | undefined;
   private watch: { cache: Cache; stop: AbortController } | undefined;
@@ -20,16 +20,13 @@ export class Feed {
   ) {}
 
   /** Whether it knows by now if it can watch. */
-  get settled(): boolean {
-    return this.watch?.cache.hasSynced === true || this.problem !== undefined;
+  get answered(): boolean {
+    return this.cache !== undefined || this.problem !== undefined;
   }
 
-  get watching(): boolean {
-    return this.watch?.cache.hasSynced === true;
-  }
-
-  isEmpty(namespace: string): boolean {
-    return this.watching && !this.watch?.cache.hasAnyIn(namespace);
+  /** Given while it is watching. */
+  get cache(): Cache | undefined {
+    return this.watch?.cache.hasSynced ? this.watch.cache : undefined;
   }
 
   /** Starts watching, unless that is under way or was refused not long ago. */
