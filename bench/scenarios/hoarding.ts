@@ -1,5 +1,7 @@
 import { join } from 'node:path';
 import { requestFor } from '../../src/rules/request.js';
+import { PODS } from '../../src/rules/workloads/kinds.js';
+import { sleep } from '../../src/runtime/clock.js';
 import { stateOf } from '../../src/tenants/states.js';
 import { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
@@ -7,11 +9,14 @@ import { denyBad } from '../../test/support/fleet.js';
 import * as hoards from '../../test/support/hoards.js';
 import { licenseSecret, newVendor } from '../../test/support/licenses.js';
 import { describePod, podOn } from '../../test/support/pod.js';
+import { freePort } from '../../test/support/processes.js';
 import { Replica, writeFiles } from '../../test/support/replica.js';
+import type { Loose } from '../../test/support/workloads.js';
 import { figure, table } from '../harness/figures.js';
 import { peakRssMb, rssMb } from '../harness/proc.js';
 import type { Scenario } from '../harness/scenario.js';
 import { MANAGED } from '../harness/workload.js';
+import * as dense from './dense.js';
 
 const PATIENCE_MS = 900_000;
 /** Ten times the hoard is 6.5 GB. The control plane cannot cache all that, nor keep reading it to size or compact it. */
@@ -40,24 +45,35 @@ const FILES = {
   'scopegate.yaml': {
     scope: { namespaceSelector: { matchLabels: MANAGED } },
     policies: ['policies.yaml'],
+    modules: ['rules.mjs'],
+    presets: { 'pod-security-baseline': 'Deny' },
+    enforcement: { existing: 'tolerate' },
+    live: { params: true },
     license: { product: 'acme-db', publicKeys: ['vendor.pem'], gateOnboarding: false },
     tenants: { templates: ['tenant.yaml'] },
   },
   'policies.yaml': [
     ...denyBad('no-bad'),
+    ...dense.DENSE_POLICIES,
     onConfigMaps('LicenseRule', {}),
     onConfigMaps('ReferenceRule', {
       namespaces: "[namespaceObject.metadata.?annotations.?peer.orValue('')]",
     }),
   ],
+  'rules.mjs': dense.DENSE_MODULE,
   'tenant.yaml': { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'deployer' } },
 };
+
+const reviewOf = (request: object): object => ({
+  apiVersion: 'admission.k8s.io/v1',
+  kind: 'AdmissionReview',
+  request,
+});
 
 async function allows(replica: Replica): Promise<boolean> {
   const object = { metadata: { namespace: 'shop', name: 'x'.repeat(200) } };
   const request = requestFor(CONFIG_MAPS, { object }, { username: 'x'.repeat(2000) });
-  const review = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
-  return (await replica.post('/validate', review)).body.response.allowed;
+  return (await replica.post('/validate', reviewOf(request))).body.response.allowed;
 }
 
 /** The leader, with all that tenants can store against it present at once, and nobody reading its log. */
@@ -78,10 +94,17 @@ export const hoarding =
     await hoards.hoardLicenses(plane, count('licenses'), MANAGED);
     const depart = await hoards.departingNamespaces(plane, count('departing'), MANAGED);
 
-    const vendor = newVendor();
-    const config = join(writeFiles({ ...FILES, 'vendor.pem': vendor.publicKey }, rig.dir), 'scopegate.yaml');
-    const pod = await podOn(plane);
-    const replica = await Replica.spawn({ config, pod });
+    await dense.hoardDense(plane);
+    plane.startControllerManager({ workloads: true });
+
+    const [vendor, port, pod] = [newVendor(), await freePort(), await podOn(plane)];
+    const settings = { ...FILES['scopegate.yaml'], registration: { url: `https://127.0.0.1:${port}` } };
+    const files = { ...FILES, 'scopegate.yaml': settings, 'vendor.pem': vendor.publicKey };
+    const replica = await Replica.spawn({
+      config: join(writeFiles(files, plane.dir), 'scopegate.yaml'),
+      pod,
+      port,
+    });
     rig.defer(() => replica.stop());
     const { pid } = replica.process;
     replica.process.stallOutput();
@@ -143,12 +166,47 @@ export const hoarding =
       if (!(await allows(replica))) throw new Error('junk hid a licence');
     });
 
+    const tolerated = (): Promise<number> =>
+      replica.metric('scopegate_open_violations', '"tolerated"').catch(() => 0);
+    let statuses = {};
+    await stage('dense objects in reviews, owners, params, lists and the audit', async () => {
+      for (const name of [...dense.DENSE_TENANTS, 'quiet']) await plane.label(name, MANAGED);
+      const post = async ({ namespace, object }: Loose): Promise<number> => {
+        const request = { ...requestFor(PODS, { object }, {}), namespace };
+        const { response } = (await replica.post('/validate', reviewOf(request))).body;
+        return response.status?.code ?? 200;
+      };
+      statuses = await dense.floodDense(plane, post, rig.pick(6, 2));
+      const violators = dense.DENSE_TENANTS.length * dense.VIOLATORS_EACH + dense.QUIET_DEPLOYMENTS;
+      await until(async () => (await tolerated()) >= violators);
+    });
+    const flooded = performance.now();
+    const workloadReads = (): number =>
+      plane
+        .auditLog()
+        .filter(
+          ({ user, verb, objectRef }) =>
+            user.username === 'scopegate' &&
+            verb !== 'watch' &&
+            /^(?:pods|replicasets|deployments)$/.test(objectRef?.resource ?? ''),
+        ).length;
+    // What the flood left undecided is judged again in the next round.
+    await until(async () => {
+      const before = workloadReads();
+      await sleep(25_000);
+      return workloadReads() === before || performance.now() > flooded + 120_000;
+    });
+    const before = workloadReads();
+    await stage(`a quiet minute, with ${dense.QUIET_DEPLOYMENTS} tolerated Deployments`, () => sleep(60_000));
+    const quietReads = workloadReads() - before;
+
     const dropped = await replica.metric('scopegate_log_lines_dropped_total');
     return {
       blocks: [
         `The replica runs as in a pod: with ${describePod(pod)}.`,
         `Stored meanwhile: ${figure(count('serviceAccounts'))} ServiceAccounts and ${figure(count('namespaces'))} ` +
           `Namespaces of 250 KB, and ${figure(count('licenses'))} junk licences. Log lines dropped: ${figure(dropped)}.`,
+        `Statuses of the dense writes: ${JSON.stringify(statuses)}.`,
         table(
           [
             'the leader',
@@ -167,6 +225,13 @@ export const hoarding =
           unit: ' MB',
           bound: 'at most',
           target: 300,
+        },
+        {
+          what: 'reads of workloads in a quiet minute',
+          values: [quietReads],
+          unit: '',
+          bound: 'at most',
+          target: 0,
         },
       ],
     };

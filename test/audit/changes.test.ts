@@ -83,7 +83,7 @@ test('rules that change during a pass reach the kinds which that pass had still 
 test('a LimitRange that comes later mends the workloads that lacked it, for one list a pass', async () => {
   const limited = 'object.spec.containers.all(c, c.?resources.?limits.?cpu.hasValue())';
   const workloads = [deployment('a'), deployment('b')];
-  const { cluster, tenant, pass } = await audited(
+  const { cluster, pass } = await audited(
     requiring(limited, on('v1', 'pods'), { workloads: true }),
     workloads,
   );
