@@ -118,8 +118,8 @@ export async function peerCertificate(rig: Rig): Promise<{ ca: string; cert: str
   const ca = join(rig.dir, 'ca.crt');
   if (!existsSync(ca)) {
     const names = ['127.0.0.1', 'opa.scopegate-system.svc', 'floor.scopegate-system.svc'];
-    const material = await renew({}, names, { certificateDays: 90, caDays: 3650 }, Date.now());
-    for (const file of ['ca.crt', 'tls.crt', 'tls.key'] as const) rig.write(file, material[file]);
+    const keyPair = await renew({}, names, { certificateDays: 90, caDays: 3650 }, Date.now());
+    for (const file of ['ca.crt', 'tls.crt', 'tls.key'] as const) rig.write(file, keyPair[file]);
   }
   return { ca, cert: join(rig.dir, 'tls.crt'), key: join(rig.dir, 'tls.key') };
 }

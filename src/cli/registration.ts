@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
-import { emptyConfiguration } from '../registration/entries.js';
-import { wantedEntries } from '../registration/wanted.js';
+import { emptyConfiguration } from '../registration/webhooks.js';
+import { wantedWebhooks } from '../registration/wanted.js';
 import { describeScreen } from '../screen/report.js';
 import { loadConfiguration } from './configuration/load.js';
 import { configOption, examples } from './options.js';
@@ -30,8 +30,8 @@ async function run(options: OutputOptions & { config: string; caFile?: string })
   const registration =
     config.registration ?? registrationSchema.parse({ service: { name: config.instance } });
   const items = (['validate', 'mutate'] as const).flatMap((phase) => {
-    const webhooks = wantedEntries(config, registration, snapshot, phase).map((entry) =>
-      cas ? withCas(entry, cas) : entry,
+    const webhooks = wantedWebhooks(config, registration, snapshot, phase).map((webhook) =>
+      cas ? withCas(webhook, cas) : webhook,
     );
     return webhooks.length > 0 || phase === 'validate'
       ? { ...emptyConfiguration(config.instance, phase), webhooks }

@@ -3,8 +3,7 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { inPod, POD_CREDENTIALS } from '../kube/credentials.js';
 import type { Source } from '../manifests/source.js';
 import { parseDocuments } from '../manifests/yaml.js';
-import { InputError } from '../runtime/errors.js';
-import { explainIssue, pathText } from '../runtime/field-errors.js';
+import { parseInput, pathText } from '../runtime/field-errors.js';
 import { readText } from '../runtime/text.js';
 import { configSchema, type Config, type ConfigInput } from './schema.js';
 
@@ -22,10 +21,8 @@ export function loadConfig(file: string): Config {
 }
 
 export function configFrom(input: ConfigInput, folder = '.'): Config {
-  const result = configSchema.safeParse(input, { reportInput: true });
-  if (result.success) return complete(result.data, folder);
-  const problems = result.error.issues.flatMap((issue) => explainIssue(issue, configSchema));
-  throw new InputError(problems.map(({ path, cause }) => `config.${pathText(path)}: ${cause}`).join('\n'));
+  const config = parseInput(configSchema, input, (path, cause) => `config.${pathText(path)}: ${cause}`);
+  return complete(config, folder);
 }
 
 function complete(config: ReturnType<typeof configSchema.parse>, folder: string, source?: Source): Config {

@@ -15,7 +15,7 @@ const MAX_BYTES = 2 ** 20 - 1024;
 
 export type Home = Pick<Config, 'instance' | 'namespace'>;
 
-/** No instance has a dot in its name. */
+/** The label value of accepted copies. It has a dot, so it cannot be an instance's name. */
 const copyLabel = (instance: string): string => `accepted.${digestOf(instance)}`;
 
 /** The sources and their accepted copies. One watch has both, so every replica sees their writes in one order. */
@@ -42,7 +42,7 @@ export const isCopy = ({ metadata }: KubeObject, instance: string): boolean =>
 export const copyName = ({ name, head }: LiveSource): string =>
   `${name.slice(0, 200).replace(/[-.]+$/, '')}.accepted-${digestOf(head.metadata.uid ?? name).slice(0, 8)}`;
 
-/** What a source last held that was sound. The garbage collector removes it if no replica is there to. */
+/** The last valid text of a source. The source owns it, so it is collected even when no replica runs. */
 export function acceptedCopy({ instance, namespace }: Home, source: LiveSource, files: Files): KubeObject {
   // Latin-1 keeps every byte, whatever the file's own encoding.
   const packed = gzipSync(JSON.stringify(files.map(([key, content]) => [key, content.toString('latin1')])));

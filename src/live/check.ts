@@ -10,7 +10,7 @@ import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Home } from './accepted.js';
 import { placeOf } from './compiler.js';
-import { settle, type SettleOptions } from './settle.js';
+import { policiesInForce, type InForceOptions } from './in-force.js';
 import { isSource, sourcesIn } from './sources.js';
 
 const MAX_LINES = 20;
@@ -27,7 +27,7 @@ export const EXEMPT: Decision = {
   skipped: 'exempt',
 };
 
-/** Whether the request writes to a source, makes one or ends one. Of a review's head alone, whether it might. */
+/** Whether the request creates, changes or deletes a source. Before its objects are parsed, whether it might. */
 export function touchesSource(request: AdmissionRequest, { instance, namespace }: Home): boolean {
   const versions = [request.object, request.oldObject].filter((version) => version?.metadata);
   return (
@@ -40,7 +40,7 @@ export function touchesSource(request: AdmissionRequest, { instance, namespace }
 
 /** Refuses a write that the replicas would not accept, by asking what they would make of it. */
 export async function checkWrite(
-  options: SettleOptions,
+  options: InForceOptions,
   stored: readonly KubeObject[],
   written: KubeObject,
   advise: Adviser,
@@ -52,11 +52,11 @@ export async function checkWrite(
     { ...written, metadata: latest },
   ];
   const source = sourcesIn(after, options.home.instance).find(({ parts }) => parts.includes(name ?? ''));
-  // The last part to arrive is judged for them all.
+  // A source in several ConfigMaps is checked when the last of them is written.
   if (!source?.files) return EXEMPT;
 
-  const before = settle(options, stored).linked;
-  const { linked, refused } = settle(options, after);
+  const before = policiesInForce(options, stored).linked;
+  const { linked, refused } = policiesInForce(options, after);
   const cause = refused.find((it) => it.source.name === source.name)?.cause;
   if (cause !== undefined) return verdict('Deny', cause.split('\n'));
   const own = (line = ''): boolean => line.startsWith(placeOf(source.name));

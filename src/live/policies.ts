@@ -21,7 +21,13 @@ import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import { isCopy, liveQuery, readLive } from './accepted.js';
 import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
-import { describeRefusal, settle, settleOptions, type SettleOptions, type Settlement } from './settle.js';
+import {
+  describeRefusal,
+  policiesInForce,
+  inForceOptions,
+  type InForceOptions,
+  type InForce,
+} from './in-force.js';
 import { isSource, versionOf } from './sources.js';
 
 const RETRY_MS = 1000;
@@ -48,10 +54,10 @@ export class LivePolicies {
   /** The same, once all that is accepted of them is stored too. */
   storedVersion: string | undefined;
   private readonly cache: Cache;
-  private readonly settling: SettleOptions;
+  private readonly inForceOptions: InForceOptions;
   private readonly advise: ReturnType<typeof adviser>;
   private readonly reloaded = new Notifier();
-  private settlement: Settlement | undefined;
+  private inForce: InForce | undefined;
   /** The accepted copies, where the cluster is a folder and cannot be written to. */
   private readonly unwritten = new Map<string | undefined, KubeObject>();
   private readonly failures: { files?: string | undefined; store?: string | undefined } = {};
@@ -60,7 +66,7 @@ export class LivePolicies {
   constructor(private readonly options: LiveOptions) {
     const query = liveQuery(options.installation.config);
     this.cache = options.cluster.caches.get({ resource: CONFIG_MAPS, query });
-    this.settling = settleOptions(options.installation);
+    this.inForceOptions = inForceOptions(options.installation);
     this.advise = adviser(options.installation, options.cluster);
     if (this.enabled) this.waiting = 'waiting for the first list of policy ConfigMaps';
   }
@@ -70,7 +76,7 @@ export class LivePolicies {
   }
 
   get compilations(): number {
-    return this.settling.compiler.compilations;
+    return this.inForceOptions.compiler.compilations;
   }
 
   start(signal: AbortSignal): void {
@@ -90,7 +96,7 @@ export class LivePolicies {
   }
 
   diagnose(): Diagnosis {
-    const { refused = [], superseded = [], linked } = this.settlement ?? {};
+    const { refused = [], superseded = [], linked } = this.inForce ?? {};
     const { problem } = this.cache;
     const problems = [
       ...refused.map(describeRefusal),
@@ -105,14 +111,14 @@ export class LivePolicies {
   }
 
   protects(request: AdmissionRequest): boolean {
-    return this.enabled && touchesSource(request, this.settling.home);
+    return this.enabled && touchesSource(request, this.inForceOptions.home);
   }
 
-  /** The verdict on a write to a source, which is for no rule to give. */
+  /** Decides a write to a policy ConfigMap. Rules never judge one, or a bad rule could block its own repair. */
   intercept(phase: Phase, request: AdmissionRequest): Promise<Decision> | Decision | undefined {
     if (this.protects(request)) {
       const { object } = request;
-      return phase === 'validate' && isSource(object, this.settling.home.instance)
+      return phase === 'validate' && isSource(object, this.inForceOptions.home.instance)
         ? this.check(object as KubeObject)
         : EXEMPT;
     }
@@ -122,17 +128,17 @@ export class LivePolicies {
 
   private async check(written: KubeObject): Promise<Decision> {
     // The watch may not have delivered the ConfigMap that was applied just before this one.
-    const listed = await readLive(this.options.cluster, this.settling.home, { timeoutMs: 2000 }).catch(
+    const listed = await readLive(this.options.cluster, this.inForceOptions.home, { timeoutMs: 2000 }).catch(
       () => undefined,
     );
-    return checkWrite(this.settling, listed ?? [...this.cache.values()], written, this.advise);
+    return checkWrite(this.inForceOptions, listed ?? [...this.cache.values()], written, this.advise);
   }
 
   private reloadFiles(): void {
     try {
       const base = loadSources(this.options.installation.config);
       linkAll(base);
-      this.settling.base = base;
+      this.inForceOptions.base = base;
       this.failures.files = undefined;
     } catch (error) {
       this.failures.files = `${messageOf(error)} (the last good policy files stay in force)`;
@@ -142,7 +148,7 @@ export class LivePolicies {
 
   private async reconcile(signal: AbortSignal): Promise<number> {
     const { installation, snapshots, log } = this.options;
-    // A list is put into the cache item by item.
+    // The cache tells of a list item by item, so let it finish.
     await Promise.resolve();
     if (!this.cache.hasSynced) {
       if (this.cache.problem) this.waiting = `cannot list the policy ConfigMaps: ${this.cache.problem}`;
@@ -150,27 +156,27 @@ export class LivePolicies {
       return Infinity;
     }
     const configMaps = [...this.cache.values(), ...this.unwritten.values()];
-    const settlement = (this.settlement = settle(this.settling, configMaps));
+    const inForce = (this.inForce = policiesInForce(this.inForceOptions, configMaps));
     this.version = versionOf(configMaps, installation.config.instance);
     const before = snapshots.current;
-    snapshots.publish(installation.snapshotOf(settlement.linked));
+    snapshots.publish(installation.snapshotOf(inForce.linked));
     const { digest, rules } = snapshots.current;
     if (digest !== before.digest) log.info({ rules: rules.length, digest }, 'policies changed');
 
     // Without the chart's policies, a replica would look healthy and admit what it was installed to refuse.
-    const missing = settlement.refused.find(({ source, hasFallback }) => source.fromChart && !hasFallback);
+    const missing = inForce.refused.find(({ source, hasFallback }) => source.fromChart && !hasFallback);
     if (this.waiting) this.waiting = missing && describeRefusal(missing);
-    this.announce(settlement, signal);
+    this.announce(inForce, signal);
     this.changes.notify();
 
-    const stored = await this.store(settlement, signal);
+    const stored = await this.store(inForce, signal);
     if (stored) this.storedVersion = this.version;
     this.changes.notify();
     return stored ? Infinity : RETRY_MS;
   }
 
   /** Logs each problem and notice once, and leaves an Event on a source that is refused. */
-  private announce({ refused, linked }: Settlement, signal: AbortSignal): void {
+  private announce({ refused, linked }: InForce, signal: AbortSignal): void {
     const { installation, cluster, log } = this.options;
     const { problems = [], notes = [] } = this.diagnose();
     const isNew = (line: string): boolean =>
@@ -179,7 +185,7 @@ export class LivePolicies {
     for (const notice of [...notes, ...linked.notices].filter(isNew)) log.warn(notice);
     if (cluster instanceof ApiServer) {
       const record = recorder(cluster, installation.config.instance, log, signal, EVENT_INTERVAL_MS);
-      // Parts arrive one by one at every upgrade.
+      // No Event for a source whose parts differ in revision: that happens for a moment in every Helm upgrade.
       for (const refusal of refused.filter(({ source }) => source.files)) {
         const message = describeRefusal(refusal);
         if (isNew(LIVE_PROBLEM + message))
@@ -190,7 +196,7 @@ export class LivePolicies {
   }
 
   /** Any replica does this, so a change never waits for a leader. They all write the same. */
-  private async store({ unstored, orphans }: Settlement, signal: AbortSignal): Promise<boolean> {
+  private async store({ unstored, orphans }: InForce, signal: AbortSignal): Promise<boolean> {
     const { cluster: api } = this.options;
     if (!(api instanceof ApiServer)) {
       for (const { metadata } of orphans) this.unwritten.delete(metadata.name);
@@ -203,7 +209,7 @@ export class LivePolicies {
       if (resourceVersion) return api.merge(CONFIG_MAPS, { namespace, name }, copy, call);
       return api.create(CONFIG_MAPS, copy, call).catch(async (error: unknown) => {
         const rival = hasStatus(error, 409) && (await api.get(CONFIG_MAPS, { namespace, name }, call));
-        const isUnseen = rival && !isCopy(rival, this.settling.home.instance);
+        const isUnseen = rival && !isCopy(rival, this.inForceOptions.home.instance);
         throw isUnseen ? new Error(`the ConfigMap ${name} has lost its label; delete it`) : error;
       });
     };

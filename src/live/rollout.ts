@@ -3,8 +3,7 @@ import type { Cache } from '../kube/cache.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { Rule } from '../rules/rule.js';
 import { Snapshot, SnapshotSource } from '../rules/snapshot.js';
-import { Notifier } from '../runtime/changes.js';
-import { aborted } from '../runtime/clock.js';
+import { Notifier, until } from '../runtime/changes.js';
 import { abridge, type Diagnosis, type Health } from '../runtime/health.js';
 import { ownPods, readyIn } from './pods.js';
 import { LIVE_PROBLEM, LivePolicies, type LiveOptions } from './policies.js';
@@ -15,7 +14,7 @@ const MAX_REPORTED = 5;
 /** Takes a change of policies to the registration, and tells how far this replica has got with it. */
 export class Rollout {
   readonly policies: LivePolicies;
-  /** What the entries are made from: the current rules, and those that another replica may still have. */
+  /** What the webhooks are made from: the current rules, and those that another replica may still have. */
   readonly registered: SnapshotSource;
   private readonly roster: Roster | undefined;
   private readonly pods: Cache | undefined;
@@ -32,7 +31,7 @@ export class Rollout {
     if (this.roster && process.env.POD_NAME) this.pods = ownPods(api, config);
   }
 
-  /** Resolves when the first snapshot is whole, or when `signal` aborts. Nothing may be registered before that. */
+  /** Resolves when the live policies have first been loaded, or when `signal` aborts. Nothing may be registered before that. */
   async start(registrars: readonly Registrar[], signal: AbortSignal): Promise<void> {
     const { policies, roster, pods } = this;
     const diagnose = (): Diagnosis => {
@@ -43,16 +42,11 @@ export class Rollout {
     for (const changes of [policies.changes, roster?.cache, pods, pods?.health])
       changes?.subscribe(() => this.follow(), signal);
     await pods?.use(signal).answered(signal);
-    const loaded = new Promise<void>((resolve) => {
-      const check = (): void => void (policies.waiting ?? resolve());
-      policies.changes.subscribe(check, signal);
-      check();
-    });
-    // On the roster before it reads the sources, so that it is waited for if they change just after.
+    // Join the roster before reading the sources, so that `status --wait` waits for this replica if they change just after.
     const changes = [this.changes, ...registrars.map((registrar) => registrar.changes)];
     if (roster) await roster.join(() => this.progress(registrars), changes, signal);
     policies.start(signal);
-    await Promise.race([loaded, aborted(signal)]);
+    await until([policies.changes], () => !policies.waiting, signal);
   }
 
   async leave(): Promise<void> {

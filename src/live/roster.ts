@@ -23,7 +23,7 @@ const reportSchema = z.object({
   sources: z.string().optional(),
   /** The digest of its snapshot. */
   rules: z.string().optional(),
-  /** Whether the stored entries are that snapshot's, and the API server has had time to load them. */
+  /** Whether the stored webhooks are that snapshot's, and the API server has had time to load them. */
   registered: z.boolean().optional(),
   /** Scopegate's Pods that it sees as Ready. Each gets requests, whether or not it can report. */
   readyPods: z.array(z.string()).optional(),
@@ -48,13 +48,13 @@ interface RosterOptions {
   api: ApiServer;
   home: Home;
   replica: string;
-  /** A replica that has been silent for this long is struck off. */
+  /** A replica that has been silent for this long is removed from the roster. */
   silenceMs: number;
   clock: Clock;
   log: Logger;
 }
 
-/** A Lease on which each replica keeps one annotation, so that a kubeconfig is enough to know of them all. */
+/** A Lease on which each replica keeps one annotation, so that `status` can see them all through the API server. */
 export class Roster {
   readonly cache: Cache;
   problem: string | undefined;
@@ -108,7 +108,7 @@ export class Roster {
       const problem = `cannot report to the other replicas: ${messageOf(error)}`;
       if (problem !== this.problem) log.warn(problem);
       this.problem = problem;
-      // While this replica could not listen, silence proves nothing.
+      // This replica may have missed the others' reports, so their silence is timed afresh.
       this.heard.clear();
       return 1000;
     }

@@ -6,7 +6,7 @@ import type { KubeObject } from '../runtime/object.js';
 /** The chart spreads its policies over ConfigMaps that are small enough for a client-side apply. */
 const REVISION = 'scopegate.dev/revision';
 const PARTS = 'scopegate.dev/parts';
-/** Helm never removes a key that a failed upgrade added. */
+/** Lists the keys that count, since Helm never removes a key that a failed upgrade added. */
 const KEYS = 'scopegate.dev/keys';
 const CONTINUES = 'scopegate.dev/continues';
 
@@ -17,7 +17,7 @@ export interface LiveSource {
   name: string;
   head: KubeObject;
   parts: string[];
-  /** The resourceVersion of its latest write, by which every replica settles a race alike. */
+  /** The resourceVersion of its latest write, by which every replica decides a race alike. */
   order: number;
   /** Left out while its parts are of different revisions. */
   files: Files | undefined;
@@ -53,7 +53,7 @@ export function sourcesIn(configMaps: readonly KubeObject[], instance: string): 
   });
 }
 
-/** A key that comes again in a later part goes on there. */
+/** A file may be split across parts, under the same key in each. */
 function filesIn(parts: KubeObject[]): Files {
   const files = new Map<string, Buffer>();
   for (const part of parts) {

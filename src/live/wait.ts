@@ -22,7 +22,7 @@ const readLease = (cluster: Cluster, { instance, namespace }: Home): Promise<Kub
 
 /** Undefined where there are no live policies. */
 export async function readLiveStatus(cluster: Cluster, home: Home): Promise<LiveStatus | undefined> {
-  // The sources first, so that no report can be taken for one of a change that it does not have.
+  // Read the ConfigMaps first, so that the reports are at least as new as what they are compared with.
   const configMaps = await readLive(cluster, home, { metadataOnly: true });
   const sources = configMaps.flatMap((it) => (isSource(it, home.instance) ? (it.metadata.name ?? '') : []));
   const lease = await readLease(cluster, home);
@@ -32,7 +32,7 @@ export async function readLiveStatus(cluster: Cluster, home: Home): Promise<Live
   return { sources, replicas, pending: pendingIn(replicas, versionOf(configMaps, home.instance)) };
 }
 
-/** Turning live policies off ends the replicas' permission to leave the roster, and nobody strikes them off. */
+/** Turning live policies off takes away the permission to write the roster, so its last reports stay there for good. */
 function isAbandoned(roster: KubeObject, lease: KubeObject): boolean {
   const writtenAt = ({ metadata: { managedFields = [] } }: KubeObject): number =>
     Math.max(...managedFields.map(({ time = '' }) => Date.parse(time)));
@@ -56,7 +56,7 @@ function pendingIn(replicas: Report[], version: string): string[] {
     : ['the registration does not have the rules yet'];
 }
 
-/** Returns when nothing is pending, or else what is after `timeoutMs`. */
+/** Polls until nothing is pending or `timeoutMs` has passed, and returns the last status. */
 export async function untilInForce(
   cluster: Cluster,
   home: Home,
@@ -64,7 +64,7 @@ export async function untilInForce(
 ): Promise<LiveStatus | undefined> {
   const deadline = performance.now() + timeoutMs;
   for (; ; await sleep(POLL_MS)) {
-    // A replica is on the roster before it leads, so with a leader an empty roster means that there is none to keep.
+    // A replica joins the roster before it leads, so a leader with no roster means that live policies are off.
     const lease = await readLease(cluster, home);
     const status = await readLiveStatus(cluster, home);
     const done = status
@@ -74,7 +74,7 @@ export async function untilInForce(
   }
 }
 
-/** The roster is written at once, where the leader's note waits for its next renewal, and needs a leader. */
+/** Takes the problems of live policies from the roster, since the leader's note is only as new as its last renewal. */
 export function withLiveStatus<T extends { leader: { identity: string } | null; problems: string[] }>(
   status: T,
   live: LiveStatus | undefined,

@@ -1,7 +1,7 @@
 import { isMap, isScalar, isSeq, type LineCounter, type ParsedNode } from 'yaml';
 import type { z } from 'zod';
 import { InputError } from '../runtime/errors.js';
-import { explainIssue, pathText, type Path } from '../runtime/field-errors.js';
+import { parseInput, pathText, type Path } from '../runtime/field-errors.js';
 
 export interface Lines {
   file: string;
@@ -60,10 +60,7 @@ export class Source {
 
   /** The value as `schema` reads it, or an error with one line for each problem. */
   parse<T>(schema: z.ZodType<T>): T {
-    const result = schema.safeParse(withoutNulls(this.value), { reportInput: true });
-    if (result.success) return result.data;
-    const problems = result.error.issues.flatMap((issue) => explainIssue(issue, schema));
-    throw new InputError(problems.map(({ path, cause }) => this.error(path, cause).message).join('\n'));
+    return parseInput(schema, withoutNulls(this.value), (path, cause) => this.error(path, cause).message);
   }
 
   private format(offset: number): string {

@@ -117,7 +117,7 @@ class Reachability {
     return this.failing?.reported ? [this.failing.problem] : [];
   }
 
-  /** Resolves to how long it may rest. */
+  /** Resolves to the milliseconds until the next dry run. */
   async check(leading: AbortSignal | undefined): Promise<number> {
     const { api, config, failing } = this;
     const problem = leading && (await probe(api, config, leading).catch(untried));

@@ -41,7 +41,7 @@ export function createLog(level = 'info', stream: NodeJS.WriteStream = process.s
   return log;
 }
 
-/** Each write's callback hears of its own error. */
+/** Does nothing, since each write's callback gets its own error. */
 const ignore = (): void => {};
 
 export function readable(line: string, colour = !process.env.NO_COLOR): string {

@@ -9,7 +9,7 @@ import { summarize, summarySchema } from '../license/summary.js';
 import type { LivePolicies } from '../live/policies.js';
 import type { CertificateManager } from '../registration/certificate-manager.js';
 import type { Registrar } from '../registration/registrar.js';
-import { aborted } from '../runtime/clock.js';
+import { until } from '../runtime/changes.js';
 import type { Health } from '../runtime/health.js';
 import { digestOf } from '../runtime/json.js';
 import type { Scope } from '../scope/scope.js';
@@ -82,18 +82,9 @@ export function whyNotReady({
 
 /** Resolves when the replica is first ready, or when `signal` aborts. */
 export function untilReady(replica: Replica, signal: AbortSignal): Promise<void> {
-  const ready = new Promise<void>((resolve) => {
-    const check = (): void => void (whyNotReady(replica) ?? resolve());
-    for (const changes of [
-      replica.scope.cache.health,
-      replica.certificates.changes,
-      replica.policies.changes,
-      replica.checker?.watched.changes,
-    ])
-      changes?.subscribe(check, signal);
-    check();
-  });
-  return Promise.race([ready, aborted(signal)]);
+  const { scope, certificates, policies, checker } = replica;
+  const sources = [scope.cache.health, certificates.changes, policies.changes, checker?.watched.changes];
+  return until(sources, () => !whyNotReady(replica), signal);
 }
 
 export function leaderNote({ checker, certificates, health }: Replica, maxSecrets = Infinity): LeaderNote {

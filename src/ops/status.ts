@@ -6,9 +6,9 @@ import { tlsSecretName } from '../kube/names.js';
 import { NAMESPACES, SECRETS } from '../kube/resources.js';
 import { meetsAll, requirementsOf } from '../kube/selector.js';
 import { expiryOf } from '../registration/certificates.js';
-import { CONFIGURATIONS, entriesIn, type Entry } from '../registration/entries.js';
+import { CONFIGURATIONS, isForManaged, webhooksIn, type Webhook } from '../registration/webhooks.js';
 import { isFromProbe, isProbe, probe } from '../registration/probe.js';
-import { materialOf } from '../registration/stores.js';
+import { keyPairOf } from '../registration/stores.js';
 import { messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { Matcher } from '../scope/matcher.js';
@@ -22,7 +22,7 @@ export interface Status extends LeaderNote {
   leader: { identity: string; renewedSecondsAgo: number } | null;
   /** `entries` is null for a configuration that does not exist. */
   registration: { kind: string; entries: string[] | null }[];
-  /** `managed` is null when neither a configuration nor an entry gives the scope. */
+  /** `managed` is null when neither a configuration nor a webhook gives the scope. */
   namespaces: { managed: number | null; phases: Record<TenantState, number> };
   replicas?: { url: string; report?: Omit<ScopeReport, 'managed'>; problem?: string }[];
   digestsAgree?: boolean;
@@ -30,7 +30,7 @@ export interface Status extends LeaderNote {
   notes: string[];
 }
 
-/** The installation as the cluster shows it. Without its real configuration, the scope is read off the entries. */
+/** The installation as the cluster shows it. Without its real configuration, the scope is read off the webhooks. */
 export async function readStatus(cluster: Cluster, config: Config, configured: boolean): Promise<Status> {
   const { instance, namespace } = config;
   const problems: string[] = [];
@@ -48,17 +48,20 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
 
   const resources = Object.values(CONFIGURATIONS);
   const found = await Promise.all(resources.map((resource) => cluster.get(resource, { name: instance })));
-  const entries = found.flatMap(entriesIn);
-  if (entries.length === 0) problems.push('no webhook is registered, so nothing is enforced');
+  const webhooks = found.flatMap(webhooksIn);
+  if (webhooks.length === 0) problems.push('no webhook is registered, so nothing is enforced');
   else if (!found[0]) problems.push(`there is no ${resources[0]?.kind}, so its rules are not enforced`);
 
   const matcher = new Matcher(config);
   const managed = ({ metadata: { name, labels } }: Namespace): boolean =>
     configured
       ? matcher.matches(name, labels)
-      : name === namespace || entries.some((entry) => manages(entry, labels));
+      : name === namespace || webhooks.some((webhook) => manages(webhook, labels));
   const all: Namespace[] = [];
-  const selected = [matcher.requirements, ...entries.map((entry) => requirementsOf(entry.namespaceSelector))];
+  const selected = [
+    matcher.requirements,
+    ...webhooks.map((webhook) => requirementsOf(webhook.namespaceSelector)),
+  ];
   const labelKeys = selected.flat().map(({ key }) => key);
   for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, labelKeys, instance));
   const phases = countStates(
@@ -79,8 +82,8 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   if (Date.parse(certificateExpires ?? '') < cluster.clock.now())
     problems.push('the certificate has expired');
   let reported = note.problems ?? [];
-  if (cluster instanceof ApiServer && entries.some(isProbe)) {
-    // A caller who may not create Leases has the leader's word, which is up to half a minute old.
+  if (cluster instanceof ApiServer && webhooks.some(isProbe)) {
+    // The probe is a dry run of a Lease. A user who may not create one gets the leader's result, which is up to half a minute old.
     reported = await probe(cluster, config).then(
       (problem) => [...(problem ? [problem] : []), ...reported.filter((it) => !isFromProbe(it))],
       () => reported,
@@ -93,13 +96,13 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     registration: resources.map(({ kind }, index) => ({
       kind,
       entries: found[index]
-        ? entriesIn(found[index])
-            .filter((entry) => !isProbe(entry))
+        ? webhooksIn(found[index])
+            .filter((webhook) => !isProbe(webhook))
             .map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
         : null,
     })),
     namespaces: {
-      managed: configured || entries.some(isForManaged) ? all.filter(managed).length : null,
+      managed: configured || webhooks.some(isForManaged) ? all.filter(managed).length : null,
       phases,
     },
     license: note.license,
@@ -109,14 +112,12 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   };
 }
 
-const isForManaged = ({ name }: Entry): boolean => /^(?:always-)?managed\./.test(name);
-
-const manages = (entry: Entry, labels: Record<string, string> | undefined): boolean =>
-  isForManaged(entry) && meetsAll(requirementsOf(entry.namespaceSelector), labels);
+const manages = (webhook: Webhook, labels: Record<string, string> | undefined): boolean =>
+  isForManaged(webhook) && meetsAll(requirementsOf(webhook.namespaceSelector), labels);
 
 async function storedExpiry(cluster: Cluster, { instance, namespace }: Config): Promise<string> {
   const secret = await cluster.get(SECRETS, { namespace, name: tlsSecretName(instance) });
-  return new Date(expiryOf(materialOf(secret)['tls.crt'] ?? '')).toISOString();
+  return new Date(expiryOf(keyPairOf(secret)['tls.crt'] ?? '')).toISOString();
 }
 
 /** Adds to `status` what the replicas say of themselves. */

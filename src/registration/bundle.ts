@@ -1,33 +1,33 @@
 import { createHash } from 'node:crypto';
 import { pemBlocks } from './certificates.js';
-import type { Entry } from './entries.js';
+import type { Webhook } from './webhooks.js';
 
-/** Lists the CAs that the leader means to drop. A replica that still needs one strikes it off. */
+/** Lists the CAs that the leader means to drop. A replica that still needs one takes it off the list. */
 export const RETIRING = 'scopegate.dev/retiring-cas';
 
 export const fingerprint = (pem: string): string =>
   createHash('sha256').update(pem).digest('hex').slice(0, 16);
 
-export const casOf = (entry: Entry): string[] =>
-  pemBlocks(Buffer.from(entry.clientConfig.caBundle ?? '', 'base64').toString());
+export const casOf = (webhook: Webhook): string[] =>
+  pemBlocks(Buffer.from(webhook.clientConfig.caBundle ?? '', 'base64').toString());
 
-export function withCas(entry: Entry, cas: readonly string[]): Entry {
+export function withCas(webhook: Webhook, cas: readonly string[]): Webhook {
   const caBundle = Buffer.from([...new Set(cas)].sort().join('')).toString('base64');
-  return { ...entry, clientConfig: { ...entry.clientConfig, caBundle } };
+  return { ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } };
 }
 
-/** What a replica would have stored: the entries, and the fingerprints of the CAs that are about to be dropped. */
+/** What a replica would have stored: the webhooks, and the fingerprints of the CAs that are about to be dropped. */
 export interface Plan {
-  entries: Entry[];
+  webhooks: Webhook[];
   announced: string[];
 }
 
 /** A replica that does not lead only sees to it that its own CAs are there, and stay. */
-export function asStandby(entries: Entry[], announced: string[], cas: string[]): Plan {
+export function asStandby(webhooks: Webhook[], announced: string[], cas: string[]): Plan {
   const ours = cas.map(fingerprint);
-  const add = (entry: Entry): Entry =>
-    cas.every((ca) => casOf(entry).includes(ca)) ? entry : withCas(entry, [...casOf(entry), ...cas]);
-  return { entries: entries.map(add), announced: announced.filter((id) => !ours.includes(id)) };
+  const add = (webhook: Webhook): Webhook =>
+    cas.every((ca) => casOf(webhook).includes(ca)) ? webhook : withCas(webhook, [...casOf(webhook), ...cas]);
+  return { webhooks: webhooks.map(add), announced: announced.filter((id) => !ours.includes(id)) };
 }
 
 /**
@@ -35,7 +35,7 @@ export function asStandby(entries: Entry[], announced: string[], cas: string[]):
  * `tls.mode`. So it announces each CA that is not its own, and drops it only if nobody objects in time.
  */
 export class Retirement {
-  /** When each CA is next looked at, and whether it has had its notice by then. */
+  /** When each CA is next looked at, and whether it will have been announced for long enough by then. */
   private readonly next = new Map<string, { at: number; mayDrop: boolean }>();
 
   constructor(private readonly noticeMs: number) {}
@@ -56,7 +56,7 @@ export class Retirement {
     for (const id of this.next.keys()) if (!present.has(id)) this.next.delete(id);
     for (const ca of foreign) {
       const id = fingerprint(ca);
-      // In a rotation the others switch moments after the leader, and an objection would cost a whole notice.
+      // In a rotation the others switch moments after the leader. Announcing sooner would make them object, and restart the wait.
       const next = this.next.get(id) ?? { at: now + this.noticeMs / 10, mayDrop: false };
       const due = now >= next.at;
       if (due && next.mayDrop && announced.includes(id)) continue;

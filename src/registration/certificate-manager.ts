@@ -12,7 +12,7 @@ import {
   pemBlocks,
   renew,
   renewalTime,
-  type Material,
+  type KeyPair,
 } from './certificates.js';
 import type { Store, Stored } from './stores.js';
 
@@ -34,21 +34,21 @@ export interface CertificateManagerOptions {
   leadership: Leadership;
   clock: Clock;
   log: Logger;
-  serve(material: Material): void;
+  serve(keyPair: KeyPair): void;
 }
 
-const same = (a: Partial<Material> | undefined, b: Partial<Material>): boolean =>
+const same = (a: Partial<KeyPair> | undefined, b: Partial<KeyPair>): boolean =>
   a?.['tls.crt'] === b['tls.crt'] && a?.['ca.crt'] === b['ca.crt'] && a?.['tls.key'] === b['tls.key'];
 
 /** The certificate that this replica serves. It moves to a new one only once the API server trusts that. */
 export class CertificateManager {
   /** Tells of a change in `cas` or `accepted`. */
   readonly changes = new Notifier();
-  /** Once true it stays so: wiping the registration must not take every replica out of service. */
+  /** Whether the API server has trusted this replica's certificate. It stays true: wiping the registration must not take every replica out of service. */
   accepted = false;
   problem: string | undefined = 'not loaded yet';
-  private serving: Material | undefined;
-  private latest: Material | undefined;
+  private serving: KeyPair | undefined;
+  private latest: KeyPair | undefined;
   private failures = 0;
   private readonly names: string[];
 
@@ -62,7 +62,7 @@ export class CertificateManager {
   /** The CAs that this replica needs in the bundle. */
   get cas(): string[] {
     return [
-      ...new Set([this.serving, this.latest].flatMap((material) => pemBlocks(material?.['ca.crt'] ?? ''))),
+      ...new Set([this.serving, this.latest].flatMap((keyPair) => pemBlocks(keyPair?.['ca.crt'] ?? ''))),
     ];
   }
 
@@ -90,8 +90,8 @@ export class CertificateManager {
     }
     this.failures = 0;
     this.problem = undefined;
-    const dates = [this.serving, this.latest].flatMap((material) =>
-      material ? [renewalTime(material, config.tls), expiryOf(material['tls.crt'])] : [],
+    const dates = [this.serving, this.latest].flatMap((keyPair) =>
+      keyPair ? [renewalTime(keyPair, config.tls), expiryOf(keyPair['tls.crt'])] : [],
     );
     return Math.min(untilNext(dates, began), LONGEST_WAIT_MS);
   }
@@ -106,9 +106,9 @@ export class CertificateManager {
     const now = clock.now();
     const stored = store.read();
     if (!stored) return;
-    const flaw = flawOf(stored.material, this.names, now);
-    if (!flaw && !same(this.latest, stored.material)) {
-      this.latest = stored.material as Material;
+    const flaw = flawOf(stored.keyPair, this.names, now);
+    if (!flaw && !same(this.latest, stored.keyPair)) {
+      this.latest = stored.keyPair as KeyPair;
       this.changes.notify();
       this.adopt();
     }
@@ -118,7 +118,7 @@ export class CertificateManager {
     }
     // A replica with nothing to serve cannot wait for a leader, which may have another configuration.
     const mandate = leadership.signal ?? (flaw && !this.accepted ? signal : undefined);
-    if (mandate && (flaw || needsRenewal(stored.material as Material, config.tls, now)))
+    if (mandate && (flaw || needsRenewal(stored.keyPair as KeyPair, config.tls, now)))
       await this.replace(stored, mandate);
   }
 
@@ -130,7 +130,7 @@ export class CertificateManager {
 
   private async replace(stored: Stored, signal: AbortSignal): Promise<void> {
     const { config, store, clock, log } = this.options;
-    await stored.replace(await renew(stored.material, this.names, config.tls, clock.now()), signal);
+    await stored.replace(await renew(stored.keyPair, this.names, config.tls, clock.now()), signal);
     log.debug({ store: store.place }, 'certificate issued');
     // Time for the write, ours or a rival's, to come back through the watch.
     await sleep(this.pauseMs, signal, clock);

@@ -9,7 +9,7 @@ const DAY_MS = 86_400_000;
 const CLOCK_SKEW_MS = 3_600_000;
 
 /** PEM texts, under the names that files and Secrets give them. */
-export interface Material {
+export interface KeyPair {
   'ca.crt': string;
   'tls.crt': string;
   'tls.key': string;
@@ -43,22 +43,18 @@ const isCurrent = ({ validFrom, validTo }: X509Certificate, now: number): boolea
   Date.parse(validFrom) <= now && now < Date.parse(validTo);
 
 /** Why this cannot be served under `names`, if it cannot. */
-export function flawOf(
-  material: Partial<Material>,
-  names: readonly string[],
-  now: number,
-): string | undefined {
+export function flawOf(keyPair: Partial<KeyPair>, names: readonly string[], now: number): string | undefined {
   let file = 'tls.crt';
   try {
-    const chain = pemBlocks(material['tls.crt'] ?? '').map((pem) => new X509Certificate(pem));
+    const chain = pemBlocks(keyPair['tls.crt'] ?? '').map((pem) => new X509Certificate(pem));
     const [leaf] = chain;
     if (!leaf) return 'tls.crt holds no PEM certificate';
     file = 'tls.key';
-    if (!leaf.checkPrivateKey(createPrivateKey(material['tls.key'] ?? '')))
+    if (!leaf.checkPrivateKey(createPrivateKey(keyPair['tls.key'] ?? '')))
       return 'tls.key is not the key of tls.crt';
     file = 'ca.crt';
     if (Date.parse(leaf.validFrom) > now) return `tls.crt is not valid until ${leaf.validFrom}`;
-    const issuer = pemBlocks(material['ca.crt'] ?? '')
+    const issuer = pemBlocks(keyPair['ca.crt'] ?? '')
       .map((pem) => new X509Certificate(pem))
       .find((ca) => chain.some((link) => link.verify(ca.publicKey)) && isCurrent(ca, now));
     if (!issuer) return 'ca.crt holds no current CA that signed tls.crt';
@@ -71,7 +67,7 @@ export function flawOf(
     return `${file} is not readable PEM`;
   }
   try {
-    createSecureContext({ cert: material['tls.crt'], key: material['tls.key'] });
+    createSecureContext({ cert: keyPair['tls.crt'], key: keyPair['tls.key'] });
     return undefined;
   } catch (error) {
     return `tls.crt cannot be served: ${messageOf(error)}`;
@@ -80,20 +76,20 @@ export function flawOf(
 
 const dueAt = (pem: string, days: number): number => expiryOf(pem) - (days * DAY_MS) / 3;
 
-/** When sound material enters the last third of its life. */
-export const renewalTime = (material: Material, { certificateDays, caDays }: Lifetimes): number =>
-  Math.min(dueAt(material['tls.crt'], certificateDays), dueAt(material['ca.crt'], caDays));
+/** When a key pair enters the last third of its life. */
+export const renewalTime = (keyPair: KeyPair, { certificateDays, caDays }: Lifetimes): number =>
+  Math.min(dueAt(keyPair['tls.crt'], certificateDays), dueAt(keyPair['ca.crt'], caDays));
 
-export const needsRenewal = (material: Material, lifetimes: Lifetimes, now: number): boolean =>
-  now >= renewalTime(material, lifetimes);
+export const needsRenewal = (keyPair: KeyPair, lifetimes: Lifetimes, now: number): boolean =>
+  now >= renewalTime(keyPair, lifetimes);
 
 /** A new certificate, under the old CA while that is good. It keeps the old names, which other replicas may need. */
 export async function renew(
-  old: Partial<Material>,
+  old: Partial<KeyPair>,
   names: readonly string[],
   lifetimes: Lifetimes,
   now: number,
-): Promise<Material> {
+): Promise<KeyPair> {
   const { generate } = await import('selfsigned');
   // The package defaults to SHA-1, which Node refuses, and ignores `days`.
   const options = (days: number): object => ({
@@ -136,7 +132,7 @@ export async function renew(
 }
 
 function usableCa(
-  old: Partial<Material>,
+  old: Partial<KeyPair>,
   { caDays }: Lifetimes,
   now: number,
 ): { cert: string; key: string } | undefined {
@@ -155,8 +151,8 @@ function usableCa(
 
 function namesIn(pem = ''): string[] {
   try {
-    const entries = new X509Certificate(pem).subjectAltName?.split(', ') ?? [];
-    return entries.flatMap((entry) => /^(?:DNS|IP Address):(.+)$/.exec(entry)?.[1] ?? []);
+    const altNames = new X509Certificate(pem).subjectAltName?.split(', ') ?? [];
+    return altNames.flatMap((name) => /^(?:DNS|IP Address):(.+)$/.exec(name)?.[1] ?? []);
   } catch {
     return [];
   }

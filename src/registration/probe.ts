@@ -4,9 +4,9 @@ import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
 import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import { messageOf } from '../runtime/errors.js';
-import type { Entry } from './entries.js';
+import type { Webhook } from './webhooks.js';
 
-/** The probe's entry catches nothing but a Lease with this label. */
+/** The probe's webhook catches nothing but a Lease with this label. */
 export const PROBE_LABEL = 'scopegate.dev/probe';
 const UNREACHABLE = 'the API server gets no answer from the webhook';
 const UNTRIED = 'cannot tell whether the API server reaches the webhook, since a dry run failed';
@@ -15,7 +15,7 @@ export const untried = (error: unknown): string => `${UNTRIED}: ${messageOf(erro
 export const isFromProbe = (problem: string): boolean =>
   [UNREACHABLE, UNTRIED].some((it) => problem.startsWith(it));
 
-export const isProbe = ({ name }: Entry): boolean => name.startsWith(`${PROBE_PATH}.`);
+export const isProbe = ({ name }: Webhook): boolean => name.startsWith(`${PROBE_PATH}.`);
 
 /** Why the API server cannot call the webhook, if it cannot. Rejects if the dry run fails for another reason. */
 export async function probe(

@@ -1,46 +1,46 @@
 import { requirementsOf, selectorText, type Requirement } from '../kube/selector.js';
-import type { Entry } from './entries.js';
+import type { Webhook } from './webhooks.js';
 
-/** A person does not put the same edit back this often, this quickly. */
+/** An addition that is removed this many times, each within MEMORY_MS of the last, comes from a controller. */
 const REPAIRS = 3;
 const MEMORY_MS = 60_000;
 
 const textOf = (requirement: Requirement): string => selectorText([requirement]);
 
-/** What `stored` requires of a namespace beyond what the wanted entry of its name does. */
-function additionsTo(stored: Entry, wanted: readonly Entry[]): Requirement[] {
+/** What `stored` requires of a namespace beyond what the wanted webhook of its name does. */
+function additionsTo(stored: Webhook, wanted: readonly Webhook[]): Requirement[] {
   const ours = wanted.find(({ name }) => name === stored.name);
   const known = requirementsOf(ours?.namespaceSelector).map(textOf);
   return ours ? requirementsOf(stored.namespaceSelector).filter((it) => !known.includes(textOf(it))) : [];
 }
 
-/** Some providers add to every webhook's namespaceSelector, and would undo each repair. What keeps coming back is left. */
+/** Some providers add to every webhook's namespaceSelector, and would undo each repair. An addition that keeps coming back is tolerated. */
 export class ProviderEdits {
   private readonly repairs = new Map<string, { count: number; at: number }>();
 
   /** Call it for each write that takes the additions out of `stored`. */
-  repaired(stored: readonly Entry[], wanted: readonly Entry[], now: number): void {
+  repaired(stored: readonly Webhook[], wanted: readonly Webhook[], now: number): void {
     for (const [text, { count, at }] of this.repairs)
       if (count < REPAIRS && now - at > MEMORY_MS) this.repairs.delete(text);
-    for (const text of new Set(stored.flatMap((entry) => additionsTo(entry, wanted).map(textOf))))
+    for (const text of new Set(stored.flatMap((webhook) => additionsTo(webhook, wanted).map(textOf))))
       this.repairs.set(text, { count: (this.repairs.get(text)?.count ?? 0) + 1, at: now });
   }
 
   /** The additions in `stored` that are left alone. */
-  settled(stored: readonly Entry[], wanted: readonly Entry[]): Requirement[] {
-    const all = stored.flatMap((entry) => additionsTo(entry, wanted)).filter((it) => this.insistsOn(it));
+  tolerated(stored: readonly Webhook[], wanted: readonly Webhook[]): Requirement[] {
+    const all = stored.flatMap((webhook) => additionsTo(webhook, wanted)).filter((it) => this.insistsOn(it));
     return [...new Map(all.map((requirement) => [textOf(requirement), requirement])).values()];
   }
 
-  /** `stored`, as it would be without them. */
-  without(stored: readonly Entry[], wanted: readonly Entry[]): Entry[] {
-    return stored.map((entry) => {
-      const theirs = additionsTo(entry, wanted)
+  /** `stored`, without the tolerated additions. */
+  without(stored: readonly Webhook[], wanted: readonly Webhook[]): Webhook[] {
+    return stored.map((webhook) => {
+      const theirs = additionsTo(webhook, wanted)
         .filter((it) => this.insistsOn(it))
         .map(textOf);
-      if (theirs.length === 0) return entry;
-      const rest = requirementsOf(entry.namespaceSelector).filter((it) => !theirs.includes(textOf(it)));
-      return { ...entry, namespaceSelector: rest.length > 0 ? { matchExpressions: rest } : {} };
+      if (theirs.length === 0) return webhook;
+      const rest = requirementsOf(webhook.namespaceSelector).filter((it) => !theirs.includes(textOf(it)));
+      return { ...webhook, namespaceSelector: rest.length > 0 ? { matchExpressions: rest } : {} };
     });
   }
 

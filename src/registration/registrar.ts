@@ -12,24 +12,24 @@ import { backoff, sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { asStandby, casOf, Retirement, RETIRING, withCas, type Plan } from './bundle.js';
-import { CONFIGURATIONS, emptyConfiguration, entriesIn, type Entry } from './entries.js';
+import { CONFIGURATIONS, emptyConfiguration, webhooksIn, type Webhook } from './webhooks.js';
 import { ProviderEdits } from './provider.js';
 import { conditionsIn, marksOf, type Marks, type ScreenKeeper } from './screen-keeper.js';
 import { StoredConfiguration } from './stored-configuration.js';
 
-/** A replica whose watch has died must have time to notice that, and to object to the retirement of its CA. */
+/** How long a CA is listed as retiring before it is dropped. A replica that needs it may first have to notice a dead watch. */
 const NOTICE_MS = STALE_AFTER_MS + 5000;
-/** Well under a notice, so that objections never add up to a long wait. */
+/** After this long with no write, the backoff starts over. It is well under NOTICE_MS, so a replica can keep its CA in time. */
 const CALM_MS = 10_000;
-/** This many writes in a row have not stuck, which is more than settling with a provider takes. */
+/** After this many writes in a row, something else must be undoing them. Learning a cloud provider's edits takes fewer. */
 const RIVAL_STREAK = 5;
 
 export interface RegistrarOptions {
   api: Pick<ApiServer, 'get' | 'create' | 'merge' | 'caches'>;
   instance: string;
   phase: Phase;
-  /** The entries that the current rules need. Asked again whenever `rules` changes. */
-  entries(): Entry[];
+  /** The webhooks that the current rules need. Asked again whenever `rules` changes. */
+  webhooks(): Webhook[];
   rules: Changes;
   screen: ScreenKeeper;
   leadership: Leadership;
@@ -43,17 +43,17 @@ export interface OwnCas {
   readonly changes: Changes;
 }
 
-/** Keeps one webhook configuration right. The leader owns its entries; any replica may add its own CA. */
+/** Keeps one webhook configuration right. The leader owns its webhooks; any replica may add its own CA. */
 export class Registrar {
   readonly stored: StoredConfiguration;
   /** Tells when `trusts` or `inForce` may have another answer. */
   readonly changes = new Notifier();
   writes = 0;
-  private wanted: Entry[];
-  /** Only until it has been seen or asked for, so that a deleted one stays deleted. */
+  private wanted: Webhook[];
+  /** The configuration is created at most once, and never after it was seen: deleting it is the emergency switch. */
   private mayCreate = true;
   private readonly resource: Resource;
-  /** One for each spell as leader: another leader may have made the announcements since. */
+  /** One for each term as leader, since another leader may have changed the list of retiring CAs in between. */
   private readonly retirements = new WeakMap<AbortSignal, Retirement>();
   private readonly provider = new ProviderEdits();
   /** Why the API server refused the last write. */
@@ -65,14 +65,14 @@ export class Registrar {
     this.resource = CONFIGURATIONS[options.phase];
     const cache = options.api.caches.get({ resource: this.resource, query: { name: options.instance } });
     this.stored = new StoredConfiguration(cache, options.instance, options.screen, options.clock);
-    this.wanted = options.entries();
+    this.wanted = options.webhooks();
   }
 
   get needed(): boolean {
     return this.wanted.length > 0;
   }
 
-  /** Whether the stored entries are those of the current rules, and have had time to bite. */
+  /** Whether the stored webhooks are those of the current rules, and the API server has had time to load them. */
   get inForce(): boolean {
     return this.stored.enforces(this.wanted);
   }
@@ -83,7 +83,7 @@ export class Registrar {
 
   /** Why one of the screen's conditions is not stored, if it is not. */
   lacks(condition: string): string | undefined {
-    return conditionsIn(this.stored.entries).includes(condition)
+    return conditionsIn(this.stored.webhooks).includes(condition)
       ? undefined
       : this.options.screen.excuse(condition);
   }
@@ -92,12 +92,12 @@ export class Registrar {
     return this.resource.kind;
   }
 
-  /** What a provider insists on adding to the selectors. */
+  /** What the cloud provider keeps adding to the namespace selectors. */
   get additions(): Requirement[] {
-    return this.provider.settled(this.stored.entries, this.wanted);
+    return this.provider.tolerated(this.stored.webhooks, this.wanted);
   }
 
-  /** Why the stored entries are not the wanted ones, once that is more than a moment's lag. */
+  /** Why the stored webhooks are not the wanted ones, once that is more than a moment's lag. */
   get problem(): string | undefined {
     const { leadership, clock } = this.options;
     if (this.stored.absent)
@@ -135,10 +135,10 @@ export class Registrar {
   }
 
   private followRules(): void {
-    const wanted = this.options.entries();
+    const wanted = this.options.webhooks();
     if (isDeepStrictEqual(wanted, this.wanted)) return;
     this.wanted = wanted;
-    // New rules are no rival writer, and must not wait as if they were.
+    // The backoff is for fights with another writer, so new rules are written at once.
     this.streak = this.notBefore = 0;
   }
 
@@ -160,7 +160,7 @@ export class Registrar {
     }
   }
 
-  /** Resolves to how long it may rest, if nothing changes. */
+  /** Writes what this replica wants stored. Resolves to the milliseconds until it must look again. */
   private async repair(own: OwnCas, signal: AbortSignal): Promise<number> {
     const { screen, leadership, clock } = this.options;
     await this.createIfMissing(signal);
@@ -171,27 +171,27 @@ export class Registrar {
     if (now < this.notBefore) return this.notBefore - now;
 
     const leading = leadership.signal;
-    const entries = entriesIn(current);
+    const webhooks = webhooksIn(current);
     const announced = current.metadata.annotations?.[RETIRING]?.split(',') ?? [];
     const plan = leading
-      ? await this.asLeader(leading, entries, announced, cas)
-      : asStandby(entries, announced, cas);
+      ? await this.asLeader(leading, webhooks, announced, cas)
+      : asStandby(webhooks, announced, cas);
     const next = {
       ...plan,
-      ...(leading ? screen.asLeader(plan.entries, now) : screen.asStandby(plan.entries, now)),
+      ...(leading ? screen.asLeader(plan.webhooks, now) : screen.asStandby(plan.webhooks, now)),
     };
-    const ours = leading ? this.provider.without(entries, this.wanted) : entries;
-    if (isDeepStrictEqual(next, { entries: ours, announced, marks: marksOf(current) })) {
+    const ours = leading ? this.provider.without(webhooks, this.wanted) : webhooks;
+    if (isDeepStrictEqual(next, { webhooks: ours, announced, marks: marksOf(current) })) {
       this.refusal = undefined;
-      // The writes that it took to settle with a provider were no contest.
+      // Those writes were undone by the provider, whose edits are now tolerated.
       if (this.additions.length > 0) this.streak = 0;
       const retiring = (leading && this.retirements.get(leading)?.deadlines) ?? [];
       return untilNext([...retiring, ...screen.deadlines], now);
     }
-    const settled = this.additions.length;
-    if (leading) this.provider.repaired(entries, this.wanted, now);
-    // At once, or a contest would be reported for as long as the next wait lasts.
-    if (this.additions.length > settled) this.streak = 0;
+    const tolerated = this.additions.length;
+    if (leading) this.provider.repaired(webhooks, this.wanted, now);
+    // Reset it now, or `problem` would report a rival writer until the next backoff ends.
+    if (this.additions.length > tolerated) this.streak = 0;
 
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
     this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
@@ -213,14 +213,14 @@ export class Registrar {
     };
     try {
       // Unlike an apply, a merge patch cannot bring back a configuration that was just deleted.
-      const patch = { metadata, webhooks: next.entries };
+      const patch = { metadata, webhooks: next.webhooks };
       await api.merge(this.resource, { name: instance }, patch, { signal });
       this.writes++;
       this.refusal = undefined;
-      log.info({ kind: this.kind, entries: next.entries.length }, 'webhook configuration written');
+      log.info({ kind: this.kind, entries: next.webhooks.length }, 'webhook configuration written');
     } catch (error) {
       if (signal.aborted || hasStatus(error, 404, 409)) return;
-      if (screen.blame(error, next.entries, clock.monotonic())) {
+      if (screen.blame(error, next.webhooks, clock.monotonic())) {
         return log.warn(
           { kind: this.kind },
           'the API server refuses a condition of the screen, so it is left out',
@@ -233,25 +233,25 @@ export class Registrar {
 
   private async asLeader(
     leading: AbortSignal,
-    entries: Entry[],
+    webhooks: Webhook[],
     announced: string[],
     cas: string[],
   ): Promise<Plan> {
     const retirement = this.retirements.get(leading) ?? new Retirement(NOTICE_MS);
     this.retirements.set(leading, retirement);
-    // First entries must trust every replica from their first call, whichever CA it serves from.
-    const known = entries.length === 0 && this.needed ? await this.siblingEntries(leading) : entries;
+    // A configuration with no webhooks has no bundle, so the other replicas' CAs come from the other configuration.
+    const known = webhooks.length === 0 && this.needed ? await this.siblingWebhooks(leading) : webhooks;
     const foreign = [...new Set(known.flatMap(casOf))].filter((ca) => !cas.includes(ca));
     const { keep, announce } = retirement.plan(foreign, announced, this.options.clock.monotonic());
     return {
-      entries: this.wanted.map((entry) => withCas(entry, [...cas, ...keep])),
+      webhooks: this.wanted.map((webhook) => withCas(webhook, [...cas, ...keep])),
       announced: announce.sort(),
     };
   }
 
-  private async siblingEntries(signal: AbortSignal): Promise<Entry[]> {
+  private async siblingWebhooks(signal: AbortSignal): Promise<Webhook[]> {
     const { api, instance, phase } = this.options;
     const sibling = CONFIGURATIONS[phase === 'mutate' ? 'validate' : 'mutate'];
-    return api.get(sibling, { name: instance }, { signal, timeoutMs: 3000 }).then(entriesIn, () => []);
+    return api.get(sibling, { name: instance }, { signal, timeoutMs: 3000 }).then(webhooksIn, () => []);
   }
 }

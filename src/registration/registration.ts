@@ -12,7 +12,7 @@ import { CertificateManager } from './certificate-manager.js';
 import { Registrar } from './registrar.js';
 import { ScreenKeeper } from './screen-keeper.js';
 import { folderStore, secretStore } from './stores.js';
-import { wantedEntries } from './wanted.js';
+import { wantedWebhooks } from './wanted.js';
 
 const PHASES = ['mutate', 'validate'] as const;
 
@@ -57,7 +57,7 @@ export async function buildRegistration(
       log,
       rules: snapshots,
       screen: new ScreenKeeper(options.digest, registration.screen),
-      entries: () => wantedEntries(config, registration, snapshots.current, phase),
+      webhooks: () => wantedWebhooks(config, registration, snapshots.current, phase),
     });
   });
   // Only the leader knows why a condition is not stored.
@@ -76,7 +76,7 @@ export async function buildRegistration(
     leadership,
     clock,
     log,
-    serve: (material) => admission.useCertificate({ cert: material['tls.crt'], key: material['tls.key'] }),
+    serve: (keyPair) => admission.useCertificate({ cert: keyPair['tls.crt'], key: keyPair['tls.key'] }),
   });
   // Any answer tells the API server's date, by which the files are judged.
   if (!shared) await api?.get(NAMESPACES, { name: config.namespace }, { timeoutMs: 2000 }).catch(() => {});

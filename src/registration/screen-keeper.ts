@@ -1,16 +1,16 @@
 import { hasStatus } from '../kube/http.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { entriesIn, type Entry } from './entries.js';
+import { webhooksIn, type Webhook } from './webhooks.js';
 
 /** The digest of the configuration that the leader makes the screen from. */
 const OWNER = 'scopegate.dev/screen';
-/** Kept changing by any replica that has another configuration, for as long as it runs. */
+/** A counter that a replica with another configuration keeps raising. While it rises, the leader stores no screen. */
 const DISPUTE = 'scopegate.dev/screen-disputed';
-/** More than the calm after which the registrar's writes stop backing off. */
+/** How often the counter is raised. It is over the registrar's CALM_MS, so these writes never back off. */
 const RENEW_MS = 12_000;
 const LAPSE_MS = 30_000;
-/** The API server may have been upgraded by then. */
+/** A refused condition is tried again after this long, since the API server may have been upgraded. */
 const RETRY_MS = 600_000;
 
 export type Marks = Record<typeof OWNER | typeof DISPUTE, string | null>;
@@ -20,16 +20,16 @@ export const marksOf = (stored: KubeObject | undefined): Marks => ({
   [DISPUTE]: stored?.metadata.annotations?.[DISPUTE] ?? null,
 });
 
-/** An entry with fewer conditions sends more, so taking one away is always safe. */
-export function keeping(entries: readonly Entry[], keep: (name: string) => boolean): Entry[] {
-  return entries.map(({ matchConditions = [], ...entry }) => {
+/** A webhook with fewer match conditions gets more requests, so taking one away is always safe. */
+export function keeping(webhooks: readonly Webhook[], keep: (name: string) => boolean): Webhook[] {
+  return webhooks.map(({ matchConditions = [], ...webhook }) => {
     const kept = matchConditions.filter(({ name }) => keep(name));
-    return kept.length > 0 ? { ...entry, matchConditions: kept } : entry;
+    return kept.length > 0 ? { ...webhook, matchConditions: kept } : webhook;
   });
 }
 
-export const conditionsIn = (entries: readonly Entry[]): string[] => [
-  ...new Set(entries.flatMap(({ matchConditions = [] }) => matchConditions.map(({ name }) => name))),
+export const conditionsIn = (webhooks: readonly Webhook[]): string[] => [
+  ...new Set(webhooks.flatMap(({ matchConditions = [] }) => matchConditions.map(({ name }) => name))),
 ];
 
 /**
@@ -48,13 +48,13 @@ export class ScreenKeeper {
     private readonly enabled: boolean,
   ) {}
 
-  observe(stored: KubeObject | undefined, now: number, settleMs: number): void {
+  observe(stored: KubeObject | undefined, now: number, propagationMs: number): void {
     const marks = marksOf(stored);
     if (marks[DISPUTE] !== this.marks[DISPUTE]) this.renewedAt = now;
     this.marks = marks;
-    const hides = this.isForeign && conditionsIn(entriesIn(stored)).length > 0;
+    const hides = this.isForeign && conditionsIn(webhooksIn(stored)).length > 0;
     if (hides) this.harmlessFrom = Infinity;
-    else if (this.harmlessFrom === Infinity) this.harmlessFrom = now + settleMs;
+    else if (this.harmlessFrom === Infinity) this.harmlessFrom = now + propagationMs;
   }
 
   /** When a plan may next change of its own accord. */
@@ -72,30 +72,30 @@ export class ScreenKeeper {
       : 'it is not stored yet';
   }
 
-  asLeader(wanted: readonly Entry[], now: number): { entries: Entry[]; marks: Marks } {
+  asLeader(wanted: readonly Webhook[], now: number): { webhooks: Webhook[]; marks: Marks } {
     for (const [name, { until }] of this.refused) if (until <= now) this.refused.delete(name);
     const dispute = this.enabled && now < this.renewedAt + LAPSE_MS ? this.marks[DISPUTE] : null;
     return {
-      entries: keeping(wanted, (name) => dispute === null && !this.refused.has(name)),
+      webhooks: keeping(wanted, (name) => dispute === null && !this.refused.has(name)),
       marks: { [OWNER]: this.enabled ? this.digest : null, [DISPUTE]: dispute },
     };
   }
 
-  asStandby(stored: Entry[], now: number): { entries: Entry[]; marks: Marks } {
+  asStandby(stored: Webhook[], now: number): { webhooks: Webhook[]; marks: Marks } {
     const { marks } = this;
     const isDue = !this.disputed || now >= this.renewedAt + RENEW_MS || this.harmlessFrom === Infinity;
-    if (!this.isForeign || !isDue) return { entries: stored, marks };
+    if (!this.isForeign || !isDue) return { webhooks: stored, marks };
     const count = (Number(marks[DISPUTE]) || 0) + 1;
-    return { entries: keeping(stored, () => false), marks: { ...marks, [DISPUTE]: `${count}` } };
+    return { webhooks: keeping(stored, () => false), marks: { ...marks, [DISPUTE]: `${count}` } };
   }
 
   /** Whether the write failed for its conditions. If so, the next plan leaves them out. */
-  blame(error: unknown, written: readonly Entry[], now: number): boolean {
+  blame(error: unknown, written: readonly Webhook[], now: number): boolean {
     const message = messageOf(error);
     const isTooLarge = hasStatus(error, 413) || /request is too large|larger than max/.test(message);
     if (!isTooLarge && !(hasStatus(error, 400, 422) && message.includes('matchConditions'))) return false;
     const named = [...message.matchAll(/webhooks\[(\d+)\]\.matchConditions\[(\d+)\]/g)].flatMap(
-      ([, entry, index]) => written[Number(entry)]?.matchConditions?.[Number(index)]?.name ?? [],
+      ([, webhook, index]) => written[Number(webhook)]?.matchConditions?.[Number(index)]?.name ?? [],
     );
     // The message quotes each expression whole.
     const why = (/compilation failed: ([^\n]*)/.exec(message)?.[1] ?? message).slice(0, 200);

@@ -12,14 +12,14 @@ import { fileError, InputError } from '../runtime/errors.js';
 import { watchFiles } from '../runtime/files.js';
 import type { KubeObject } from '../runtime/object.js';
 import { readText } from '../runtime/text.js';
-import type { Material } from './certificates.js';
+import type { KeyPair } from './certificates.js';
 
 const FILES = ['ca.crt', 'ca.key', 'tls.crt', 'tls.key'] as const;
 
 export interface Stored {
-  material: Partial<Material>;
+  keyPair: Partial<KeyPair>;
   /** Does nothing if another replica has replaced it first. */
-  replace(material: Material, signal: AbortSignal): Promise<void>;
+  replace(keyPair: KeyPair, signal: AbortSignal): Promise<void>;
 }
 
 /** Where certificates are kept. */
@@ -35,18 +35,18 @@ export function folderStore(dir: string, clock: Clock): Store {
     place: dir,
     subscribe: (listener, signal) => watchFiles(present, clock, signal, listener),
     read: () => ({
-      material: Object.fromEntries(present().map((path) => [basename(path), readText(path)])),
+      keyPair: Object.fromEntries(present().map((path) => [basename(path), readText(path)])),
       replace: async (next) => writeFiles(dir, next),
     }),
   };
 }
 
-function writeFiles(dir: string, material: Material): void {
+function writeFiles(dir: string, keyPair: KeyPair): void {
   try {
     mkdirSync(dir, { recursive: true });
     for (const file of FILES) {
       const draft = join(dir, `.${file}.${process.pid}`);
-      writeFileSync(draft, material[file] ?? '', { mode: file.endsWith('.key') ? 0o600 : 0o644 });
+      writeFileSync(draft, keyPair[file] ?? '', { mode: file.endsWith('.key') ? 0o600 : 0o644 });
       renameSync(draft, join(dir, file));
     }
   } catch (error) {
@@ -54,7 +54,7 @@ function writeFiles(dir: string, material: Material): void {
   }
 }
 
-export function materialOf(secret: KubeObject | undefined): Partial<Material> {
+export function keyPairOf(secret: KubeObject | undefined): Partial<KeyPair> {
   const data = Object.entries((secret?.data ?? {}) as Record<string, string>);
   return Object.fromEntries(data.map(([file, encoded]) => [file, Buffer.from(encoded, 'base64').toString()]));
 }
@@ -64,13 +64,9 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
   const name = { namespace, name: tlsSecretName(instance) };
   const cache = api.caches.get({ resource: SECRETS, query: name }).use(signal);
 
-  async function write(
-    known: KubeObject | undefined,
-    material: Material,
-    leading: AbortSignal,
-  ): Promise<void> {
+  async function write(known: KubeObject | undefined, keyPair: KeyPair, leading: AbortSignal): Promise<void> {
     const data = Object.fromEntries(
-      FILES.map((file) => [file, Buffer.from(material[file] ?? '').toString('base64')]),
+      FILES.map((file) => [file, Buffer.from(keyPair[file] ?? '').toString('base64')]),
     );
     const labels = { [INSTANCE_LABEL]: instance };
     const ownerReferences = known ? undefined : await ownersOfNew(api, { instance, namespace });
@@ -98,7 +94,7 @@ export function secretStore(api: ApiServer, { instance, namespace }: Config, sig
       if (!cache.hasSynced && cache.problem) throw new Error(cache.problem);
       if (!cache.hasSynced) return undefined;
       const known = cache.get(keyOf(name));
-      return { material: materialOf(known), replace: (material, leading) => write(known, material, leading) };
+      return { keyPair: keyPairOf(known), replace: (keyPair, leading) => write(known, keyPair, leading) };
     },
   };
 }

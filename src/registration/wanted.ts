@@ -4,26 +4,26 @@ import { PROBE_PATH } from '../rules/matching/version-paths.js';
 import type { Operation } from '../rules/request.js';
 import type { Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
-import { entriesFor, entryAt, type Entry, type Registration } from './entries.js';
+import { webhooksFor, webhookAt, type Webhook, type Registration } from './webhooks.js';
 import { PROBE_LABEL } from './probe.js';
 
 const PROBE_TIMEOUT_SECONDS = 5;
 
-/** All the entries of one webhook configuration, less their CA bundle: those of the rules, and Scopegate's own two. */
-export function wantedEntries(
+/** All the webhooks of one webhook configuration, less their CA bundle: those of the rules, and Scopegate's own two. */
+export function wantedWebhooks(
   config: Config,
   registration: Registration,
   snapshot: Snapshot,
   phase: Phase,
-): Entry[] {
+): Webhook[] {
   const { instance, namespace, live } = config;
-  /** Catches only the objects at home that have `label`. */
+  /** Matches only the objects in Scopegate's namespace that have `label`. */
   const labelledAtHome = (
     label: string,
     group: string,
     resource: string,
     operations: Operation[],
-  ): Pick<Entry, 'rules' | 'namespaceSelector' | 'objectSelector'> => ({
+  ): Pick<Webhook, 'rules' | 'namespaceSelector' | 'objectSelector'> => ({
     rules: [
       { apiGroups: [group], apiVersions: ['v1'], resources: [resource], operations, scope: 'Namespaced' },
     ],
@@ -31,19 +31,19 @@ export function wantedEntries(
     objectSelector: { matchExpressions: [{ key: label, operator: 'In', values: [instance] }] },
   });
 
-  const entries = entriesFor(config, registration, snapshot, phase);
+  const webhooks = webhooksFor(config, registration, snapshot, phase);
   if (live.policies && phase === 'validate') {
-    entries.push({
-      ...entryAt('policies', '/validate', config, registration),
+    webhooks.push({
+      ...webhookAt('policies', '/validate', config, registration),
       ...labelledAtHome(POLICIES_LABEL, '', 'configmaps', ['CREATE', 'UPDATE']),
       // With every replica down, it must still be possible to mend the policies.
       failurePolicy: 'Ignore',
       timeoutSeconds: registration.timeoutSeconds,
     });
   }
-  if (entries.length > 0) {
-    entries.push({
-      ...entryAt(PROBE_PATH, `/${phase}/${PROBE_PATH}`, config, registration),
+  if (webhooks.length > 0) {
+    webhooks.push({
+      ...webhookAt(PROBE_PATH, `/${phase}/${PROBE_PATH}`, config, registration),
       ...labelledAtHome(PROBE_LABEL, 'coordination.k8s.io', 'leases', ['CREATE']),
       // So that a dry run says whether the API server can reach a replica, and if not, why.
       failurePolicy: 'Fail',
@@ -51,5 +51,5 @@ export function wantedEntries(
       ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
     });
   }
-  return entries;
+  return webhooks;
 }

@@ -1,4 +1,4 @@
-import type { Clock } from './clock.js';
+import { aborted, type Clock } from './clock.js';
 
 /** Anything that says when it has changed. Listeners read the new state for themselves. */
 export interface Changes {
@@ -50,6 +50,19 @@ export async function reconcileOn(
     await woken;
     cancel?.();
   }
+}
+
+/** Resolves once `done` is true, now or after a change in `sources`, or when `signal` aborts. */
+export function until(
+  sources: readonly (Changes | undefined)[],
+  done: () => boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const met = new Promise<void>((resolve) => {
+    for (const source of sources) source?.subscribe(() => done() && resolve(), signal);
+    if (done()) resolve();
+  });
+  return Promise.race([met, aborted(signal)]);
 }
 
 /** How long until the first of `times` that is still to come. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { InputError } from './errors.js';
 
 export type Path = readonly PropertyKey[];
 
@@ -18,6 +19,18 @@ const NOUNS: Record<string, string> = {
   int: 'a whole number',
   boolean: 'true or false',
 };
+
+/** Throws one error, with a line from `describe` for each mistake. */
+export function parseInput<T>(
+  schema: z.ZodType<T>,
+  value: unknown,
+  describe: (path: Path, cause: string) => string,
+): T {
+  const result = schema.safeParse(value, { reportInput: true });
+  if (result.success) return result.data;
+  const problems = result.error.issues.flatMap((issue) => explainIssue(issue, schema));
+  throw new InputError(problems.map(({ path, cause }) => describe(path, cause)).join('\n'));
+}
 
 /** A schema's complaint in the words of someone editing a YAML file. */
 export function explainIssue(issue: z.core.$ZodIssue, schema: z.ZodType): { path: Path; cause: string }[] {

@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { casOf } from '../../src/registration/bundle.js';
-import { renew, type Material } from '../../src/registration/certificates.js';
-import { materialOf } from '../../src/registration/stores.js';
+import { renew, type KeyPair } from '../../src/registration/certificates.js';
+import { keyPairOf } from '../../src/registration/stores.js';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { Fleet, servedBy, verdictOf } from '../support/fleet.js';
@@ -25,35 +25,35 @@ afterAll(async () => {
   await plane?.stop();
 });
 
-const stored = async () => materialOf(await plane.get(fleet.secretPath)) as Material;
+const stored = async () => keyPairOf(await plane.get(fleet.secretPath)) as KeyPair;
 const bundle = async () => [...new Set((await fleet.entries()).flatMap(casOf))];
 const writes = () => fleet.metric('scopegate_registration_writes_total');
 const wipe = () => plane.must('PATCH', fleet.configurationPath, { webhooks: null });
 
-function store(material: Material) {
-  const data = Object.fromEntries(Object.entries(material).map(([file, pem]) => [file, btoa(pem)]));
+function store(keyPair: KeyPair) {
+  const data = Object.fromEntries(Object.entries(keyPair).map(([file, pem]) => [file, btoa(pem)]));
   return plane.must('PATCH', fleet.secretPath, { data });
 }
 
-async function allServe(material: Material) {
-  const { fingerprint } = new X509Certificate(material['tls.crt']);
+async function allServe(keyPair: KeyPair) {
+  const { fingerprint } = new X509Certificate(keyPair['tls.crt']);
   for (const replica of fleet.replicas) expect((await servedBy(replica)).fingerprint).toBe(fingerprint);
 }
 
 /** Waits for the Secret to hold a certificate that is none of `old`, and for every replica to serve it. */
-function successorOf(...old: Material[]) {
+function successorOf(...old: KeyPair[]) {
   return eventually(async () => {
-    const material = await stored();
-    expect(old.map((it) => it['tls.crt'])).not.toContain(material['tls.crt']);
-    await allServe(material);
-    return material;
+    const keyPair = await stored();
+    expect(old.map((it) => it['tls.crt'])).not.toContain(keyPair['tls.crt']);
+    await allServe(keyPair);
+    return keyPair;
   });
 }
 
 test('replicas that start together share one CA and one certificate', async () => {
-  const material = await stored();
-  await allServe(material);
-  expect(await bundle()).toEqual([material['ca.crt']]);
+  const keyPair = await stored();
+  await allServe(keyPair);
+  expect(await bundle()).toEqual([keyPair['ca.crt']]);
 });
 
 test('a certificate in the last third of its life is renewed under the same CA, with no write to the registration', async () => {

@@ -22,22 +22,22 @@ vi.mocked(renew).mockResolvedValue(second);
 
 async function start({ leading = false, stored = first as object, trusted = [first, second] } = {}) {
   const [clock, leadership, stores] = [new FakeClock(), new FakeLeadership().set(leading), new Notifier()];
-  const put = (material) => ((stored = material), stores.notify());
-  const replace = vi.fn(async (material) => put(material));
-  const read = vi.fn(() => ({ material: stored, replace }));
+  const put = (keyPair) => ((stored = keyPair), stores.notify());
+  const replace = vi.fn(async (keyPair) => put(keyPair));
+  const read = vi.fn(() => ({ keyPair: stored, replace }));
   const store = { place: 'the store', read, subscribe: stores.subscribe.bind(stores) };
   const bundle = {
     changes: new Notifier(),
-    trusts: (cas) => trusted.some((material) => cas.includes(material['ca.crt'])),
+    trusts: (cas) => trusted.some((keyPair) => cas.includes(keyPair['ca.crt'])),
   };
   const served = [];
-  const serve = (material) => served.push(material);
+  const serve = (keyPair) => served.push(keyPair);
   const log = pino({ enabled: false });
   const manager = new CertificateManager({ config, store, bundles: [bundle], leadership, clock, log, serve });
   void manager.run(new AbortController().signal);
   await clock.advance();
-  function trust(...materials) {
-    trusted = materials;
+  function trust(...keyPairs) {
+    trusted = keyPairs;
     bundle.changes.notify();
     return clock.advance();
   }

@@ -5,15 +5,15 @@ import { join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import { generate } from 'selfsigned';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { renew, type Material } from '../../src/registration/certificates.js';
+import { renew, type KeyPair } from '../../src/registration/certificates.js';
 import { eventually } from '../support/eventually.js';
 import { Replica, writeFiles } from '../support/replica.js';
 
 const issue = () => renew({}, ['127.0.0.1'], { certificateDays: 1, caDays: 1 }, Date.now());
-const fingerprint = (material: Material) => new X509Certificate(material['tls.crt']).fingerprint;
+const fingerprint = (keyPair: KeyPair) => new X509Certificate(keyPair['tls.crt']).fingerprint;
 const [first, second, third, clients, strangers] = await Promise.all(Array.from({ length: 5 }, issue));
 
-async function clientOf(authority: Material) {
+async function clientOf(authority: KeyPair) {
   const { cert, private: key } = await generate([{ name: 'commonName', value: 'kube-apiserver' }], {
     keyType: 'ec',
     curve: 'P-256',
@@ -40,7 +40,7 @@ afterAll(async () => {
 
 /** The fingerprint of the certificate under which a new connection was answered. */
 function call(identity: RequestOptions) {
-  const ca = [first, second, third].map((material) => material['ca.crt']);
+  const ca = [first, second, third].map((keyPair) => keyPair['ca.crt']);
   return new Promise((resolve, reject) => {
     request(`https://127.0.0.1:${replica.port}/`, { ...identity, ca, agent: false }, (response) => {
       resolve((response.socket as TLSSocket).getPeerCertificate().fingerprint);
@@ -57,8 +57,8 @@ async function admitsOnlyTheApiServer() {
   await expect(call(stranger)).rejects.toThrow(/unknown ca|ECONNRESET|hang up/);
 }
 
-const put = (material: Material, ...files: string[]) =>
-  files.forEach((file) => writeFileSync(join(dir, file), material[file]));
+const put = (keyPair: KeyPair, ...files: string[]) =>
+  files.forEach((file) => writeFileSync(join(dir, file), keyPair[file]));
 
 test('tls.clientCA admits only clients with a certificate from it', admitsOnlyTheApiServer);
 

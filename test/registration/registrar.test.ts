@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { expect, test, vi } from 'vitest';
 import { casOf, fingerprint, RETIRING, withCas } from '../../src/registration/bundle.js';
-import { entriesIn, type Entry } from '../../src/registration/entries.js';
+import { webhooksIn, type Webhook } from '../../src/registration/webhooks.js';
 import { ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';
@@ -10,7 +10,7 @@ import { registrarWith } from '../support/registrar.js';
 
 const pem = (text) => `-----BEGIN CERTIFICATE-----\n${text}\n-----END CERTIFICATE-----\n`;
 const [OURS, THEIRS] = [pem('ours'), pem('theirs')];
-const entry = (name, ...cas) => withCas({ name, clientConfig: {} } as Entry, cas);
+const webhook = (name, ...cas) => withCas({ name, clientConfig: {} } as Webhook, cas);
 const configuration = (...webhooks) => ({ metadata: { name: 'scopegate' }, webhooks });
 
 async function start({ leading = true, wanted = ['pods'], stored = undefined } = {}) {
@@ -19,10 +19,10 @@ async function start({ leading = true, wanted = ['pods'], stored = undefined } =
   const [rules, running] = [new Notifier(), new AbortController()];
   setMaxListeners(0, running.signal);
   const own = { cas: [OURS], changes: new Notifier() };
-  const entries = () => wanted.map((name) => entry(name));
+  const webhooks = () => wanted.map((name) => webhook(name));
   const registrar = registrarWith({
     api,
-    entries,
+    webhooks,
     rules,
     screen: new ScreenKeeper('ours', false),
     leadership,
@@ -42,8 +42,8 @@ async function start({ leading = true, wanted = ['pods'], stored = undefined } =
     own,
     registrar,
     trustedAt,
-    names: () => entriesIn(api.object).map(({ name }) => name),
-    cas: () => casOf(entriesIn(api.object)[0]),
+    names: () => webhooksIn(api.object).map(({ name }) => name),
+    cas: () => casOf(webhooksIn(api.object)[0]),
     announced: () => api.object.metadata.annotations?.[RETIRING] ?? null,
     publish(...names) {
       wanted = names;
@@ -55,7 +55,7 @@ async function start({ leading = true, wanted = ['pods'], stored = undefined } =
 
 test('the leader creates and fills the configuration, and then rests with no timer', async () => {
   const { clock, api, registrar } = await start();
-  expect(api.object.webhooks).toEqual([entry('pods', OURS)]);
+  expect(api.object.webhooks).toEqual([webhook('pods', OURS)]);
   await clock.advance(10_000);
   expect([registrar.writes, clock.pendingTimers]).toEqual([1, 0]);
 });
@@ -79,7 +79,7 @@ test('the writes that it took to settle with a provider are not reported as a co
   await clock.advance(1000);
   const namespaceSelector = { matchExpressions: [{ key: 'control-plane', operator: 'DoesNotExist' }] };
   while (registrar.additions.length === 0 && clock.monotonic() < 60_000) {
-    api.set(configuration({ ...entry('pods', OURS), namespaceSelector }));
+    api.set(configuration({ ...webhook('pods', OURS), namespaceSelector }));
     await clock.advance(200);
   }
   expect(registrar).toMatchObject({ writes: 5, additions: [{ key: 'control-plane' }], problem: undefined });
@@ -117,7 +117,7 @@ test('the configuration is created for the first rule, but one that was deleted 
 test('a rival writer causes no storm', async () => {
   const { clock, api, registrar } = await start();
   for (let round = 0; round < 600; round++) {
-    api.set(configuration(entry('rival', OURS)));
+    api.set(configuration(webhook('rival', OURS)));
     await clock.advance(100);
   }
   expect(registrar.writes).toBe(8);
@@ -133,13 +133,13 @@ test('a write that fails is tried again', async () => {
 });
 
 test('a standby only adds its CAs, and takes over the entries when it leads', async () => {
-  const stored = configuration(entry('old', THEIRS));
+  const stored = configuration(webhook('old', THEIRS));
   const { clock, api, own, leadership, names } = await start({ leading: false, stored });
   await clock.advance(60_000);
   own.cas = [OURS, pem('next')];
   own.changes.notify();
   await clock.advance();
-  expect(api.object.webhooks).toEqual([entry('old', THEIRS, ...own.cas)]);
+  expect(api.object.webhooks).toEqual([webhook('old', THEIRS, ...own.cas)]);
   await clock.advance(60_000);
   leadership.set(true);
   await clock.advance();
@@ -147,7 +147,7 @@ test('a standby only adds its CAs, and takes over the entries when it leads', as
 });
 
 test('the leader announces a foreign CA, and drops it after the notice', async () => {
-  const { clock, cas, announced } = await start({ stored: configuration(entry('pods', OURS, THEIRS)) });
+  const { clock, cas, announced } = await start({ stored: configuration(webhook('pods', OURS, THEIRS)) });
   await clock.advance(32_999);
   expect([cas(), announced()]).toEqual([[OURS, THEIRS], fingerprint(THEIRS)]);
   await clock.advance(1);
@@ -158,7 +158,7 @@ test('a standby objects to the retirement of its own CA', async () => {
   const metadata = { name: 'scopegate', annotations: { [RETIRING]: `${fingerprint(OURS)},other` } };
   const { announced } = await start({
     leading: false,
-    stored: { metadata, webhooks: [entry('pods', OURS)] },
+    stored: { metadata, webhooks: [webhook('pods', OURS)] },
   });
   expect(announced()).toBe('other');
 });

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { expect, test } from 'vitest';
-import { entriesIn, type Entry } from '../../src/registration/entries.js';
+import { webhooksIn, type Webhook } from '../../src/registration/webhooks.js';
 import { conditionsIn, ScreenKeeper } from '../../src/registration/screen-keeper.js';
 import { Notifier } from '../../src/runtime/changes.js';
 import { FakeClock } from '../support/fake-clock.js';
@@ -20,11 +20,11 @@ function fleet() {
     ];
     setMaxListeners(0, running.signal);
     let condition = digest;
-    const entries = () => [
-      { name: 'managed', clientConfig: {}, matchConditions: [{ name: condition }] } as Entry,
+    const webhooks = () => [
+      { name: 'managed', clientConfig: {}, matchConditions: [{ name: condition }] } as Webhook,
     ];
     const screen = new ScreenKeeper(digest, true);
-    const registrar = registrarWith({ api, entries, rules, screen, leadership, clock });
+    const registrar = registrarWith({ api, webhooks, rules, screen, leadership, clock });
     void registrar.run({ cas, changes: new Notifier() }, running.signal);
     await clock.advance();
     const tighten = (name: string) => ((condition = name), rules.notify());
@@ -36,7 +36,7 @@ function fleet() {
       stop: () => running.abort(),
     };
   }
-  return { clock, add, stored: () => conditionsIn(entriesIn(api.object)) };
+  return { clock, add, stored: () => conditionsIn(webhooksIn(api.object)) };
 }
 
 test('the screen is off for as long as replicas differ, whoever leads, and then comes back', async () => {

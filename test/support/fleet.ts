@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import type { ConfigInput } from '../../src/config/schema.js';
-import type { Entry } from '../../src/registration/entries.js';
+import type { Webhook } from '../../src/registration/webhooks.js';
 import { Balancer } from './balancer.js';
 import type { Answer, ControlPlane } from './control-plane.js';
 import { eventually } from './eventually.js';
@@ -131,7 +131,7 @@ export class Fleet {
     return values.reduce((sum, value) => sum + value, 0);
   }
 
-  async entries(): Promise<Entry[]> {
+  async entries(): Promise<Webhook[]> {
     return (await this.plane.get(this.configurationPath)).webhooks ?? [];
   }
 

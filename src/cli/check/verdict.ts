@@ -77,7 +77,7 @@ export async function judge(
 /** A rule that overruns here would do so in a replica too, so its failure policy applies. */
 const isUnknown = (result: Result): boolean => isUndecided(result) && !(result.error instanceof TimeoutError);
 
-/** A failure policy says what to do when the cluster fails, and nothing about what the cluster would answer. */
+/** A failure policy cannot stand in for a read that this command could not make, so that verdict is unknown. */
 function answerFrom(results: readonly Result[]): Pick<Verdict, 'allowed' | 'findings' | 'unknown'> {
   // After a mutation whose outcome is unknown, so is the object that later rules would see.
   const last = results.findIndex((result) => result.rule.phase === 'mutate' && isUnknown(result));

@@ -3,7 +3,7 @@ import { registrationSchema, type Config } from '../../config/schema.js';
 import { requirementsOf, selectorText } from '../../kube/selector.js';
 import { readPublicKeys } from '../../license/keys.js';
 import { readManifests, type Manifest } from '../../manifests/files.js';
-import { partition, type Entry } from '../../registration/entries.js';
+import { isForManaged, partition, type Webhook } from '../../registration/webhooks.js';
 import { readPolicyFiles } from '../../rules/loading/library-files.js';
 import { readText } from '../../runtime/text.js';
 import type { Installed } from './installed.js';
@@ -39,11 +39,12 @@ function contentOf(config: Config, more: Manifest[] = []): Record<string, unknow
   };
 }
 
-/** The scope is all that the registered entries tell of a configuration that cannot be read. */
-export function registersAnotherScope(local: Config, entries: readonly Entry[]): boolean {
-  const managed = ({ name }: { name: string }): boolean => /^(?:always-)?managed(?:\.|$)/.test(name);
+/** The scope is all that the registered webhooks tell of a configuration that cannot be read. */
+export function registersAnotherScope(local: Config, webhooks: readonly Webhook[]): boolean {
   const parts = partition(local, registrationSchema.parse({ service: { name: local.instance } }));
-  const expected = parts.filter(managed).map(({ requirements }) => selectorText(requirements));
-  const actual = entries.filter(managed).map((it) => selectorText(requirementsOf(it.namespaceSelector)));
+  const expected = parts.filter(isForManaged).map(({ requirements }) => selectorText(requirements));
+  const actual = webhooks
+    .filter(isForManaged)
+    .map((it) => selectorText(requirementsOf(it.namespaceSelector)));
   return actual.length > 0 && !isDeepStrictEqual(new Set(expected), new Set(actual));
 }

@@ -1,7 +1,7 @@
 import type { Cluster } from '../../kube/cluster.js';
 import { hasStatus } from '../../kube/http.js';
 import { INSTANCE_LABEL } from '../../kube/names.js';
-import { CONFIGURATIONS, type Entry } from '../../registration/entries.js';
+import { CONFIGURATIONS, webhooksIn, type Webhook } from '../../registration/webhooks.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import type { KubeObject } from '../../runtime/object.js';
 
@@ -9,7 +9,7 @@ export interface Instance {
   name: string;
   /** Unknown while it has registered nothing, unless Helm installed it. */
   namespace: string | undefined;
-  entries: Entry[];
+  webhooks: Webhook[];
 }
 
 /**
@@ -18,7 +18,7 @@ export interface Instance {
  */
 export async function findInstance(cluster: Cluster, named?: string, likely?: string): Promise<Instance> {
   const [name, namespace] = named?.split('/').toReversed() ?? [];
-  if (name && namespace) return { name, namespace, entries: [] };
+  if (name && namespace) return { name, namespace, webhooks: [] };
   // By name first, which is all that Scopegate's own ServiceAccount may do.
   const wanted = name ?? likely;
   const stored =
@@ -48,13 +48,14 @@ async function listInstances(cluster: Cluster): Promise<Instance[]> {
   return found;
 }
 
-function instanceOf({ metadata: { name = '', labels, annotations }, webhooks }: KubeObject): Instance[] {
+function instanceOf(configuration: KubeObject): Instance[] {
+  const { name = '', labels, annotations } = configuration.metadata;
   if (labels?.[INSTANCE_LABEL] !== name) return [];
-  const entries = (webhooks ?? []) as Entry[];
-  const own = entries.find((entry) => /^(?:own|policies)\./.test(entry.name));
+  const webhooks = webhooksIn(configuration);
+  const own = webhooks.find((webhook) => /^(?:own|policies)\./.test(webhook.name));
   const namespace =
     own?.namespaceSelector.matchExpressions?.[0]?.values?.[0] ??
-    entries[0]?.clientConfig.service?.namespace ??
+    webhooks[0]?.clientConfig.service?.namespace ??
     annotations?.['meta.helm.sh/release-namespace'];
-  return [{ name, namespace, entries }];
+  return [{ name, namespace, webhooks }];
 }

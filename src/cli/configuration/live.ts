@@ -2,7 +2,7 @@ import type { Config } from '../../config/schema.js';
 import type { Installation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { readLive } from '../../live/accepted.js';
-import { describeRefusal, settle, settleOptions } from '../../live/settle.js';
+import { describeRefusal, policiesInForce, inForceOptions } from '../../live/in-force.js';
 import { sourcesIn } from '../../live/sources.js';
 import { parseManifests, type Manifest } from '../../manifests/files.js';
 import { messageOf } from '../../runtime/errors.js';
@@ -21,8 +21,8 @@ export async function withLivePolicies(
   if (typeof stored === 'string') return { installation, warnings: [leftOutBecause(stored)] };
   const charts = sourcesIn(stored, config.instance).filter(({ fromChart }) => fromChart);
   const replaced = config.policies.length > 0 ? charts.flatMap(({ parts }) => parts) : [];
-  const { linked, refused } = settle(
-    settleOptions(installation),
+  const { linked, refused } = policiesInForce(
+    inForceOptions(installation),
     stored.filter(({ metadata }) => !replaced.includes(metadata.name ?? '')),
   );
   return {

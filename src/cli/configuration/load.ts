@@ -61,7 +61,7 @@ async function findConfiguration(
   if (!isLocal(options)) return fromCluster(options).catch(suggestConfig);
   return withLocal(options, async (local) => {
     const { live, policies } = local.installation.config;
-    // As in a replica's own container, where the file holds none of the chart's policies.
+    // In a replica's own container the file holds none of the chart's policies, so the cluster is read.
     const onlyLive = live.policies && policies.length === 0;
     if (clusterDir || (preferOffline && !kubeconfig && !context && !instance && !(onlyLive && inPod()))) {
       if (live.policies && !clusterDir) note(leftOutBecause('no cluster was named'));
@@ -100,7 +100,7 @@ function suggestConfig(error: unknown): never {
   throw new InputError(`${messageOf(error)}\nto use a local configuration instead, pass --config`);
 }
 
-/** Only running a module tells the names of its rules, so they go by the module's. */
+/** The warnings name modules, since a module must be run to learn the names of its rules. */
 function leftOut({ config, imageModules }: Installed, { runModules }: ConfigurationOptions): string[] {
   const names = (runModules ? [] : config.modules).map((file) =>
     basename(file).replace(/^module\.(.*)\.mjs$/, '$1'),
@@ -129,7 +129,7 @@ async function compare(file: string, local: Config, cluster: Cluster, named?: st
     );
   } catch (error) {
     if (named && !instance) throw error;
-    if (instance && registersAnotherScope(local, instance.entries)) keys = ['scope'];
+    if (instance && registersAnotherScope(local, instance.webhooks)) keys = ['scope'];
     else note(`could not compare ${file} with what is running: ${messageOf(error)}`);
   }
   if (keys.length === 0) return [];

@@ -3,7 +3,7 @@ import { configSchema, type ConfigInput } from '../../config/schema.js';
 import type { Source } from '../../manifests/source.js';
 import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError } from '../../runtime/errors.js';
-import { explainIssue, pathText, type Path } from '../../runtime/field-errors.js';
+import { parseInput, pathText, type Path } from '../../runtime/field-errors.js';
 import { getOwn, isObject, setOwn, type JsonObject } from '../../runtime/json.js';
 import { inPackage } from '../../runtime/package.js';
 import { readText } from '../../runtime/text.js';
@@ -70,12 +70,8 @@ export function fromValues(
   const refuse = (path: Path, cause: string): InputError =>
     (sources.findLast((it) => it.child(path).value !== undefined) ?? sources.at(-1))?.error(path, cause) ??
     new InputError(`${pathText(path)}: ${cause}`);
-  const check = (schema: z.ZodType, value: unknown): void => {
-    const issues = schema.safeParse(value, { reportInput: true }).error?.issues ?? [];
-    const problems = issues.flatMap((issue) => explainIssue(issue, schema));
-    if (problems.length > 0)
-      throw new InputError(problems.map(({ path, cause }) => refuse(path, cause).message).join('\n'));
-  };
+  const check = (schema: z.ZodType, value: unknown): unknown =>
+    parseInput(schema, value, (path, cause) => refuse(path, cause).message);
 
   const all = (Object.keys(FILE_SECTIONS) as Section[]).flatMap((section) => {
     const texts = new Map(Object.entries(at(values, section) ?? {}));

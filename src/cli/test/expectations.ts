@@ -70,7 +70,7 @@ export function unmet(expected: Expected, admission: Admission): string[] {
   return lines;
 }
 
-/** What is expected and fits nothing, and what happened and nothing expected fits. */
+/** The expectations that nothing met, and the results that nothing expected. */
 function unpaired(
   expected: string[],
   actual: string[],

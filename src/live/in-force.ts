@@ -23,7 +23,7 @@ interface Refused {
 export const describeRefusal = ({ cause, hasFallback }: Refused): string =>
   `${cause.replaceAll('\n', '; ')} (${hasFallback ? 'its last accepted text stays in force' : 'it is not in force'})`;
 
-export interface Settlement {
+export interface InForce {
   linked: Linked;
   refused: Refused[];
   /** One line for each source that a newer one of the same stem has replaced. */
@@ -33,14 +33,14 @@ export interface Settlement {
   orphans: KubeObject[];
 }
 
-export interface SettleOptions {
+export interface InForceOptions {
   home: Home;
   /** The policies that come with the configuration. */
   base: readonly PolicySource[];
   compiler: Compiler;
 }
 
-export const settleOptions = ({ config, sources }: Installation): SettleOptions => ({
+export const inForceOptions = ({ config, sources }: Installation): InForceOptions => ({
   home: config,
   base: sources,
   compiler: new Compiler(compileOptions(config)),
@@ -50,10 +50,10 @@ export const settleOptions = ({ config, sources }: Installation): SettleOptions 
  * Which text of each source is in force. It depends on nothing but what is stored, so a replica that has just
  * started agrees with one that saw every write.
  */
-export function settle(
-  { home, base, compiler }: SettleOptions,
+export function policiesInForce(
+  { home, base, compiler }: InForceOptions,
   configMaps: readonly KubeObject[],
-): Settlement {
+): InForce {
   const copies = new Map(
     configMaps.filter((it) => isCopy(it, home.instance)).map((it) => [it.metadata.name, it]),
   );
@@ -82,7 +82,7 @@ export function settle(
     accepted.set(source, candidate);
   }
 
-  // Of two writes that clash the earlier wins. One that was waiting for a later one gets another turn.
+  // Of two writes that clash the earlier wins. A refused one is tried again, since it may refer to a later one.
   changed.sort((a, b) => a.order - b.order);
   let refused: Refused[];
   for (; ; changed = refused.map(({ source }) => source)) {
@@ -107,7 +107,7 @@ export function settle(
   };
 }
 
-/** A text must be sound beside the others. Taking away what they refer to is allowed, as deleting it is. */
+/** Throws if the candidate clashes with the other sources. It may drop a policy that they bind, as deleting it would. */
 function refuseMisfit(base: readonly PolicySource[], accepted: Accepted[], candidate: Accepted): void {
   const others = accepted.filter(({ source }) => source !== candidate.source);
   // Last, so that a clash is reported at its own line.

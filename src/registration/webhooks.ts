@@ -21,7 +21,7 @@ export const CONFIGURATIONS: Record<Phase, Resource> = {
 export type Registration = NonNullable<Config['registration']>;
 
 /** Every field that the API server would default is spelled out, so that what it stores compares equal. */
-export interface Entry {
+export interface Webhook {
   name: string;
   clientConfig: {
     url?: string;
@@ -40,8 +40,11 @@ export interface Entry {
   reinvocationPolicy?: 'IfNeeded' | 'Never';
 }
 
-export const entriesIn = (configuration: KubeObject | undefined): Entry[] =>
-  (configuration?.webhooks ?? []) as Entry[];
+export const webhooksIn = (configuration: KubeObject | undefined): Webhook[] =>
+  (configuration?.webhooks ?? []) as Webhook[];
+
+export const isForManaged = ({ name }: { name: string }): boolean =>
+  /^(?:always-)?managed(?:\.|$)/.test(name);
 
 export interface Part {
   name: string;
@@ -56,7 +59,7 @@ const byName = (operator: 'In' | 'NotIn', values: string[]): Requirement[] =>
 
 /**
  * Divides requests into disjoint parts. The outside ones come first: if the API server learns of a
- * fresh label between two entries, the request then meets both rather than neither.
+ * fresh label between two webhooks, the request then meets both rather than neither.
  */
 export function partition(config: Config, registration: Registration): Part[] {
   const matcher = new Matcher(config);
@@ -98,26 +101,26 @@ function resourceRules(rules: readonly ResourceRule[], scope: Part['scope']): Re
     // One resource a rule, since the API server refuses a list in which a wildcard covers another item.
     for (const resource of rule.resources) {
       const { apiGroups, apiVersions, operations } = rule;
-      const entry = {
+      const single = {
         apiGroups,
         apiVersions,
         operations: operations.toSorted(),
         resources: [resource],
         scope,
       };
-      distinct.set(JSON.stringify(entry), entry);
+      distinct.set(JSON.stringify(single), single);
     }
   }
   return [...distinct.values()];
 }
 
-/** What every entry has. */
-export function entryAt(
+/** What every webhook has. */
+export function webhookAt(
   name: string,
   path: string,
   { instance, namespace }: Config,
   { url, service }: Registration,
-): Pick<Entry, 'name' | 'clientConfig' | 'matchPolicy' | 'sideEffects' | 'admissionReviewVersions'> {
+): Pick<Webhook, 'name' | 'clientConfig' | 'matchPolicy' | 'sideEffects' | 'admissionReviewVersions'> {
   return {
     name: `${name}.${instance}.scopegate.dev`,
     clientConfig: service
@@ -129,25 +132,25 @@ export function entryAt(
   };
 }
 
-/** The entries that send one phase's rules their requests. */
-export function entriesFor(
+/** The webhooks that send one phase's rules their requests. */
+export function webhooksFor(
   config: Config,
   registration: Registration,
   snapshot: Snapshot,
   phase: Phase,
-): Entry[] {
+): Webhook[] {
   const { instance } = config;
   const screens = registration.screen ? screenOf(snapshot, phase) : [];
   return snapshot.versionPaths(phase).flatMap((versionPath, index) => {
-    // The own entry fails open and is seldom used, so it is not worth the time that a screen takes to compile.
-    const screened = (name: string, scope: Part['scope']): Pick<Entry, 'matchConditions'> => {
+    // The webhook for Scopegate's own namespace fails open and is seldom used, so it is not worth the time that a screen takes to compile.
+    const screened = (name: string, scope: Part['scope']): Pick<Webhook, 'matchConditions'> => {
       const matchConditions = name === 'own' ? [] : (screens[index]?.conditions[scope] ?? []);
       return matchConditions.length > 0 ? { matchConditions } : {};
     };
     const path = versionPath.name ? `/${phase}/${versionPath.name}` : `/${phase}`;
-    const entries = partition(config, registration).map(
-      ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Entry => ({
-        ...entryAt(versionPath.name ? `${name}.${versionPath.name}` : name, path, config, registration),
+    const webhooks = partition(config, registration).map(
+      ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Webhook => ({
+        ...webhookAt(versionPath.name ? `${name}.${versionPath.name}` : name, path, config, registration),
         rules: resourceRules([...versionPath.resources, ...(versionPath.held ?? [])], scope),
         namespaceSelector: selector(requirements),
         // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
@@ -160,7 +163,7 @@ export function entriesFor(
         ...(phase === 'mutate' && { reinvocationPolicy: versionPath.once ? 'Never' : 'IfNeeded' }),
       }),
     );
-    return entries.filter((entry) => entry.rules.length > 0);
+    return webhooks.filter((webhook) => webhook.rules.length > 0);
   });
 }
 

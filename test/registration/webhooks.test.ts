@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
 import { NAME_LABEL } from '../../src/kube/names.js';
 import { meetsAll } from '../../src/kube/selector.js';
-import { partition } from '../../src/registration/entries.js';
+import { partition } from '../../src/registration/webhooks.js';
 import { Matcher } from '../../src/scope/matcher.js';
 
 const OWN = 'own';

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { checkWrite } from '../../src/live/check.js';
 import { Compiler } from '../../src/live/compiler.js';
-import { settle } from '../../src/live/settle.js';
+import { policiesInForce } from '../../src/live/in-force.js';
 import { parseManifests } from '../../src/manifests/files.js';
 import { compileSource } from '../../src/rules/loading/policy-files.js';
 import { denyLabel, policyConfigMap, withTypo, yamlOf } from '../support/live.js';
@@ -31,12 +31,13 @@ function world(base = []) {
     put,
     write: (name, content) => put(policyConfigMap(home, name, content)),
     run() {
-      const settlement = settle(ground, [...stored.values()]);
-      settlement.unstored.forEach(put);
-      for (const { metadata } of settlement.orphans) stored.delete(metadata.name);
-      return { ...settlement, ...view(settlement) };
+      const inForce = policiesInForce(ground, [...stored.values()]);
+      inForce.unstored.forEach(put);
+      for (const { metadata } of inForce.orphans) stored.delete(metadata.name);
+      return { ...inForce, ...view(inForce) };
     },
-    restart: () => view(settle({ ...ground, compiler: new Compiler({}) }, [...stored.values()].reverse())),
+    restart: () =>
+      view(policiesInForce({ ...ground, compiler: new Compiler({}) }, [...stored.values()].reverse())),
     check: async (name, content) =>
       (
         await checkWrite(ground, [...stored.values()], policyConfigMap(home, name, content), async () => [])
