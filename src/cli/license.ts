@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { existsSync } from 'node:fs';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { isDnsLabel, labelValue } from '../kube/names.js';
 import { foldStringData } from '../kube/stored.js';
@@ -18,9 +17,9 @@ import {
   type Claims,
 } from '../license/token.js';
 import { parseManifests } from '../manifests/files.js';
-import { fileError, InputError } from '../runtime/errors.js';
+import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { readStdin, readText } from '../runtime/text.js';
+import { readStdin, readText, writeText } from '../runtime/text.js';
 import { append, examples, namespaceName } from './options.js';
 import { asYaml, fields, note, outputOption, print, type OutputOptions } from './output.js';
 
@@ -129,14 +128,7 @@ function keygen({ out, algorithm }: { out: string; algorithm: Algorithm }): void
     throw new InputError(
       `${existing[0]} exists already, and a key is never overwritten; choose another --out`,
     );
-  for (const [file, pem, mode] of files) {
-    try {
-      mkdirSync(dirname(file), { recursive: true });
-      writeFileSync(file, pem, { mode, flag: 'wx' });
-    } catch (error) {
-      throw fileError(file, error);
-    }
-  }
+  for (const [file, pem, mode] of files) writeText(file, pem, { mode, flag: 'wx' });
   console.log(
     fields({
       'Private key': `${out}.key (keep it secret)`,

@@ -1,17 +1,8 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { ServeOptions } from '../app.js';
 import { createLog, LOG_LEVELS } from '../ops/log.js';
 import { logRejection } from '../runtime/user-code.js';
 import { clusterDirOption, configOption, examples } from './options.js';
-
-interface Options {
-  config: string;
-  kubeconfig?: string;
-  clusterDir?: string;
-  host?: string;
-  port: number;
-  opsPort: number;
-  logLevel: string;
-}
 
 function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)
@@ -40,7 +31,7 @@ export function addServe(program: Command): void {
     .action(run);
 }
 
-async function run({ logLevel, ...options }: Options): Promise<void> {
+async function run({ logLevel, ...options }: ServeOptions & { logLevel: string }): Promise<void> {
   // Output that cannot be written ends the other commands, but must not end a replica.
   process.stdout.removeAllListeners('error');
   const log = createLog(logLevel);

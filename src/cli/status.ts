@@ -1,8 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { buildDependencies } from '../build-dependencies.js';
 import { configFrom } from '../config/load.js';
-import type { Installation } from '../installation.js';
-import type { Cluster } from '../kube/cluster.js';
 import { LICENSE_LABEL } from '../license/checker.js';
 import { summarize, type LicenseSummary } from '../license/summary.js';
 import { readLiveStatus, untilInForce, withLiveStatus, type LiveStatus } from '../live/wait.js';
@@ -71,22 +69,15 @@ async function run(urls: string[], options: Options): Promise<void> {
   const read = await readStatus(cluster, config, installation !== undefined);
   const status = withLiveStatus(read, live, options.wait ? options.timeout : undefined);
   // The leader's note is as old as its last renewal, so the Secrets are read when the keys are at hand.
-  if (installation)
-    status.license = (await readLicense(installation, cluster).catch(() => undefined)) ?? status.license;
+  const { checker } = installation ? buildDependencies(installation, cluster, quiet) : {};
+  const licenses = await checker?.readLive().catch(() => undefined);
+  if (checker && licenses) status.license = summarize(licenses, checker.clock);
   if (status.license?.licensed === false) status.problems.push(`no valid licence: ${status.license.note}`);
   const grace = graceOf(status.license, cluster.clock.now());
   status.problems = [...new Set([...status.problems, ...grace])];
   if (urls.length > 0) await readReplicas(urls, status);
   print(options, status, () => describe(status, grace.length > 0));
   process.exitCode = status.problems.length > 0 ? 1 : 0;
-}
-
-async function readLicense(
-  installation: Installation,
-  cluster: Cluster,
-): Promise<LicenseSummary | undefined> {
-  const { checker } = buildDependencies(installation, cluster, quiet);
-  return checker && summarize(await checker.readLive(), checker.clock);
 }
 
 function describe(status: Status & { live?: LiveStatus }, inGrace: boolean): string {

@@ -1,10 +1,11 @@
-import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { manifestFiles, readManifests } from '../manifests/files.js';
 import { isTestFile } from '../rules/loading/library-files.js';
-import { fileError, InputError } from '../runtime/errors.js';
+import { InputError } from '../runtime/errors.js';
+import { writeText } from '../runtime/text.js';
 import { spellingOf, withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';
 import { clusterDirOption, configOption, examples } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
@@ -66,7 +67,7 @@ async function run(given: string[], options: Options, local: Local): Promise<voi
 
   print(options, report, () => describe(report));
   installation.notices.forEach(note);
-  if (options.junit !== undefined) save(options.junit, junit(report));
+  if (options.junit !== undefined) writeText(options.junit, junit(report));
   process.exitCode = report.passed ? 0 : 1;
 }
 
@@ -76,13 +77,4 @@ function usualPaths({ policyPaths }: Local, { config, values }: Options): string
     statSync(path).isDirectory() ? path : path.replace(/(\.\w+)?$/, '.test$1'),
   );
   return [...beside, join(dirname(values?.[0] ?? config ?? '.'), 'tests')].filter(existsSync);
-}
-
-function save(file: string, text: string): void {
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(file, text);
-  } catch (error) {
-    throw fileError(file, error);
-  }
 }

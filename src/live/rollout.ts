@@ -31,7 +31,7 @@ export class Rollout {
     if (this.roster && process.env.POD_NAME) this.pods = ownPods(api, config);
   }
 
-  /** Resolves when the live policies have first been loaded, or when `signal` aborts. Nothing may be registered before that. */
+  /** Resolves when the policies are first loaded, or when `signal` aborts. Nothing may be registered before that. */
   async start(registrars: readonly Registrar[], signal: AbortSignal): Promise<void> {
     const { policies, roster, pods } = this;
     const diagnose = (): Diagnosis => {
@@ -42,7 +42,7 @@ export class Rollout {
     for (const changes of [policies.changes, roster?.cache, pods, pods?.health])
       changes?.subscribe(() => this.follow(), signal);
     await pods?.use(signal).answered(signal);
-    // Join the roster before reading the sources, so that `status --wait` waits for this replica if they change just after.
+    // Join before reading the sources, so that `status --wait` waits for this replica if they change just after.
     const changes = [this.changes, ...registrars.map((registrar) => registrar.changes)];
     if (roster) await roster.join(() => this.progress(registrars), changes, signal);
     policies.start(signal);

@@ -1,9 +1,8 @@
 import type { Logger } from 'pino';
-import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { negate, selectorText, type Requirement } from '../kube/selector.js';
-import { summarize, type LicenseSummary } from '../license/summary.js';
+import type { LicenseSummary } from '../license/summary.js';
 import { probe, untried } from '../registration/probe.js';
 import type { Registrar } from '../registration/registrar.js';
 import type { SnapshotSource } from '../rules/snapshot.js';
@@ -12,7 +11,7 @@ import { reconcileOn } from '../runtime/changes.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Diagnosis } from '../runtime/health.js';
 import type { Scope } from '../scope/scope.js';
-import type { Replica } from './replica.js';
+import { licenseOf, type Replica } from './replica.js';
 
 const WHILE_WELL_MS = 30_000;
 const WHILE_UNWELL_MS = 5000;
@@ -38,12 +37,7 @@ export function startChecks(
   });
 
   health.add('clock', () => skew(replica.name, systemClock.now() - clock.now()), signal);
-  if (checker)
-    health.add(
-      'licence',
-      () => ({ problems: graceOf(summarize(checker.installed(), checker.clock), clock.now()) }),
-      signal,
-    );
+  if (checker) health.add('licence', () => ({ problems: graceOf(licenseOf(checker), clock.now()) }), signal);
   if (registrars.length === 0 || !election) return;
   const leftOut = new Map<Registrar, string[]>();
   health.add('registration', () => diagnoseRegistration(registrars, leftOut, scope), signal);
@@ -55,10 +49,21 @@ export function startChecks(
     });
   }
 
-  const reachability = new Reachability(api, config, log);
-  health.add('webhook', () => ({ problems: reachability.problems }), signal);
+  // The leader's dry runs. One failure is not reported, since it may only have met a replica that starts or stops.
+  let failing: { since: number; problem: string; reported?: true } | undefined;
+  health.add('webhook', () => ({ problems: failing?.reported && [failing.problem] }), signal);
   const changes = [election.changes, ...registrars.map((registrar) => registrar.changes)];
-  void reconcileOn(changes, clock, signal, () => reachability.check(election.signal));
+  void reconcileOn(changes, clock, signal, async () => {
+    const leading = election.signal;
+    const problem = leading && (await probe(api, config, leading).catch(untried));
+    const now = clock.monotonic();
+    failing = problem ? { since: now, ...failing, problem } : undefined;
+    if (failing && !failing.reported && now - failing.since >= WHILE_UNWELL_MS) {
+      failing.reported = true;
+      log.error({ problem }, 'the dry run through the webhook fails');
+    }
+    return !leading ? Infinity : problem ? WHILE_UNWELL_MS : WHILE_WELL_MS;
+  });
 }
 
 /** A licence in its grace period still counts, but somebody has to act. */
@@ -101,32 +106,4 @@ function diagnoseRegistration(
     else notes.push(`${added}; that hides no managed namespace, and is left`);
   }
   return { problems, notes };
-}
-
-/** The leader's dry runs. One that fails may only have met a replica on its way in or out. */
-class Reachability {
-  private failing: { since: number; problem: string; reported?: true } | undefined;
-
-  constructor(
-    private readonly api: ApiServer,
-    private readonly config: Config,
-    private readonly log: Logger,
-  ) {}
-
-  get problems(): string[] {
-    return this.failing?.reported ? [this.failing.problem] : [];
-  }
-
-  /** Resolves to the milliseconds until the next dry run. */
-  async check(leading: AbortSignal | undefined): Promise<number> {
-    const { api, config, failing } = this;
-    const problem = leading && (await probe(api, config, leading).catch(untried));
-    const now = api.clock.monotonic();
-    this.failing = problem ? { since: now, ...failing, problem } : undefined;
-    if (this.failing && !this.failing.reported && now - this.failing.since >= WHILE_UNWELL_MS) {
-      this.failing.reported = true;
-      this.log.error({ problem }, 'the dry run through the webhook fails');
-    }
-    return !leading ? Infinity : problem ? WHILE_UNWELL_MS : WHILE_WELL_MS;
-  }
 }

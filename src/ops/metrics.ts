@@ -1,11 +1,10 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { OpenViolations } from '../audit/tenant-audit.js';
-import { summarize } from '../license/summary.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';
 import { countStates } from '../tenants/states.js';
 import { logCounts } from './log.js';
-import { whyNotReady, type Replica } from './replica.js';
+import { licenseOf, whyNotReady, type Replica } from './replica.js';
 
 const BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 const OUTCOMES = [
@@ -91,8 +90,6 @@ export class Metrics {
   expose(replica: Replica): void {
     const { scope, checker, certificates, registrars, config } = replica;
     const { counts, cache, matcher } = scope;
-    const license = (): ReturnType<typeof summarize> | undefined =>
-      checker && summarize(checker.installed(), checker.clock);
     const seconds = (ms: number | undefined): number | undefined => (ms ? ms / 1000 : undefined);
     const tenants = (): Reading =>
       config.tenants.enabled
@@ -144,9 +141,9 @@ export class Metrics {
     this.read('registration_missing', '1 while a needed webhook configuration does not exist.', () =>
       registrars.some((registrar) => registrar.needed && registrar.stored.absent),
     );
-    this.read('license_valid', '1 while a valid licence is in scope.', () => license()?.licensed);
+    this.read('license_valid', '1 while a valid licence is in scope.', () => licenseOf(checker)?.licensed);
     this.read('license_expiry_timestamp_seconds', 'When the licence ends.', () =>
-      seconds(Date.parse(license()?.expires ?? '')),
+      seconds(Date.parse(licenseOf(checker)?.expires ?? '')),
     );
     this.read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
       seconds(certificates.expiry),

@@ -87,8 +87,11 @@ export function untilReady(replica: Replica, signal: AbortSignal): Promise<void>
   return until(sources, () => !whyNotReady(replica), signal);
 }
 
+export const licenseOf = (checker: LicenseChecker | undefined): LeaderNote['license'] =>
+  checker && summarize(checker.installed(), checker.clock);
+
 export function leaderNote({ checker, certificates, health }: Replica, maxSecrets = Infinity): LeaderNote {
-  const license = checker && summarize(checker.installed(), checker.clock);
+  const license = licenseOf(checker);
   const { expiry } = certificates;
   return {
     license: license && { ...license, secrets: license.secrets.slice(0, maxSecrets) },

@@ -83,7 +83,7 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     problems.push('the certificate has expired');
   let reported = note.problems ?? [];
   if (cluster instanceof ApiServer && webhooks.some(isProbe)) {
-    // The probe is a dry run of a Lease. A user who may not create one gets the leader's result, which is up to half a minute old.
+    // The probe dry-runs a Lease. A user who may not create one gets the leader's result, up to half a minute old.
     reported = await probe(cluster, config).then(
       (problem) => [...(problem ? [problem] : []), ...reported.filter((it) => !isFromProbe(it))],
       () => reported,

@@ -56,7 +56,7 @@ export class Retirement {
     for (const id of this.next.keys()) if (!present.has(id)) this.next.delete(id);
     for (const ca of foreign) {
       const id = fingerprint(ca);
-      // In a rotation the others switch moments after the leader. Announcing sooner would make them object, and restart the wait.
+      // In a rotation the others switch moments after the leader. Announce sooner, and they object and restart the wait.
       const next = this.next.get(id) ?? { at: now + this.noticeMs / 10, mayDrop: false };
       const due = now >= next.at;
       if (due && next.mayDrop && announced.includes(id)) continue;

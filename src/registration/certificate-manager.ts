@@ -14,7 +14,7 @@ import {
   renewalTime,
   type KeyPair,
 } from './certificates.js';
-import type { Store, Stored } from './stores.js';
+import type { Store } from './stores.js';
 
 const TOLERATED_FAILURES = 2;
 /** Timers do not follow the wall clock, which may be set, or run on while the machine sleeps. */
@@ -44,7 +44,7 @@ const same = (a: Partial<KeyPair> | undefined, b: Partial<KeyPair>): boolean =>
 export class CertificateManager {
   /** Tells of a change in `cas` or `accepted`. */
   readonly changes = new Notifier();
-  /** Whether the API server has trusted this replica's certificate. It stays true: wiping the registration must not take every replica out of service. */
+  /** Whether the API server has ever trusted this replica. A wiped registration must not make every replica unready. */
   accepted = false;
   problem: string | undefined = 'not loaded yet';
   private serving: KeyPair | undefined;
@@ -77,7 +77,7 @@ export class CertificateManager {
   }
 
   private async reconcile(signal: AbortSignal): Promise<number> {
-    const { config, clock } = this.options;
+    const { config, store, clock, log } = this.options;
     const began = clock.now();
     try {
       this.adopt();
@@ -85,7 +85,9 @@ export class CertificateManager {
     } catch (error) {
       // Files caught half written look wrong for a moment.
       if (++this.failures <= TOLERATED_FAILURES) return this.pauseMs;
-      this.complain(messageOf(error));
+      const problem = messageOf(error);
+      if (problem !== this.problem) log.warn({ store: store.place, problem }, 'cannot load the certificate');
+      this.problem = problem;
       return 1500;
     }
     this.failures = 0;
@@ -102,7 +104,7 @@ export class CertificateManager {
 
   /** Takes up what the store holds, and mends or renews it if it is ours to manage. */
   async refresh(signal: AbortSignal): Promise<void> {
-    const { config, store, leadership, clock } = this.options;
+    const { config, store, leadership, clock, log } = this.options;
     const now = clock.now();
     const stored = store.read();
     if (!stored) return;
@@ -118,22 +120,11 @@ export class CertificateManager {
     }
     // A replica with nothing to serve cannot wait for a leader, which may have another configuration.
     const mandate = leadership.signal ?? (flaw && !this.accepted ? signal : undefined);
-    if (mandate && (flaw || needsRenewal(stored.keyPair as KeyPair, config.tls, now)))
-      await this.replace(stored, mandate);
-  }
-
-  private complain(problem: string): void {
-    const { log, store } = this.options;
-    if (problem !== this.problem) log.warn({ store: store.place, problem }, 'cannot load the certificate');
-    this.problem = problem;
-  }
-
-  private async replace(stored: Stored, signal: AbortSignal): Promise<void> {
-    const { config, store, clock, log } = this.options;
-    await stored.replace(await renew(stored.keyPair, this.names, config.tls, clock.now()), signal);
+    if (!mandate || !(flaw || needsRenewal(stored.keyPair as KeyPair, config.tls, now))) return;
+    await stored.replace(await renew(stored.keyPair, this.names, config.tls, now), mandate);
     log.debug({ store: store.place }, 'certificate issued');
     // Time for the write, ours or a rival's, to come back through the watch.
-    await sleep(this.pauseMs, signal, clock);
+    await sleep(this.pauseMs, mandate, clock);
   }
 
   private adopt(): void {

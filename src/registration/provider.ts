@@ -14,7 +14,7 @@ function additionsTo(stored: Webhook, wanted: readonly Webhook[]): Requirement[]
   return ours ? requirementsOf(stored.namespaceSelector).filter((it) => !known.includes(textOf(it))) : [];
 }
 
-/** Some providers add to every webhook's namespaceSelector, and would undo each repair. An addition that keeps coming back is tolerated. */
+/** Some providers add to every namespaceSelector, and undo each repair. An addition that keeps returning is kept. */
 export class ProviderEdits {
   private readonly repairs = new Map<string, { count: number; at: number }>();
 

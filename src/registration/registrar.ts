@@ -17,11 +17,11 @@ import { ProviderEdits } from './provider.js';
 import { conditionsIn, marksOf, type Marks, type ScreenKeeper } from './screen-keeper.js';
 import { StoredConfiguration } from './stored-configuration.js';
 
-/** How long a CA is listed as retiring before it is dropped. A replica that needs it may first have to notice a dead watch. */
+/** How long a CA is listed as retiring. A replica that needs it may first have to notice that its watch is dead. */
 const NOTICE_MS = STALE_AFTER_MS + 5000;
-/** After this long with no write, the backoff starts over. It is well under NOTICE_MS, so a replica can keep its CA in time. */
+/** After this long with no write, the backoff resets. Well under NOTICE_MS, so a replica can keep its CA in time. */
 const CALM_MS = 10_000;
-/** After this many writes in a row, something else must be undoing them. Learning a cloud provider's edits takes fewer. */
+/** After this many writes in a row, something else must be undoing them. Learning a provider's edits takes fewer. */
 const RIVAL_STREAK = 5;
 
 export interface RegistrarOptions {

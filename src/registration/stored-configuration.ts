@@ -9,7 +9,7 @@ import { conditionsIn, keeping, type ScreenKeeper } from './screen-keeper.js';
 
 /** A changed configuration takes a moment to reach the API server's admission chain. */
 const PROPAGATION_MS = 1500;
-/** How long a standby waits for the leader to fill an empty configuration. An old leader with no such rules never will. */
+/** How long a standby waits for an empty configuration to be filled. An old leader with no such rules never does. */
 const EMPTY_GRACE_MS = 5000;
 
 /** One webhook configuration as it is stored, and how much of it the API server can be counted on to know by now. */

@@ -142,7 +142,7 @@ export function webhooksFor(
   const { instance } = config;
   const screens = registration.screen ? screenOf(snapshot, phase) : [];
   return snapshot.versionPaths(phase).flatMap((versionPath, index) => {
-    // The webhook for Scopegate's own namespace fails open and is seldom used, so it is not worth the time that a screen takes to compile.
+    // The webhook named `own` fails open and is seldom used, so it is not worth the time that a screen takes to compile.
     const screened = (name: string, scope: Part['scope']): Pick<Webhook, 'matchConditions'> => {
       const matchConditions = name === 'own' ? [] : (screens[index]?.conditions[scope] ?? []);
       return matchConditions.length > 0 ? { matchConditions } : {};

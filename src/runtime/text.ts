@@ -1,4 +1,5 @@
-import { readFileSync, statSync } from 'node:fs';
+import { mkdirSync, readFileSync, statSync, writeFileSync, type WriteFileOptions } from 'node:fs';
+import { dirname } from 'node:path';
 import { fileError, InputError } from './errors.js';
 
 const MAX_FILE_BYTES = 8 << 20;
@@ -42,3 +43,13 @@ export async function readStdin(): Promise<string> {
 
 /** Text from objects and tokens must not pass for a line or a terminal command of its own, nor reorder its neighbours. */
 export const oneLine = (text: string): string => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ');
+
+/** Makes the file's folder too. */
+export function writeText(file: string, text: string, options?: WriteFileOptions): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text, options);
+  } catch (error) {
+    throw fileError(file, error);
+  }
+}

@@ -1,4 +1,4 @@
-import { dirname, join, sep } from 'node:path';
+import { dirname, join } from 'node:path';
 import { configFrom } from '../../config/load.js';
 import type { Config, ConfigInput } from '../../config/schema.js';
 import type { Cluster } from '../../kube/cluster.js';
@@ -7,7 +7,7 @@ import { CONFIG_MAPS } from '../../kube/resources.js';
 import { parseDocuments } from '../../manifests/yaml.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import type { Instance } from './instances.js';
-import { withMounted } from './mounted.js';
+import { withMounted, type Relabel } from './mounted.js';
 
 const CONFIG_KEY = 'scopegate.yaml';
 
@@ -17,8 +17,7 @@ export interface Installed {
   config: Config;
   /** Paths of modules that only the replicas have. */
   imageModules: string[];
-  /** Rewrites the paths in a message to say where the files came from. */
-  relabel(text: string): string;
+  relabel: Relabel;
 }
 
 /** The files exist until `use` has finished. */
@@ -30,24 +29,16 @@ export async function withInstalled<T>(
   const { data, binaryData } = await readConfigMap(cluster, instance);
   const origin = `ConfigMap ${instance.namespace}/${instance.name}`;
   const binary = Object.entries(binaryData).map(([key, text]) => [key, Buffer.from(text, 'base64')] as const);
-  return withMounted([...Object.entries(data), ...binary], async (folder) => {
-    const relabel = (text: string): string => text.replaceAll(folder + sep, `${origin}: `);
-    try {
-      const config = parseConfig(data[CONFIG_KEY] ?? '', folder, instance, origin);
-      // The cluster's text must not choose which of this machine's files are read, or run.
-      const stored = (path: string): boolean => dirname(path) === folder;
-      const files = [...config.policies, ...config.tenants.templates, ...(config.license?.publicKeys ?? [])];
-      const outside = files.find((path) => !stored(path));
-      if (outside) throw new InputError(`${origin} names ${outside}, which it does not hold`);
-      const imageModules = config.modules.filter((path) => !stored(path));
-      return await use({
-        config: { ...config, modules: config.modules.filter(stored) },
-        imageModules,
-        relabel,
-      });
-    } catch (error) {
-      throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
-    }
+  const originOf = (name: string, position: string): string => `${origin}: ${name}${position}`;
+  return withMounted([...Object.entries(data), ...binary], originOf, (folder, relabel) => {
+    const config = parseConfig(data[CONFIG_KEY] ?? '', folder, instance, origin);
+    // The cluster's text must not choose which of this machine's files are read, or run.
+    const stored = (path: string): boolean => dirname(path) === folder;
+    const files = [...config.policies, ...config.tenants.templates, ...(config.license?.publicKeys ?? [])];
+    const outside = files.find((path) => !stored(path));
+    if (outside) throw new InputError(`${origin} names ${outside}, which it does not hold`);
+    const imageModules = config.modules.filter((path) => !stored(path));
+    return use({ config: { ...config, modules: config.modules.filter(stored) }, imageModules, relabel });
   });
 }
 

@@ -1,7 +1,6 @@
 import { basename } from 'node:path';
 import { Option, type Command } from 'commander';
 import type { Config } from '../../config/schema.js';
-import { loadInstallation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { inPod } from '../../kube/credentials.js';
 import { StaticCluster } from '../../kube/static-cluster.js';
@@ -14,7 +13,7 @@ import { differingKeys, registersAnotherScope } from './differences.js';
 import { withInstalled, type Installed } from './installed.js';
 import { findInstance, type Instance } from './instances.js';
 import { chartPolicies, leftOutBecause, withLivePolicies } from './live.js';
-import { isLocal, onlyInImage, withLocal, type Loaded, type LocalOptions } from './local.js';
+import { isLocal, loadMounted, onlyInImage, withLocal, type Loaded, type LocalOptions } from './local.js';
 
 /** Where the chart puts a replica's own configuration. */
 const MOUNTED = '/etc/scopegate/scopegate.yaml';
@@ -83,15 +82,8 @@ async function fromCluster(options: ConfigurationOptions): Promise<Configuration
   const cluster = await connect(options);
   return withInstalled(cluster, await findInstance(cluster, options.instance), async (installed) => {
     const { config, relabel } = installed;
-    const installation = await loadInstallation(options.runModules ? config : { ...config, modules: [] });
-    const warnings = leftOut(installed, options);
-    warnings.forEach(warn);
-    return {
-      installation: { ...installation, notices: installation.notices.map(relabel) },
-      relabel,
-      cluster,
-      warnings,
-    };
+    const runnable = options.runModules ? config : { ...config, modules: [] };
+    return { ...(await loadMounted(runnable, relabel, leftOut(installed, options))), cluster };
   });
 }
 

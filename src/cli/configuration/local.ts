@@ -1,7 +1,7 @@
-import { sep } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
 import { schemasFor } from '../../build-dependencies.js';
 import { configFrom, loadConfig } from '../../config/load.js';
+import type { Config } from '../../config/schema.js';
 import { loadInstallation, type Installation } from '../../installation.js';
 import type { Cluster } from '../../kube/cluster.js';
 import type { Source } from '../../manifests/source.js';
@@ -11,7 +11,7 @@ import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
 import { append, instanceName } from '../options.js';
 import { warn } from '../output.js';
-import { withMounted } from './mounted.js';
+import { withMounted, type Relabel } from './mounted.js';
 import { FILE_SECTIONS, fromValues, looksLikeValues, mountedName, type ValueFile } from './values.js';
 
 type SetFile = Omit<ValueFile, 'text'> & { path: string };
@@ -26,8 +26,7 @@ export interface LocalOptions {
 /** An installation, read from this machine's files or from the cluster. */
 export interface Loaded {
   installation: Installation;
-  /** Rewrites the places in a message about a rule to say where its file came from. */
-  relabel(text: string): string;
+  relabel: Relabel;
   /** Why the answer may not be the running installation's. They have been printed. */
   warnings: string[];
 }
@@ -93,6 +92,12 @@ export async function withLocal<T>(options: LocalOptions, use: (local: Local) =>
   });
 }
 
+export async function loadMounted(config: Config, relabel: Relabel, warnings: string[]): Promise<Loaded> {
+  warnings.forEach(warn);
+  const installation = await loadInstallation(config);
+  return { installation: { ...installation, notices: installation.notices.map(relabel) }, relabel, warnings };
+}
+
 export const onlyInImage = (module: string): string =>
   `the rules of the module "${module}" are left out, since only the replicas have it`;
 
@@ -105,36 +110,24 @@ async function withChart<T>(
   const given = set.map((it) => ({ ...it, text: readText(it.path) }));
   const { config, files, imageModules } = fromValues(sources, given, { name, namespace });
   const warnings = imageModules.map(onlyInImage);
-  warnings.forEach(warn);
 
-  const placeOf = (file: ValueFile, line: number, column: number): string => {
+  const originOf = (mounted: string, position: string): string => {
+    const file = files.find((it) => mountedName(it) === mounted);
+    if (!file) return mounted + position;
     const path = set.findLast((it) => it.section === file.section && it.name === file.name)?.path;
-    if (path !== undefined) return line ? `${path}:${line}:${column}` : path;
+    if (path !== undefined) return path + position;
+    const [, line = 1, column = 1] = position.split(':').map(Number);
     const at = [...file.section.split('.'), file.name];
-    const before = file.text.split('\n').slice(0, Math.max(line - 1, 0));
+    const before = file.text.split('\n').slice(0, line - 1);
     const index = before.reduce((sum, it) => sum + it.length + 1, column - 1);
     return sources.findLast((it) => it.child(at).value !== undefined)?.placeInText(at, index) ?? file.name;
   };
-  return withMounted(
-    files.map((it) => [mountedName(it), it.text] as const),
-    async (folder) => {
-      const relabel = (text: string): string =>
-        text
-          .replaceAll(folder + sep, '\0')
-          .replace(/\0([-.\w]+)(?::(\d+):(\d+))?/g, (all, mounted, line = 0, column = 1) => {
-            const file = files.find((it) => mountedName(it) === mounted);
-            return file ? placeOf(file, Number(line), Number(column)) : all.slice(1);
-          });
-      const installation = await loadInstallation(configFrom(config, folder)).catch((error: unknown) => {
-        throw error instanceof InputError ? new InputError(relabel(error.message)) : error;
-      });
-      return use({
-        installation: { ...installation, notices: installation.notices.map(relabel) },
-        relabel,
-        warnings,
-        origin: [...new Set(sources.map(({ file }) => file))].join(', ') || '--set-file',
-        policyPaths: set.filter(({ section }) => section === 'policies').map(({ path }) => path),
-      });
-    },
+  const mounted = files.map((it) => [mountedName(it), it.text] as const);
+  return withMounted(mounted, originOf, async (folder, relabel) =>
+    use({
+      ...(await loadMounted(configFrom(config, folder), relabel, warnings)),
+      origin: [...new Set(sources.map(({ file }) => file))].join(', ') || '--set-file',
+      policyPaths: set.filter(({ section }) => section === 'policies').map(({ path }) => path),
+    }),
   );
 }
