@@ -14,9 +14,13 @@ import type { KubeObject } from '../../src/runtime/object.js';
 export class OneObject {
   object: KubeObject | undefined;
   readonly clock = systemClock;
-  readonly caches = new Caches(this as unknown as Cluster);
   private version = 0;
   private readonly watchers: Cache[] = [];
+
+  /** Several replicas may share this object, and each has caches of its own. */
+  get caches(): Caches {
+    return new Caches(this as unknown as Cluster);
+  }
 
   set(object: KubeObject | undefined): void {
     const metadata = { ...object?.metadata, resourceVersion: `${++this.version}` };
