@@ -88,9 +88,9 @@ export class Cache<T extends KubeObject = KubeObject> {
     return this;
   }
 
-  /** Resolves once the first list is in or has failed, or after `patienceMs`. */
-  answered(signal: AbortSignal, patienceMs = 5000): Promise<void> {
-    return this.until(() => this.hasSynced || this.problem !== undefined, signal, patienceMs);
+  /** Resolves once the first list is in or has failed, or after five seconds. */
+  answered(signal: AbortSignal): Promise<void> {
+    return this.until(() => this.hasSynced || this.problem !== undefined, signal, 5000);
   }
 
   get ageMs(): number {
@@ -135,7 +135,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     const bytes = Math.max(sizeOf(item) - sizeOf(identity), 0);
     this.release(key);
     if (this.source.budget.take(this.items.namespaceOf(key), bytes)) {
-      this.charges.set(key, bytes);
+      if (bytes > 0) this.charges.set(key, bytes);
       return item;
     }
     this.omitted.set(identity, bytes);

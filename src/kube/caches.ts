@@ -1,6 +1,6 @@
 import type { KubeObject } from '../runtime/object.js';
 import type { Budget } from './budget.js';
-import { Cache, WATCH_LIMITS, type CacheSource } from './cache.js';
+import { Cache, WATCH_LIMITS } from './cache.js';
 import type { Cluster, Query } from './cluster.js';
 import type { Resource } from './resources.js';
 import { ScopedCache, type NamespaceScope } from './scoped-cache.js';
@@ -35,28 +35,14 @@ export class Caches {
   get<T extends KubeObject>(request: CacheRequest<T>): Cache<T> {
     const { resource, query = {}, trim = withoutManagedFields as Trim<T>, scope, budget } = request;
     const { namespace, name, labels = [], metadataOnly = false } = query;
-    const selection = [
-      resource.apiVersion,
-      resource.kind,
-      namespace,
-      name,
-      selectorText(labels),
-      metadataOnly,
-    ];
-    const key = [...selection, trim, scope, budget];
+    const { apiVersion, kind } = resource;
+    const key = [apiVersion, kind, namespace, name, selectorText(labels), metadataOnly, trim, scope, budget];
     for (const [other, cache] of this.entries)
       if (other.every((part, index) => part === key[index])) return cache as Cache<T>;
 
     const { cluster, limits } = this;
-    const source: CacheSource<T> = {
-      cluster,
-      resource,
-      query,
-      trim,
-      budget,
-      limits,
-      ended: () => this.entries.delete(key),
-    };
+    const ended = (): void => void this.entries.delete(key);
+    const source = { cluster, resource, query, trim, budget, limits, ended };
     const cache = scope ? new ScopedCache(source, scope) : new Cache(source);
     this.entries.set(key, cache);
     return cache;

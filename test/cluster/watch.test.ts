@@ -3,7 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
 import { configFrom } from '../../src/config/load.js';
+import { ApiServer } from '../../src/kube/api-server.js';
 import { Election } from '../../src/kube/lease.js';
+import { NAMESPACES } from '../../src/kube/resources.js';
 import { casOf } from '../../src/registration/bundle.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { Scope } from '../../src/scope/scope.js';
@@ -153,6 +155,14 @@ describe.concurrent('faults', () => {
       await eventually(() => cache.problem !== undefined, 60_000);
       expect(cache.problem).toMatch(/did not answer within (1\d|2[0-4])\d{3} ms/);
       await recovers();
+    });
+
+    test('gives up within the limits that it is given', async (context) => {
+      const { link, http, signal } = await connect(plane, context);
+      link.stallWatches();
+      const api = new ApiServer(http, log, { seconds: 1, lateMs: 234, staleAfterMs: 60_000 });
+      const cache = api.caches.get({ resource: NAMESPACES, query: { name: 'default' } }).use(signal);
+      await eventually(() => expect(cache.problem).toMatch(/did not answer within 1234 ms/));
     });
 
     test('lists past the first page of 500', async (context) => {

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { compile } from '../../src/cel/index.js';
 import { configFrom } from '../../src/config/load.js';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
+import { Contents } from '../../src/scope/contents.js';
 import { NamespaceView } from '../../src/scope/namespace.js';
 import { Scope, ScopeUnknownError } from '../../src/scope/scope.js';
 import { eventually } from '../support/eventually.js';
@@ -27,12 +28,12 @@ const stuffed = (name, labels) => ({
   status: { conditions: [{ type: 'Junk', status: 'True', message: junk }] },
 });
 
-function start(consistency, view) {
+function start(consistency, view, limits?) {
   const cluster = new StaticCluster([stuffed('shop', { managed: 'yes' }), stuffed('other', {})]);
   const config = configFrom({
     scope: { consistency, namespaceSelector: { matchLabels: { managed: 'yes' } } },
   });
-  const scope = new Scope(config, cluster);
+  const scope = new Scope(config, cluster, limits);
   const running = new AbortController();
   onTestFinished(() => running.abort());
   scope.keep(view, running.signal);
@@ -64,6 +65,21 @@ test.for([
   expect((await scope.check('shop', needed)).namespace.metadata.annotations.junk).toBe(junk);
   get.mockRejectedValue(new Error('down'));
   await expect(scope.check('shop', needed)).rejects.toThrow(ScopeUnknownError);
+});
+
+test('what is kept is limited by its parsed size, not by its length', () => {
+  const labels = Object.fromEntries(Array.from({ length: 200 }, (_, index) => [index, '']));
+  const namespace = { metadata: { name: 'shop', uid: 'shop', labels } };
+  const contents = new Contents(NamespaceView.WHOLE);
+  contents.keep(namespace, namespace);
+  expect(JSON.stringify(namespace).length).toBeLessThan(2048);
+  expect(contents.get(namespace, NamespaceView.WHOLE)).toBeUndefined();
+});
+
+test('a live read has the time that the scope is given', async () => {
+  const { scope, get } = start('exact', OWNER, { budgetMs: 20, concurrency: 1 });
+  get.mockReturnValue(new Promise(() => {}));
+  await expect(scope.check('other')).rejects.toThrow('longer than 20 ms');
 });
 
 test('the cache follows a change of rules, and stands in for a failed read', async () => {
