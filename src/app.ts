@@ -12,6 +12,8 @@ import { folderCluster } from './kube/folder.js';
 import { Http } from './kube/http.js';
 import { kubeconfigCredentials } from './kube/kubeconfig/credentials.js';
 import { readKubeconfig } from './kube/kubeconfig/files.js';
+import { Election } from './kube/lease.js';
+import { ownersOfNew } from './kube/owners.js';
 import { buildLeader } from './leader.js';
 import { listen, type Addresses } from './listen.js';
 import { Rollout } from './live/rollout.js';
@@ -25,7 +27,6 @@ import { buildRegistration } from './registration/registration.js';
 import { watchSpelling } from './rules/spelling/watch.js';
 import { InputError } from './runtime/errors.js';
 import { Health } from './runtime/health.js';
-import { digestOf } from './runtime/json.js';
 import { asUserCode, containUserCode } from './runtime/user-code.js';
 import { podHolds } from './tenants/provisioning/hold.js';
 
@@ -79,11 +80,12 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
   const { scope, snapshots, params } = deps;
 
   // The parts of a replica. Each is built from those above it.
+  const name = replicaName();
   const health = new Health();
   if (params) health.add('params', () => params.diagnose(), signal);
   const metrics = new Metrics();
-  const name = replicaName();
-  const rollout = new Rollout({ replica: name, installation, snapshots, cluster, health, clock, log });
+  const base = { name, installation, config, deps, scope, snapshots, checker, health, metrics, clock, log };
+  const rollout = new Rollout({ ...base, cluster, replica: name });
   const { policies } = rollout;
   const admission = new AdmissionServer({
     deps,
@@ -94,89 +96,58 @@ async function start(options: ServeOptions, running: AbortController): Promise<S
     clientCA: config.tls.clientCA && readCas(config.tls.clientCA).join(''),
     observe: (phase, result, seconds) => metrics.observe(phase, result, seconds),
   });
-  const { giveWay } = admission.scheduler;
-  const leader =
+  const election =
     api &&
-    buildLeader(
-      {
-        name,
-        installation,
-        api,
-        deps,
-        checker,
-        health,
-        metrics,
-        giveWay,
-        memory: admission.memory,
-        clock,
-        log,
-      },
-      signal,
-    );
-  const election = leader?.election;
-  const { start: register, ...registration } = await buildRegistration(
-    {
-      config,
-      digest: installation.digest,
-      health,
-      snapshots: rollout.registered,
+    new Election({
       api,
-      election,
-      admission,
+      name: config.instance,
+      namespace: config.namespace,
+      identity: name,
+      leaseSeconds: config.server.leaseSeconds,
+      owners: () => ownersOfNew(api, config),
       clock,
       log,
-    },
+    });
+  const { start: register, ...registration } = await buildRegistration(
+    { ...base, digest: installation.digest, snapshots: rollout.registered, api, election, admission },
     signal,
   );
-  const parts = { ...registration, scope, checker, election, health, limiter: admission.memory };
-  const replica: Replica = {
-    ...parts,
-    name,
-    config,
-    policies,
-    stopping: false,
-    get configDigest() {
-      const { digest } = snapshots.current;
-      return digest === installation.snapshot.digest
-        ? installation.digest
-        : digestOf([installation.digest, digest]);
-    },
-  };
+  const stop = new AbortController();
+  const replica: Replica = { ...base, ...registration, policies, admission, election, stopping: stop.signal };
+  const campaign = api && buildLeader(replica, api);
   metrics.expose(replica);
-  const ops = opsServer(replica, metrics);
+  const ops = opsServer(replica);
   signal.addEventListener('abort', () => void Promise.all([ops.close(), admission.close(0)]), { once: true });
 
   // Start them.
   startWatches(signal);
-  const { host, port, opsPort } = await listen(admission, ops, options);
-  log.info(
-    { host, port, opsPort, rules: snapshots.current.rules.length, consistency: scope.mode },
-    'listening',
-  );
+  const addresses = await listen(admission, ops, options);
+  log.info({ ...addresses, rules: snapshots.current.rules.length, consistency: scope.mode }, 'listening');
+  let resigned: Promise<void> | undefined;
   // A leader that lacked some of the rules would take them out of the registration.
   void rollout.start(registration.registrars, signal).then(() => {
-    if (replica.stopping || signal.aborted) return;
-    leader?.start(replica);
+    if (stop.signal.aborted || signal.aborted) return;
+    resigned = campaign?.();
     register();
-    if (api) startChecks(replica, { api, snapshots, log }, signal);
+    if (api) startChecks(replica, api, signal);
   });
 
   let closing: Promise<void> | undefined;
   async function close(drainSeconds: number): Promise<void> {
-    replica.stopping = true;
-    await Promise.all([leader?.resign(), admission.close(drainSeconds * 1000)]);
+    stop.abort();
+    await Promise.all([resigned, admission.close(drainSeconds * 1000)]);
     await Promise.all([ops.close(), rollout.leave()]);
     running.abort();
     log.info('stopped');
   }
   return {
-    port,
-    opsPort,
+    port: addresses.port,
+    opsPort: addresses.opsPort,
     ready: untilReady(replica, signal).then(() => {
       if (signal.aborted) return;
       log.info({ managed: scope.managedNames().length }, 'ready');
       // Only advice, and reading the schemas would hold up the start.
-      watchSpelling({ snapshots, schemas: schemasFor(installation, cluster), health, clock, log }, signal);
+      watchSpelling({ ...base, schemas: schemasFor(installation, cluster) }, signal);
     }),
     close: ({ drainSeconds = config.server.drainSeconds } = {}) => (closing ??= close(drainSeconds)),
   };

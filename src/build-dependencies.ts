@@ -49,11 +49,8 @@ export function buildDependencies(
       follow();
       scope.start(signal);
       checker?.start(signal);
-      params?.start(
-        () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []),
-        snapshots,
-        signal,
-      );
+      const queries = () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []);
+      params?.start(queries, snapshots, signal);
     },
   };
 }

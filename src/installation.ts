@@ -44,19 +44,15 @@ export const compileOptions = (config: Config): CompileOptions => ({
   liveParams: config.live.params,
 });
 
-export const loadSources = (config: Config): PolicySource[] => [
-  compileSource(
-    [...readPresets(config.presets), ...readPolicyFiles(config.policies)],
-    compileOptions(config),
-  ),
-];
+export function loadSources(config: Config): PolicySource[] {
+  const manifests = [...readPresets(config.presets), ...readPolicyFiles(config.policies)];
+  return [compileSource(manifests, compileOptions(config))];
+}
 
 export async function loadInstallation(config: Config, given: Extensions = {}): Promise<Installation> {
   const sources = loadSources(config);
   const linked = linkAll(sources);
-  const { notices } = linked;
   const { templates, notices: templateNotices } = await loadTemplates(config.tenants.templates);
-  notices.push(...templateNotices);
   const keys = readPublicKeys(config.license?.publicKeys ?? []);
   const code = [given];
   for (const file of config.modules) code.push(await loadModule(file));
@@ -70,50 +66,32 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
     });
   const snapshot = snapshotOf(linked);
   const { rules } = snapshot;
-  notices.push(...idleExceptions(snapshot.exceptions, rules));
-  const subscribers = code.flatMap((part) => part.subscribers ?? []);
-  const controllers = code.flatMap((part) => part.controllers ?? []);
-
-  const workers = [...subscribers, ...controllers].map(({ name }) => name);
-  const taken = ['tenants', 'provisioning', 'audit', ...workers].find(
-    (name, index, all) => all.indexOf(name) < index,
-  );
-  if (taken) throw new InputError(`the name "${taken}" is taken by another subscriber or controller`);
-  if (workers.length > 0 && !config.tenants.enabled) {
-    throw new InputError(`"${workers[0]}" would never run, since tenants.enabled is false`);
-  }
+  const notices = [...linked.notices, ...templateNotices, ...idleExceptions(snapshot.exceptions, rules)];
+  const workers = workersIn(code, config);
   if (rules.length === 0 && !config.live.policies)
     notices.push('no rules are loaded, so every request is admitted');
 
   const { instance, namespace, scope, license, tenants, registration, presets, enforcement, live } = config;
+  const settings = { instance, namespace, scope, registration, presets, enforcement, live };
   const digest = digestOf([
-    {
-      instance,
-      namespace,
-      scope,
-      registration,
-      presets,
-      enforcement,
-      live,
-      tenants: { ...tenants, templates },
-    },
+    { ...settings, tenants: { ...tenants, templates } },
     license && { ...license, publicKeys: keys.map(({ key }) => key.export({ format: 'jwk' })) },
     sources.flatMap(({ manifests }) => manifests.map(({ object }) => object)),
     config.modules.map((file) => readFileSync(file, 'utf8')),
     rules.map(({ name }) => name),
   ]);
-  return {
-    config,
-    sources,
-    snapshotOf,
-    snapshot,
-    subscribers,
-    controllers,
-    templates,
-    keys,
-    notices,
-    digest,
-  };
+  return { config, sources, snapshotOf, snapshot, ...workers, templates, keys, notices, digest };
+}
+
+function workersIn(code: Extensions[], config: Config): Pick<Installation, 'subscribers' | 'controllers'> {
+  const subscribers = code.flatMap((part) => part.subscribers ?? []);
+  const controllers = code.flatMap((part) => part.controllers ?? []);
+  const names = [...subscribers, ...controllers].map(({ name }) => name);
+  const taken = ['tenants', 'provisioning', 'audit', ...names].find((it, at, all) => all.indexOf(it) < at);
+  if (taken) throw new InputError(`the name "${taken}" is taken by another subscriber or controller`);
+  if (names.length > 0 && !config.tenants.enabled)
+    throw new InputError(`"${names[0]}" would never run, since tenants.enabled is false`);
+  return { subscribers, controllers };
 }
 
 /** Takes whatever a module exports, alone or in lists, that is a rule, a subscriber or a controller. */

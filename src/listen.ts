@@ -20,8 +20,8 @@ export async function listen(
   wanted: Addresses,
 ): Promise<Required<Addresses>> {
   const host = wanted.host ?? defaultHost();
-  const port = await listening(admission.listen(host, wanted.port ?? 9443), '--port');
-  await listening(ops.listen({ host, port: wanted.opsPort ?? 8081 }), '--ops-port');
+  const port = await admission.listen(host, wanted.port ?? 9443).catch(cannotListen('--port'));
+  await ops.listen({ host, port: wanted.opsPort ?? 8081 }).catch(cannotListen('--ops-port'));
   return { host, port, opsPort: (ops.server.address() as AddressInfo).port };
 }
 
@@ -30,11 +30,8 @@ function defaultHost(): string {
   return process.env.KUBERNETES_SERVICE_HOST?.includes(':') ? '::' : '0.0.0.0';
 }
 
-async function listening<T>(opening: Promise<T>, flag: string): Promise<T> {
-  try {
-    return await opening;
-  } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
+function cannotListen(flag: string): (error: NodeJS.ErrnoException) => never {
+  return ({ code, message }) => {
     throw new InputError(code === 'EADDRINUSE' ? `${message}; choose another with ${flag}` : message);
-  }
+  };
 }

@@ -1,11 +1,9 @@
-import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { negate, selectorText, type Requirement } from '../kube/selector.js';
 import type { LicenseSummary } from '../license/summary.js';
 import { probe, untried } from '../registration/probe.js';
 import type { Registrar } from '../registration/registrar.js';
-import type { SnapshotSource } from '../rules/snapshot.js';
 import { unservedResources } from '../rules/spelling/unserved.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { systemClock } from '../runtime/clock.js';
@@ -18,13 +16,9 @@ const WHILE_UNWELL_MS = 5000;
 const NOTABLE_SKEW_MS = 60_000;
 
 /** Looks for what can be wrong while a replica runs and is ready. */
-export function startChecks(
-  replica: Replica,
-  { api, snapshots, log }: { api: ApiServer; snapshots: SnapshotSource; log: Logger },
-  signal: AbortSignal,
-): void {
-  const { health, config, checker, registrars, scope, election } = replica;
-  const { clock } = api;
+export function startChecks(replica: Replica, api: ApiServer, signal: AbortSignal): void {
+  const { health, config, checker, registrars, scope, election, clock, log } = replica;
+  const { snapshots } = replica.deps;
 
   let unserved: string[] = [];
   health.add('rules', () => ({ problems: unserved }), signal);

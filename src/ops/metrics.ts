@@ -2,6 +2,7 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import type { OpenViolations } from '../audit/tenant-audit.js';
 import type { Decision } from '../rules/decide.js';
 import type { Phase } from '../rules/rule.js';
+import type { Namespace } from '../scope/namespace.js';
 import { countStates } from '../tenants/states.js';
 import { logCounts } from './log.js';
 import { licenseOf, whyNotReady, type Replica } from './replica.js';
@@ -32,35 +33,25 @@ function outcomeOf(result: Decision | number): string {
 /** No label holds a namespace's name, so no series grows with the cluster. */
 export class Metrics {
   readonly registry = new Registry();
-  private readonly reviews = this.counter('reviews_total', 'Reviews, by webhook and outcome.', [
-    'webhook',
-    'outcome',
-  ]);
-  private readonly violations = this.counter('violations_total', 'Violations, by rule and action.', [
-    'rule',
-    'action',
-  ]);
-  private readonly failures = this.counter(
-    'rule_failures_total',
-    'Errors in rules, whatever their failure policy.',
-    ['rule'],
+  private readonly reviews = new Counter(
+    this.options('reviews_total', 'Reviews, by webhook and outcome.', ['webhook', 'outcome']),
+  );
+  private readonly violations = new Counter(
+    this.options('violations_total', 'Violations, by rule and action.', ['rule', 'action']),
+  );
+  private readonly failures = new Counter(
+    this.options('rule_failures_total', 'Errors in rules, whatever their failure policy.', ['rule']),
   );
   private readonly duration = new Histogram({
-    name: 'scopegate_review_duration_seconds',
-    help: 'From the first byte of a review to its answer.',
-    labelNames: ['webhook'],
+    ...this.options('review_duration_seconds', 'From the first byte of a review to its answer.', ['webhook']),
     buckets: BUCKETS,
-    registers: [this.registry],
   });
-
   private openViolations: (() => OpenViolations[]) | undefined;
 
   constructor() {
+    const help = 'What the audit finds in existing objects. Only the leader has it.';
     const open: Gauge = new Gauge({
-      name: 'scopegate_open_violations',
-      help: 'What the audit finds in existing objects. Only the leader has it.',
-      labelNames: ['rule', 'standing'],
-      registers: [this.registry],
+      ...this.options('open_violations', help, ['rule', 'standing']),
       collect: () => {
         open.reset();
         for (const { count, ...labels } of this.openViolations?.() ?? []) open.inc(labels, count);
@@ -88,17 +79,12 @@ export class Metrics {
 
   /** Everything else is read from the replica's own state at each scrape. */
   expose(replica: Replica): void {
-    const { scope, checker, certificates, registrars, config } = replica;
+    const { scope, checker, certificates, registrars, config, health, policies, admission } = replica;
     const { counts, cache, matcher } = scope;
     const seconds = (ms: number | undefined): number | undefined => (ms ? ms / 1000 : undefined);
+    const isTenant = (it: Namespace): boolean => scope.includes(it) && it.metadata.name !== matcher.own;
     const tenants = (): Reading =>
-      config.tenants.enabled
-        ? countStates(
-            cache.values(),
-            (it) => scope.includes(it) && it.metadata.name !== matcher.own,
-            config.instance,
-          )
-        : undefined;
+      config.tenants.enabled ? countStates(cache.values(), isTenant, config.instance) : undefined;
 
     this.read('live_reads_total', 'Namespaces read from the API server.', () => counts.reads);
     this.read('live_read_failures_total', 'Live reads that failed.', () => counts.failedReads);
@@ -121,15 +107,15 @@ export class Metrics {
     this.read(
       'problems',
       'What "scopegate status" lists, by the part that has it.',
-      () => replica.health.problemCounts(),
+      () => health.problemCounts(),
       'part',
     );
     this.read(
       'policy_compilations_total',
       'Keys of policy ConfigMaps that were compiled.',
-      () => replica.policies.compilations,
+      () => policies.compilations,
     );
-    this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => replica.limiter.inFlight);
+    this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => admission.memory.inFlight);
     this.read(
       'log_lines_dropped_total',
       'Log lines lost to a stalled reader or a full disk.',
@@ -150,8 +136,8 @@ export class Metrics {
     );
   }
 
-  private counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({ name: `scopegate_${name}`, help, labelNames, registers: [this.registry] });
+  private options(name: string, help: string, labelNames: string[]) {
+    return { name: `scopegate_${name}`, help, labelNames, registers: [this.registry] };
   }
 
   private read(name: string, help: string, reading: () => Reading, label = ''): void {
@@ -162,13 +148,7 @@ export class Metrics {
       else if (typeof value !== 'object') metric.inc(Number(value));
       else for (const [key, count] of Object.entries(value)) metric.inc({ [label]: key }, count);
     };
-    const options = {
-      name: `scopegate_${name}`,
-      help,
-      labelNames: label ? [label] : [],
-      registers: [this.registry],
-      collect,
-    };
+    const options = { ...this.options(name, help, label ? [label] : []), collect };
     const metric: Counter | Gauge = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
   }
 }

@@ -1,18 +1,23 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import type { Logger } from 'pino';
 import { z } from 'zod';
+import type { AdmissionServer } from '../admission/server.js';
 import type { Config } from '../config/schema.js';
+import type { Installation } from '../installation.js';
 import type { Election } from '../kube/lease.js';
 import { selectorText } from '../kube/selector.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { summarize, summarySchema } from '../license/summary.js';
 import type { LivePolicies } from '../live/policies.js';
-import type { CertificateManager } from '../registration/certificate-manager.js';
-import type { Registrar } from '../registration/registrar.js';
+import type { Registration } from '../registration/registration.js';
+import type { Dependencies } from '../rules/dependencies.js';
 import { until } from '../runtime/changes.js';
 import type { Health } from '../runtime/health.js';
 import { digestOf } from '../runtime/json.js';
+import type { Clock } from '../runtime/clock.js';
 import type { Scope } from '../scope/scope.js';
+import type { Metrics } from './metrics.js';
 
 /** The leader keeps a LeaderNote here on its Lease, for those who have a kubeconfig and nothing else. */
 export const NOTE_ANNOTATION = 'scopegate.dev/status';
@@ -22,21 +27,24 @@ export const podName = (): string => process.env.POD_NAME ?? hostname();
 /** A restarted container must not take its predecessor's Lease for its own. */
 export const replicaName = (): string => `${podName()}_${randomBytes(4).toString('hex')}`;
 
-/** The parts of a running replica, as far as operations read them. */
-export interface Replica {
+/** The parts of a running replica. */
+export interface Replica extends Omit<Registration, 'start'> {
+  /** Its name on the Lease. */
   name: string;
+  installation: Installation;
   config: Config;
-  /** Of the configuration, and of the rules that are in force. */
-  readonly configDigest: string;
-  policies: LivePolicies;
+  deps: Dependencies;
   scope: Scope;
   checker: LicenseChecker | undefined;
-  certificates: CertificateManager;
-  registrars: readonly Registrar[];
+  policies: LivePolicies;
+  admission: AdmissionServer;
   election: Election | undefined;
   health: Health;
-  limiter: { inFlight: number };
-  stopping: boolean;
+  metrics: Metrics;
+  clock: Clock;
+  log: Logger;
+  /** Aborts when it starts to shut down. */
+  stopping: AbortSignal;
 }
 
 export const noteSchema = z.object({
@@ -48,28 +56,10 @@ export const noteSchema = z.object({
 
 export type LeaderNote = z.infer<typeof noteSchema>;
 
-/** What `/debug/scope` answers. */
-export interface ScopeReport extends LeaderNote {
-  replica: string;
-  leader: boolean;
-  ready: boolean;
-  mode: string;
-  selector: string | null;
-  watch: { ageSeconds: number; stale: boolean; problem?: string | undefined };
-  digests: { scope: string; config: string };
-  managed: string[];
-}
-
 /** A stale watch is not among these: it would make every replica unready at once. */
-export function whyNotReady({
-  stopping,
-  scope,
-  checker,
-  policies,
-  certificates,
-  registrars,
-}: Replica): string | undefined {
-  if (stopping) return 'shutting down';
+export function whyNotReady(replica: Replica): string | undefined {
+  const { scope, checker, policies, certificates, registrars } = replica;
+  if (replica.stopping.aborted) return 'shutting down';
   if (!scope.cache.hasSynced)
     return `waiting for the first list of namespaces${scope.cache.problem ? `: ${scope.cache.problem}` : ''}`;
   if (checker && !checker.watched.started) return 'reading the licence Secrets';
@@ -100,8 +90,13 @@ export function leaderNote({ checker, certificates, health }: Replica, maxSecret
   };
 }
 
-export function scopeReport(replica: Replica): ScopeReport {
-  const { scope } = replica;
+export type ScopeReport = ReturnType<typeof scopeReport>;
+
+/** What `/debug/scope` answers. */
+export function scopeReport(replica: Replica) {
+  const { scope, installation } = replica;
+  const { cache } = scope;
+  const rules = replica.deps.snapshots.current.digest;
   const managed = scope.managedNames().sort();
   return {
     replica: replica.name,
@@ -109,14 +104,12 @@ export function scopeReport(replica: Replica): ScopeReport {
     ready: whyNotReady(replica) === undefined,
     mode: scope.mode,
     selector: selectorText(scope.matcher.requirements) || null,
-    watch: {
-      ageSeconds: Math.round(scope.cache.ageMs) / 1000,
-      stale: scope.cache.stale,
-      problem: scope.cache.problem,
-    },
+    watch: { ageSeconds: Math.round(cache.ageMs) / 1000, stale: cache.stale, problem: cache.problem },
     digests: {
-      scope: digestOf(managed.map((name) => [name, scope.cache.get(name)?.metadata.uid])),
-      config: replica.configDigest,
+      scope: digestOf(managed.map((name) => [name, cache.get(name)?.metadata.uid])),
+      // Of the configuration, and of the rules that are in force.
+      config:
+        rules === installation.snapshot.digest ? installation.digest : digestOf([installation.digest, rules]),
     },
     ...leaderNote(replica),
     managed,

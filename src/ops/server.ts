@@ -1,10 +1,10 @@
 import Fastify, { type FastifyInstance } from 'fastify';
 import { NO_SCHEMAS } from '../runtime/fastify.js';
-import type { Metrics } from './metrics.js';
 import { scopeReport, whyNotReady, type Replica } from './replica.js';
 
 /** The plain HTTP side: probes, metrics and the replica's view of the scope. */
-export function opsServer(replica: Replica, { registry }: Metrics): FastifyInstance {
+export function opsServer(replica: Replica): FastifyInstance {
+  const { registry } = replica.metrics;
   const app = Fastify({ ...NO_SCHEMAS, forceCloseConnections: true, requestTimeout: 10_000 });
   app.get('/livez', async () => 'ok\n');
   app.get('/readyz', async (_, reply) => {
