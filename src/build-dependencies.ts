@@ -49,8 +49,11 @@ export function buildDependencies(
       follow();
       scope.start(signal);
       checker?.start(signal);
-      const queries = () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []);
-      params?.start(queries, snapshots, signal);
+      params?.start(
+        () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []),
+        snapshots,
+        signal,
+      );
     },
   };
 }

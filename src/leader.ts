@@ -49,7 +49,9 @@ export function buildLeader(replica: Replica, api: ApiServer): () => Promise<voi
       reportLicenseProblems(checker, pod, recorder(api, instance, log, leading, NOTICE_INTERVAL_MS), leading);
     void reconcileOn([], api.clock, leading, () => adoptOwnObjects(replica, api, leading));
   }
-  const annotations = () => ({ [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)) });
+  const annotations = (): Record<string, string> => ({
+    [NOTE_ANNOTATION]: JSON.stringify(leaderNote(replica, 10)),
+  });
   return () => election?.run({ onStartedLeading, annotations }, replica.stopping);
 }
 

@@ -24,6 +24,8 @@ const OUTCOMES = [
 /** One value, or one for each value of the metric's label. Undefined leaves the series out. */
 type Reading = number | boolean | undefined | Record<string, number>;
 
+type Options = { name: string; help: string; labelNames: string[]; registers: Registry[] };
+
 function outcomeOf(result: Decision | number): string {
   if (result === 429) return 'shed';
   if (typeof result === 'number') return result < 500 ? 'invalid' : result === 503 ? 'unavailable' : 'error';
@@ -136,7 +138,7 @@ export class Metrics {
     );
   }
 
-  private options(name: string, help: string, labelNames: string[]) {
+  private options(name: string, help: string, labelNames: string[]): Options {
     return { name: `scopegate_${name}`, help, labelNames, registers: [this.registry] };
   }
 

@@ -56,6 +56,18 @@ export const noteSchema = z.object({
 
 export type LeaderNote = z.infer<typeof noteSchema>;
 
+/** What `/debug/scope` answers. */
+export interface ScopeReport extends LeaderNote {
+  replica: string;
+  leader: boolean;
+  ready: boolean;
+  mode: string;
+  selector: string | null;
+  watch: { ageSeconds: number; stale: boolean; problem?: string | undefined };
+  digests: { scope: string; config: string };
+  managed: string[];
+}
+
 /** A stale watch is not among these: it would make every replica unready at once. */
 export function whyNotReady(replica: Replica): string | undefined {
   const { scope, checker, policies, certificates, registrars } = replica;
@@ -90,10 +102,7 @@ export function leaderNote({ checker, certificates, health }: Replica, maxSecret
   };
 }
 
-export type ScopeReport = ReturnType<typeof scopeReport>;
-
-/** What `/debug/scope` answers. */
-export function scopeReport(replica: Replica) {
+export function scopeReport(replica: Replica): ScopeReport {
   const { scope, installation } = replica;
   const { cache } = scope;
   const rules = replica.deps.snapshots.current.digest;
