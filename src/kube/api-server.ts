@@ -4,16 +4,15 @@ import type { Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { servedSchemas } from '../schema/served.js';
-import { WATCH_LIMITS, type Cache } from './cache.js';
+import type { WatchedCache } from './cache.js';
 import { Caches } from './caches.js';
 import type { Cluster, Query, ReadOptions, Unread } from './cluster.js';
-import { hasStatus, type Http } from './http.js';
-import { keepWatching, listObjects } from './list-watch.js';
-import { apiPath, pathOf, type Kind, type ObjectName, type Resource } from './resources.js';
+import { ignoring, type Http } from './http.js';
+import { keepWatching, listObjects, WATCH_LIMITS } from './list-watch.js';
+import { apiPath, builtIn, pathOf, type Kind, type ObjectName, type Resource } from './resources.js';
 
-export interface WriteOptions extends ReadOptions {
-  subresource?: string | undefined;
-}
+type WriteOptions = ReadOptions & { subresource?: string | undefined };
+type CreateOptions = ReadOptions & { dryRun?: boolean };
 
 /** Go writes an empty list as null, and an aggregated API's answer is passed on as it came. */
 type List<T> = T[] | null | undefined;
@@ -22,26 +21,19 @@ type ResourceList = {
   resources: List<{ name: string; kind: string; namespaced: boolean; verbs: List<string> }>;
 };
 
-const ACCESS_REVIEWS: Resource = {
-  apiVersion: 'authorization.k8s.io/v1',
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  namespaced: false,
-};
+const ACCESS_REVIEWS = builtIn('authorization.k8s.io/v1', 'SubjectAccessReview');
 
 /** The real cluster. Unlike a folder, it can be written to. */
 export class ApiServer implements Cluster {
   readonly schemas = servedSchemas((path) => this.http.json('GET', path));
-  readonly caches: Caches;
+  readonly caches: Caches = new Caches(this);
   private readonly resolved = new Map<string, Resource>();
 
   constructor(
     private readonly http: Http,
     private readonly log: Logger,
     private readonly limits = WATCH_LIMITS,
-  ) {
-    this.caches = new Caches(this, limits);
-  }
+  ) {}
 
   get clock(): Clock {
     return this.http.clock;
@@ -76,7 +68,7 @@ export class ApiServer implements Cluster {
 
   /** The resources of one API version that can be listed. */
   private async resources(apiVersion: string): Promise<Resource[]> {
-    const list = await orUndefined(this.http.json<ResourceList>('GET', apiPath(apiVersion)));
+    const list = await this.http.json<ResourceList>('GET', apiPath(apiVersion)).catch(ignoring(404));
     return (list?.resources ?? [])
       .filter(({ name, verbs }) => !name.includes('/') && verbs?.includes('list'))
       .map(({ name, kind, namespaced, verbs }) => ({
@@ -89,10 +81,10 @@ export class ApiServer implements Cluster {
   }
 
   get(resource: Resource, name: ObjectName, options?: ReadOptions): Promise<KubeObject | undefined> {
-    return orUndefined(this.http.json('GET', pathOf(resource, name), options));
+    return this.http.json<KubeObject>('GET', pathOf(resource, name), options).catch(ignoring(404));
   }
 
-  list(resource: Resource, query: Query = {}, options?: ReadOptions): AsyncIterable<KubeObject> {
+  list(resource: Resource, query: Query = {}, options: ReadOptions = {}): AsyncIterable<KubeObject> {
     return listObjects(this.http, resource, query, options);
   }
 
@@ -104,15 +96,11 @@ export class ApiServer implements Cluster {
     }
   }
 
-  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
-    void keepWatching(this.http, resource, query, cache, { log: this.log, limits: this.limits, signal });
+  watch(cache: WatchedCache, signal: AbortSignal): void {
+    void keepWatching(this.http, cache, { log: this.log, limits: this.limits, signal });
   }
 
-  create(
-    resource: Resource,
-    object: KubeObject,
-    options?: ReadOptions & { dryRun?: boolean },
-  ): Promise<KubeObject> {
+  create(resource: Resource, object: KubeObject, options?: CreateOptions): Promise<KubeObject> {
     const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
     const path = pathOf(resource, { namespace: object.metadata.namespace });
     return this.http.json('POST', options?.dryRun ? `${path}?dryRun=All` : path, { ...options, body });
@@ -141,9 +129,7 @@ export class ApiServer implements Cluster {
   async delete(resource: Resource, { metadata }: KubeObject, options?: ReadOptions): Promise<void> {
     const path = pathOf(resource, { namespace: metadata.namespace, name: metadata.name ?? '' });
     const body = { preconditions: { uid: metadata.uid }, propagationPolicy: 'Background' };
-    await this.http.json('DELETE', path, { ...options, body }).catch((error: unknown) => {
-      if (!hasStatus(error, 404, 409)) throw error;
-    });
+    await this.http.json('DELETE', path, { ...options, body }).catch(ignoring(404, 409));
   }
 
   close(): void {
@@ -153,13 +139,4 @@ export class ApiServer implements Cluster {
 
 function writePath(resource: Resource, name: ObjectName, { subresource }: WriteOptions = {}): string {
   return pathOf(resource, name) + (subresource ? `/${encodeURIComponent(subresource)}` : '');
-}
-
-async function orUndefined<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasStatus(error, 404)) return undefined;
-    throw error;
-  }
 }

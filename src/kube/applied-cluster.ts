@@ -1,12 +1,12 @@
+import { z } from 'zod';
 import type { Manifest } from '../manifests/files.js';
-import type { AccessDecision, AccessReview } from '../runtime/access.js';
 import type { Clock } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
-import { getOwn, isObject, setOwn, type JsonObject } from '../runtime/json.js';
+import { getOwn, isObject, parseJson, setOwn, type JsonObject } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
 import { Caches } from './caches.js';
-import type { Cluster, Query, ReadOptions } from './cluster.js';
+import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
 import { StaticCluster } from './static-cluster.js';
@@ -43,9 +43,8 @@ export class AppliedCluster implements Cluster {
     ...(await this.base.schemas(group, version)),
   ];
 
-  discover(wanted: (group: string) => boolean): ReturnType<Cluster['discover']> {
-    return this.base.discover(wanted);
-  }
+  readonly discover: Cluster['discover'] = (wanted) => this.base.discover(wanted);
+  readonly authorize: Cluster['authorize'] = (review, options) => this.base.authorize(review, options);
 
   /** The object as it is now. Each is read once, so that one run sees one cluster. */
   before(resource: Resource, name: ObjectName): Promise<KubeObject | undefined> {
@@ -57,10 +56,6 @@ export class AppliedCluster implements Cluster {
 
   get clock(): Clock {
     return this.base.clock;
-  }
-
-  authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision> {
-    return this.base.authorize(review, options);
   }
 
   async get(resource: Resource, name: ObjectName): Promise<KubeObject | undefined> {
@@ -87,15 +82,8 @@ export class AppliedCluster implements Cluster {
 
 /** Fields that `written` leaves out stay, unless the last apply set them. Lists are replaced whole. */
 export function afterApply(live: KubeObject, written: Applied): Applied {
-  return asStored(merge(live, lastApplied(live), foldStringData(written)) as Applied);
-}
-
-function lastApplied({ metadata }: KubeObject): unknown {
-  try {
-    return JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? '{}');
-  } catch {
-    return {};
-  }
+  const last = parseJson(live.metadata.annotations?.[LAST_APPLIED] ?? '{}', z.unknown());
+  return asStored(merge(live, last, foldStringData(written)) as Applied);
 }
 
 function merge(live: unknown, last: unknown, written: JsonObject): JsonObject {

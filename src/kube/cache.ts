@@ -1,50 +1,38 @@
 import { setMaxListeners } from 'node:events';
-import { deferred, Notifier } from '../runtime/changes.js';
-import { aborted, sleep, type Clock } from '../runtime/clock.js';
+import { deferred, Notifier, until } from '../runtime/changes.js';
 import type { KubeObject } from '../runtime/object.js';
 import { sizeOf } from '../runtime/size.js';
 import type { Budget } from './budget.js';
 import type { Cluster, Query } from './cluster.js';
-import { NamespaceIndex, namespaceOfKey } from './namespace-index.js';
+import { NamespaceIndex } from './namespace-index.js';
 import { keyOf, type Resource } from './resources.js';
-import { identityOnly, type Trim } from './trim.js';
+import { identityOnly, withoutManagedFields } from './trim.js';
 
-export interface WatchLimits {
-  /** Bookmarks are too rare to reveal a dead connection, so each watch is short and must end on time. */
-  seconds: number;
-  /** How late it may end. */
-  lateMs: number;
-  /** A healthy watch is heard from more often than this. */
-  staleAfterMs: number;
-}
-
+/** A healthy watch is heard from more often than this. */
 export const STALE_AFTER_MS = 25_000;
-export const WATCH_LIMITS: WatchLimits = { seconds: 15, lateMs: 5000, staleAfterMs: STALE_AFTER_MS };
 
 /** An arrival has no `before`, and a removal no `after`. */
 export type Listener<T> = (before: T | undefined, after: T | undefined) => void;
 
-export const sameVersion = (
-  known: Pick<KubeObject, 'metadata'> | undefined,
-  { metadata }: KubeObject,
-): boolean =>
+export const sameVersion = (known: Pick<KubeObject, 'metadata'> | undefined, other: KubeObject): boolean =>
   known !== undefined &&
-  known.metadata.uid === metadata.uid &&
-  known.metadata.resourceVersion === metadata.resourceVersion;
+  known.metadata.uid === other.metadata.uid &&
+  known.metadata.resourceVersion === other.metadata.resourceVersion;
 
-export interface CacheSource<T extends KubeObject> {
-  cluster: Cluster;
+export interface CacheRequest<T extends KubeObject> {
   resource: Resource;
-  query: Query;
-  trim: Trim<T>;
-  budget: Budget | undefined;
-  limits: WatchLimits;
-  /** Told when the last user has gone. */
-  ended(): void;
+  query?: Query;
+  /** What to keep of an object, always with its namespace, name, uid and resourceVersion. Default: all but managedFields. */
+  trim?(object: KubeObject): T;
+  /** Where it has no room, an object is cached as its identity alone, whatever `T` says. See `omittedBytes`. */
+  budget?: Budget;
 }
 
+/** A cache of any type, as the watch that fills it sees it. */
+export type WatchedCache = Omit<Cache, 'subscribe' | 'use'>;
+
 /** The objects that a watch has seen, and whether they can be trusted. Get one from `cluster.caches`. */
-export class Cache<T extends KubeObject = KubeObject> {
+export class Cache<T extends KubeObject = KubeObject> extends NamespaceIndex<T> {
   private readonly firstList = deferred();
   /** Resolves when the first list is in. */
   readonly synced = this.firstList.promise;
@@ -53,8 +41,6 @@ export class Cache<T extends KubeObject = KubeObject> {
   problem: string | undefined;
   /** Tells when a list is in, and when `problem` changes. */
   readonly health = new Notifier();
-  protected readonly items: NamespaceIndex<T>;
-  protected readonly clock: Clock;
   private readonly changes = new Notifier<Parameters<Listener<T>>>();
   private heardAt: number;
   /** By key, what the budget has been charged. A list is trimmed whole before any of it is put. */
@@ -63,12 +49,14 @@ export class Cache<T extends KubeObject = KubeObject> {
   private watch: { users: Set<AbortSignal>; stop: AbortController } | undefined;
 
   constructor(
-    protected readonly source: CacheSource<T>,
-    namespaceOf = namespaceOfKey,
+    protected readonly cluster: Cluster,
+    readonly request: CacheRequest<T>,
+    /** Told when the last user has gone. */
+    private readonly ended: () => void,
+    namespaceOf?: (key: string) => string,
   ) {
-    this.items = new NamespaceIndex(namespaceOf);
-    this.clock = source.cluster.clock;
-    this.heardAt = this.clock.monotonic();
+    super(namespaceOf);
+    this.heardAt = cluster.clock.monotonic();
   }
 
   /** Keeps the cache current until `signal` aborts. The watch begins with its first user, and ends with its last. */
@@ -79,7 +67,7 @@ export class Cache<T extends KubeObject = KubeObject> {
       users.delete(signal);
       if (users.size > 0) return;
       this.watch = undefined;
-      this.source.ended();
+      this.ended();
       stop.abort();
     };
     signal.addEventListener('abort', leave, { once: true });
@@ -90,31 +78,16 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** Resolves once the first list is in or has failed, or after five seconds. */
   answered(signal: AbortSignal): Promise<void> {
-    return this.until(() => this.hasSynced || this.problem !== undefined, signal, 5000);
+    const limit = { ms: 5000, clock: this.cluster.clock };
+    return until([this.health], () => this.hasSynced || this.problem !== undefined, signal, limit);
   }
 
   get ageMs(): number {
-    return this.clock.monotonic() - this.heardAt;
+    return this.cluster.clock.monotonic() - this.heardAt;
   }
 
   get stale(): boolean {
-    return !this.hasSynced || this.problem !== undefined || this.ageMs > this.source.limits.staleAfterMs;
-  }
-
-  get(key: string): T | undefined {
-    return this.items.get(key);
-  }
-
-  in(namespace: string): T[] {
-    return this.items.in(namespace);
-  }
-
-  hasAnyIn(namespace: string): boolean {
-    return this.items.hasAnyIn(namespace);
-  }
-
-  values(): IterableIterator<T> {
-    return this.items.values();
+    return !this.hasSynced || this.problem !== undefined || this.ageMs > STALE_AFTER_MS;
   }
 
   subscribe(listener: Listener<T>, signal: AbortSignal): void {
@@ -127,14 +100,15 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   trim(object: KubeObject): T {
-    if (!this.source.budget) return this.source.trim(object);
+    const { trim = withoutManagedFields, budget } = this.request;
+    if (!budget) return trim(object) as T;
     const key = keyOf(object.metadata);
     const known = this.get(key);
     if (known && sameVersion(known, object)) return known;
-    const [item, identity] = [this.source.trim(object), identityOnly(object) as T];
+    const [item, identity] = [trim(object) as T, identityOnly(object) as T];
     const bytes = Math.max(sizeOf(item) - sizeOf(identity), 0);
     this.release(key);
-    if (this.source.budget.take(this.items.namespaceOf(key), bytes)) {
+    if (budget.take(this.namespaceOf(key), bytes)) {
       if (bytes > 0) this.charges.set(key, bytes);
       return item;
     }
@@ -145,11 +119,11 @@ export class Cache<T extends KubeObject = KubeObject> {
   put(item: T): void {
     const key = keyOf(item.metadata);
     // The same name with another uid is another object: one left, and one arrived.
-    const known = this.items.get(key);
+    const known = this.get(key);
     if (known && known.metadata.uid !== item.metadata.uid) this.drop(key);
-    const before = this.items.get(key);
+    const before = this.get(key);
     if (sameVersion(before, item)) return;
-    this.items.set(key, item);
+    this.set(key, item);
     this.changes.notify(before, item);
   }
 
@@ -170,12 +144,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   heard(): void {
-    this.heardAt = this.clock.monotonic();
-  }
-
-  caughtUp(): void {
-    this.heard();
-    this.setProblem(undefined);
+    this.heardAt = this.cluster.clock.monotonic();
   }
 
   setProblem(problem: string | undefined): void {
@@ -190,27 +159,17 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   protected start(signal: AbortSignal): void {
-    const { cluster, resource, query } = this.source;
-    cluster.watch(resource, query, this, signal);
-  }
-
-  /** Resolves when `health` makes `done` true, when `signal` aborts, or after `mostMs`. */
-  protected async until(done: () => boolean, signal: AbortSignal, mostMs = Infinity): Promise<void> {
-    if (done() || signal.aborted) return;
-    const waiting = new AbortController();
-    signal.addEventListener('abort', () => waiting.abort(), { signal: waiting.signal });
-    this.health.subscribe(() => done() && waiting.abort(), waiting.signal);
-    await (mostMs < Infinity ? sleep(mostMs, waiting.signal, this.clock) : aborted(waiting.signal));
+    this.cluster.watch(this, signal);
   }
 
   private drop(key: string): void {
-    const before = this.items.get(key);
-    this.items.delete(key);
+    const before = this.get(key);
+    this.delete(key);
     if (before) this.changes.notify(before, undefined);
   }
 
   private release(key: string): void {
-    this.source.budget?.take(this.items.namespaceOf(key), -(this.charges.get(key) ?? 0));
+    this.request.budget?.take(this.namespaceOf(key), -(this.charges.get(key) ?? 0));
     this.charges.delete(key);
   }
 }

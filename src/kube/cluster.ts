@@ -3,7 +3,7 @@ import type { Charge } from '../runtime/budget.js';
 import type { Clock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { SchemaSource } from '../schema/schema.js';
-import type { Cache } from './cache.js';
+import type { WatchedCache } from './cache.js';
 import type { Caches } from './caches.js';
 import type { Kind, ObjectName, Resource } from './resources.js';
 import type { Requirement } from './selector.js';
@@ -42,6 +42,6 @@ export interface Cluster {
   list(resource: Resource, query?: Query, options?: ReadOptions): AsyncIterable<KubeObject>;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview, options?: ReadOptions): Promise<AccessDecision>;
-  /** Keeps `cache` equal to what `query` selects, until `signal` aborts. Only a cache calls it. */
-  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void;
+  /** Keeps `cache` equal to what its request selects, until `signal` aborts. Only a cache calls it. */
+  watch(cache: WatchedCache, signal: AbortSignal): void;
 }

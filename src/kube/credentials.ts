@@ -20,7 +20,7 @@ export const inPod = (): boolean =>
   Boolean(process.env.KUBERNETES_SERVICE_HOST) && existsSync(`${POD_CREDENTIALS}/token`);
 
 /** Credentials that are loaded again every second, or as soon as they are rejected. */
-export function refreshed(server: URL, load: () => Promise<RequestOptions>): Required<Credentials> {
+export function refreshed(server: URL, load: Credentials['options'], onRejected?: () => void): Credentials {
   let last: { options: Promise<RequestOptions>; until: number } | undefined;
   return {
     server,
@@ -29,7 +29,10 @@ export function refreshed(server: URL, load: () => Promise<RequestOptions>): Req
         last = { options: load(), until: performance.now() + REUSE_MS };
       return last.options;
     },
-    rejected: () => (last = undefined),
+    rejected() {
+      last = undefined;
+      onRejected?.();
+    },
   };
 }
 

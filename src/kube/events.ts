@@ -3,11 +3,11 @@ import type { Logger } from 'pino';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
-import { hasStatus } from './http.js';
+import { ignoring } from './http.js';
 import { INSTANCE_LABEL } from './names.js';
-import type { Resource } from './resources.js';
+import { builtIn } from './resources.js';
 
-const EVENTS: Resource = { apiVersion: 'v1', kind: 'Event', plural: 'events', namespaced: true };
+const EVENTS = builtIn('v1', 'Event');
 
 export interface Event {
   type: 'Normal' | 'Warning';
@@ -51,13 +51,8 @@ export function recorder(
     try {
       // Reading first keeps a suppressed repeat from counting as a write.
       const known = quietMs > 0 ? await api.get(EVENTS, name, { signal }) : undefined;
-      const last =
-        known ??
-        (await api.create(EVENTS, event, { signal }).then(
-          () => undefined,
-          (error: unknown) =>
-            hasStatus(error, 409) ? api.get(EVENTS, name, { signal }) : Promise.reject(error),
-        ));
+      if (!known && (await api.create(EVENTS, event, { signal }).catch(ignoring(409)))) return;
+      const last = known ?? (await api.get(EVENTS, name, { signal }));
       if (!last || api.clock.now() - Date.parse(String(last.lastTimestamp)) < quietMs) return;
       await api.merge(EVENTS, name, { count: Number(last.count) + 1, lastTimestamp: now }, { signal });
     } catch (error) {

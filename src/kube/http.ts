@@ -4,7 +4,7 @@ import { afterWaiting, sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
 import { JsonScanner, parse } from './json-stream.js';
-import { ServerClock } from './server-clock.js';
+import { serverClock } from './server-clock.js';
 
 /** Importing it would evaluate its WebSocket getter, which loads all of undici. */
 const http = process.getBuiltinModule('node:http');
@@ -27,6 +27,11 @@ export class ApiError extends Error {
 export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof ApiError && statuses.includes(error.status);
 
+/** For `catch`: turns these answers into undefined, and throws any other error again. */
+export function ignoring(...statuses: number[]): (error: unknown) => Promise<undefined> {
+  return (error) => (hasStatus(error, ...statuses) ? Promise.resolve(undefined) : Promise.reject(error));
+}
+
 export interface Call extends ReadOptions {
   body?: unknown;
   contentType?: string;
@@ -37,7 +42,7 @@ export interface Call extends ReadOptions {
 
 /** Calls to the API server over kept-alive connections, each with a deadline. */
 export class Http {
-  readonly clock = new ServerClock();
+  readonly clock = serverClock();
   private readonly transport: typeof http | typeof https;
   private readonly agent: Agent;
 

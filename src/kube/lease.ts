@@ -8,14 +8,9 @@ import type { ApiServer } from './api-server.js';
 import { hasStatus } from './http.js';
 import { INSTANCE_LABEL } from './names.js';
 import type { Owners } from './owners.js';
-import type { Resource } from './resources.js';
+import { builtIn } from './resources.js';
 
-export const LEASES: Resource = {
-  apiVersion: 'coordination.k8s.io/v1',
-  kind: 'Lease',
-  plural: 'leases',
-  namespaced: true,
-};
+export const LEASES = builtIn('coordination.k8s.io/v1', 'Lease');
 
 export interface LeaseSpec {
   holderIdentity?: string;

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { backoff, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Cache, WatchLimits } from './cache.js';
+import type { WatchedCache } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
 import { ApiError, hasStatus, type Http } from './http.js';
 import { JsonSplitter, parse } from './json-stream.js';
@@ -11,6 +11,9 @@ import { selectorText } from './selector.js';
 
 /** The API server and etcd each hold a whole page, so its items are counted out by the size of those before. */
 const PAGE = { firstItems: 100, mostItems: 500, bytes: 16 << 20 };
+
+/** Bookmarks are too rare to reveal a dead connection, so each watch is short, and may end only so late. */
+export const WATCH_LIMITS = { seconds: 15, lateMs: 5000 };
 
 /** How far a list has come: the token of its next page, and the version that it shows. */
 interface Position {
@@ -46,13 +49,10 @@ async function* itemsFrom(
   http: Http,
   resource: Resource,
   query: Query,
-  options?: ReadOptions,
+  options: ReadOptions,
 ): AsyncIterable<KubeObject> {
-  const call = {
-    ...options,
-    timeoutMs: options?.timeoutMs ?? 20_000,
-    accept: accept(query, 'PartialObjectMetadataList'),
-  };
+  const { timeoutMs = 20_000, charge } = options;
+  const call = { ...options, timeoutMs, accept: accept(query, 'PartialObjectMetadataList') };
   let limit = PAGE.firstItems;
   do {
     const path = url(resource, query, { limit, continue: position.continue ?? '' });
@@ -61,7 +61,7 @@ async function* itemsFrom(
     for await (const chunk of http.stream(path, call)) {
       bytes += chunk.length;
       const { texts, size } = page.push(chunk);
-      await options?.charge?.(size);
+      await charge?.(size);
       for (const text of texts) yield typed(parse(text) as KubeObject, resource);
     }
     limit = Math.min(Math.ceil((limit * PAGE.bytes) / bytes), PAGE.mostItems);
@@ -79,7 +79,7 @@ export async function* listObjects(
   http: Http,
   resource: Resource,
   query: Query,
-  options?: ReadOptions,
+  options: ReadOptions,
 ): AsyncIterable<KubeObject> {
   const position: Position = {};
   const given = new Set<string>();
@@ -94,25 +94,24 @@ export async function* listObjects(
       }
       return;
     } catch (error) {
-      if (options?.signal?.aborted || given.size === before) throw error;
+      if (options.signal?.aborted || given.size === before) throw error;
       if (hasStatus(error, 410)) position.continue = undefined;
     }
   }
 }
 
 /** Lists, then watches from there, for ever. The cache is marked stale from a failure until it has caught up. */
-export async function keepWatching<T extends KubeObject>(
+export async function keepWatching(
   http: Http,
-  resource: Resource,
-  query: Query,
-  cache: Cache<T>,
-  { log, limits, signal }: { log: Logger; limits: WatchLimits; signal: AbortSignal },
+  cache: WatchedCache,
+  { log, limits, signal }: { log: Logger; limits: typeof WATCH_LIMITS; signal: AbortSignal },
 ): Promise<void> {
   const { clock } = http;
+  const { resource, query = {} } = cache.request;
   let resourceVersion = '';
 
   async function list(): Promise<void> {
-    const items: T[] = [];
+    const items: KubeObject[] = [];
     // It is never taken up again halfway, since the watch must start from the one version that every item shows.
     const position: Position = {};
     for await (const item of itemsFrom(position, http, resource, query, { signal }))
@@ -150,7 +149,8 @@ export async function keepWatching<T extends KubeObject>(
     for await (const chunk of response)
       for (const text of events.push(chunk as Buffer).texts) handle(parse(text) as WatchEvent);
     if (clock.monotonic() - began < 500) throw new Error('the API server ended the watch at once');
-    cache.caughtUp();
+    cache.heard();
+    cache.setProblem(undefined);
   }
 
   for (let failures = 0; !signal.aborted;) {

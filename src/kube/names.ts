@@ -8,6 +8,9 @@ export const NAME_LABEL = 'kubernetes.io/metadata.name';
 export const INSTANCE_LABEL = 'scopegate.dev/instance';
 export const POLICIES_LABEL = 'scopegate.dev/policies';
 
+/** Which installation of Scopegate, and where it runs. */
+export type Home = Record<'instance' | 'namespace', string>;
+
 export const tlsSecretName = (instance: string): string => `${instance}-tls`;
 
 export const isDnsLabel = (name: string): boolean => DNS_LABEL.test(name);

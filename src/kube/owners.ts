@@ -1,21 +1,11 @@
 import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
-import { INSTANCE_LABEL } from './names.js';
-import type { Resource } from './resources.js';
+import { INSTANCE_LABEL, type Home } from './names.js';
+import { builtIn, type Resource } from './resources.js';
 
-const SELF_REVIEWS: Resource = {
-  apiVersion: 'authentication.k8s.io/v1',
-  kind: 'SelfSubjectReview',
-  plural: 'selfsubjectreviews',
-  namespaced: false,
-};
+const SELF_REVIEWS = builtIn('authentication.k8s.io/v1', 'SelfSubjectReview');
 
 export type Owners = KubeObject['metadata']['ownerReferences'];
-
-interface Home {
-  instance: string;
-  namespace: string;
-}
 
 /**
  * The owner of what replicas make for themselves, so that an uninstall has it collected: the chart's ServiceAccount.

@@ -1,4 +1,5 @@
 import { InputError } from '../runtime/errors.js';
+import { getOwn } from '../runtime/json.js';
 
 export interface Kind {
   apiVersion: string;
@@ -16,20 +17,6 @@ export interface ObjectName {
   namespace?: string | undefined;
   name: string;
 }
-
-export const NAMESPACES: Resource = {
-  apiVersion: 'v1',
-  kind: 'Namespace',
-  plural: 'namespaces',
-  namespaced: false,
-};
-export const CONFIG_MAPS: Resource = {
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  plural: 'configmaps',
-  namespaced: true,
-};
-export const SECRETS: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
 
 export const isNamespace = ({ apiVersion, kind }: Partial<Kind>): boolean =>
   apiVersion === 'v1' && kind === 'Namespace';
@@ -73,6 +60,8 @@ const CLUSTER_SCOPED: Record<string, string> = {
     'ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration',
   'apiextensions.k8s.io': 'CustomResourceDefinition',
   'apiregistration.k8s.io': 'APIService',
+  'authentication.k8s.io': 'SelfSubjectReview',
+  'authorization.k8s.io': 'SubjectAccessReview',
   'certificates.k8s.io': 'CertificateSigningRequest ClusterTrustBundle',
   'flowcontrol.apiserver.k8s.io': 'FlowSchema PriorityLevelConfiguration',
   'networking.k8s.io': 'IngressClass IPAddress ServiceCIDR',
@@ -90,8 +79,12 @@ export function guessResource({ apiVersion, kind }: Kind): Resource {
   if (/(?:s|x|z|ch|sh)$/.test(singular)) plural = singular === 'endpoints' ? singular : `${singular}es`;
   if (/[^aeiou]y$/.test(singular)) plural = `${singular.slice(0, -1)}ies`;
   const { group } = splitApiVersion(apiVersion);
-  const namespaced = !(
-    Object.hasOwn(CLUSTER_SCOPED, group) && CLUSTER_SCOPED[group]?.split(' ').includes(kind)
-  );
+  const namespaced = !getOwn(CLUSTER_SCOPED, group)?.split(' ').includes(kind);
   return { apiVersion, kind, plural, namespaced };
 }
+
+export const builtIn = (apiVersion: string, kind: string): Resource => guessResource({ apiVersion, kind });
+
+export const NAMESPACES = builtIn('v1', 'Namespace');
+export const CONFIG_MAPS = builtIn('v1', 'ConfigMap');
+export const SECRETS = builtIn('v1', 'Secret');

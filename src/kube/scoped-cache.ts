@@ -1,8 +1,9 @@
+import { until } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { WorkQueue } from '../runtime/queue.js';
-import { Cache, sameVersion, type CacheSource } from './cache.js';
-import type { Query } from './cluster.js';
+import { Cache, sameVersion, type CacheRequest } from './cache.js';
+import type { Cluster, Query } from './cluster.js';
 import { NamespaceIndex, namespaceOfKey } from './namespace-index.js';
 import { isNamespace, keyOf } from './resources.js';
 import { identityOnly } from './trim.js';
@@ -28,17 +29,19 @@ class Placeholder {
  */
 export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
   /** Knowing their versions lets a namespace's list be merged with the watch, whichever of the two is ahead. */
-  private readonly placeholders = new NamespaceIndex<Placeholder>(this.items.namespaceOf);
+  private readonly placeholders = new NamespaceIndex<Placeholder>(this.namespaceOf);
   private readonly failures = new Map<string, string>();
   /** The namespaces that have entered, and are still to be listed. */
   private entering: WorkQueue | undefined;
 
   constructor(
-    source: CacheSource<T>,
+    cluster: Cluster,
+    request: CacheRequest<T>,
+    ended: () => void,
     private readonly scope: NamespaceScope,
   ) {
     // A Namespace enters and leaves like the objects in it.
-    super(source, isNamespace(source.resource) ? (key) => key : namespaceOfKey);
+    super(cluster, request, ended, isNamespace(request.resource) ? (key) => key : namespaceOfKey);
   }
 
   /** Whether `in` and `get` give every object of this namespace, as far as the watch can tell. */
@@ -59,25 +62,24 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
   /** Resolves once the first list is in, and that of `namespace` if it is managed. Rejects if either fails. */
   async listed(namespace: string, signal: AbortSignal): Promise<void> {
     const isIn = (): boolean => this.hasSynced && !this.awaits(namespace);
-    await this.until(() => isIn() || this.problemIn(namespace) !== undefined, signal);
+    await until([this.health], () => isIn() || this.problemIn(namespace) !== undefined, signal);
     signal.throwIfAborted();
     if (!isIn()) throw new Error(this.problemIn(namespace) ?? `namespace "${namespace}" is not listed yet`);
   }
 
   /** Asks the API server for a part of what the cache selects. */
   listLive(part: Pick<Query, 'namespace' | 'name'>, signal: AbortSignal): AsyncIterable<KubeObject> {
-    const { cluster, resource, query } = this.source;
-    return cluster.list(resource, { ...query, ...part }, { signal });
+    return this.cluster.list(this.request.resource, { ...this.request.query, ...part }, { signal });
   }
 
   override trim(object: KubeObject): T {
-    const admitted = this.admits(this.items.namespaceOf(keyOf(object.metadata)));
+    const admitted = this.admits(this.namespaceOf(keyOf(object.metadata)));
     return admitted ? super.trim(object) : (new Placeholder(object) as T);
   }
 
   override put(item: T): void {
     const key = keyOf(item.metadata);
-    const namespace = this.items.namespaceOf(key);
+    const namespace = this.namespaceOf(key);
     if (!this.admits(namespace)) {
       this.remove(key);
       this.placeholders.set(key, new Placeholder(item));
@@ -101,7 +103,7 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
     this.entering = new WorkQueue((namespace) => this.listEntered(namespace, signal), {
       concurrency: 4,
       backoffMs: { first: 1000, most: 2000 },
-      clock: this.clock,
+      clock: this.cluster.clock,
       signal,
       onError: (namespace, error) => {
         this.failures.set(namespace, messageOf(error));
@@ -124,7 +126,7 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
   }
 
   private dropPlaceholder(key: string, change: () => void): void {
-    const namespace = this.items.namespaceOf(key);
+    const namespace = this.namespaceOf(key);
     const awaited = this.awaits(namespace);
     this.placeholders.delete(key);
     change();
@@ -141,7 +143,7 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
   private async listEntered(namespace: string, signal: AbortSignal): Promise<void> {
     this.failures.delete(namespace);
     if (!this.awaits(namespace)) return;
-    const part = isNamespace(this.source.resource) ? { name: namespace } : { namespace };
+    const part = isNamespace(this.request.resource) ? { name: namespace } : { namespace };
     for await (const object of this.listLive(part, signal)) {
       // Any other version is one that the watch has delivered, or is about to.
       if (sameVersion(this.placeholders.get(keyOf(object.metadata)), object)) this.put(this.trim(object));

@@ -4,22 +4,23 @@ import { systemClock } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import { builtInSchemas, definedSchemas, definitionsIn, type Definition } from '../schema/offline.js';
 import type { SchemaSource } from '../schema/schema.js';
-import type { Cache } from './cache.js';
+import type { WatchedCache } from './cache.js';
 import { Caches } from './caches.js';
 import type { Cluster, Query } from './cluster.js';
 import { guessResource, keyOf, type Kind, type ObjectName, type Resource } from './resources.js';
 import { meetsAll } from './selector.js';
 import { asStored } from './stored.js';
 
-type Objects = Map<string, KubeObject>;
+const kindOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
 
 /** Manifests standing in for a cluster. */
 export class StaticCluster implements Cluster {
   readonly caches: Caches = new Caches(this);
-  private byKind = new Map<string, Objects>();
+  private byKind = new Map<string, Map<string, KubeObject>>();
   private definitions: Definition[] = [];
-  private defined = definedSchemas([]);
-  private readonly watches = new Map<Pick<Cache, 'heard'>, () => void>();
+  /** The schemas of its CRDs alone. */
+  definedSchemas = definedSchemas([]);
+  private readonly watches = new Set<WatchedCache>();
 
   constructor(
     objects: readonly Manifest['object'][] = [],
@@ -32,20 +33,17 @@ export class StaticCluster implements Cluster {
   load(objects: readonly Manifest['object'][]): void {
     this.byKind = new Map();
     for (const object of objects.map(asStored)) {
-      const kind = `${object.apiVersion} ${object.kind}`;
-      this.byKind.set(
-        kind,
-        (this.byKind.get(kind) ?? (new Map() as Objects)).set(keyOf(object.metadata), object),
-      );
+      const ofKind = this.byKind.get(kindOf(object)) ?? new Map<string, KubeObject>();
+      this.byKind.set(kindOf(object), ofKind.set(keyOf(object.metadata), object));
     }
     this.definitions = definitionsIn(objects.toReversed());
-    this.defined = definedSchemas(this.definitions);
-    for (const refresh of this.watches.values()) refresh();
+    this.definedSchemas = definedSchemas(this.definitions);
+    for (const cache of this.watches) this.refresh(cache);
   }
 
   /** Tells the watches that their source was checked and has not changed. */
   touch(): void {
-    for (const cache of this.watches.keys()) cache.heard();
+    for (const cache of this.watches) cache.heard();
   }
 
   async resolve(kind: Kind): Promise<Resource> {
@@ -62,9 +60,6 @@ export class StaticCluster implements Cluster {
     ...(await builtInSchemas(group, version)),
   ];
 
-  /** Those of its CRDs alone. */
-  readonly definedSchemas: SchemaSource = (group, version) => this.defined(group, version);
-
   async discover(): Promise<{ resources: Resource[]; unread: [] }> {
     const samples = [...this.byKind.values()].map(
       (objects) => objects.values().next().value as unknown as Kind,
@@ -73,12 +68,12 @@ export class StaticCluster implements Cluster {
   }
 
   async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
-    const objects = this.byKind.get(`${resource.apiVersion} ${resource.kind}`);
+    const objects = this.byKind.get(kindOf(resource));
     const object = objects?.get(resource.namespaced ? `${namespace}/${name}` : name);
     return object && { ...object };
   }
 
-  async *list(resource: Resource, query: Query = {}): AsyncIterable<KubeObject> {
+  async *list(resource: Resource, query?: Query): AsyncIterable<KubeObject> {
     for (const object of this.select(resource, query)) yield { ...object };
   }
 
@@ -86,19 +81,18 @@ export class StaticCluster implements Cluster {
     throw new AccessUnknownError('what the authorizer would answer cannot be known without a cluster');
   }
 
-  watch<T extends KubeObject>(resource: Resource, query: Query, cache: Cache<T>, signal: AbortSignal): void {
-    const refresh = (): void => cache.replace(this.select(resource, query).map((it) => cache.trim(it)));
-    this.watches.set(cache, refresh);
+  watch(cache: WatchedCache, signal: AbortSignal): void {
+    this.watches.add(cache);
     signal.addEventListener('abort', () => this.watches.delete(cache), { once: true });
-    refresh();
+    this.refresh(cache);
   }
 
-  private all({ apiVersion, kind }: Kind): KubeObject[] {
-    return [...(this.byKind.get(`${apiVersion} ${kind}`)?.values() ?? [])];
+  private refresh(cache: WatchedCache): void {
+    cache.replace(this.select(cache.request.resource, cache.request.query).map((it) => cache.trim(it)));
   }
 
-  private select(resource: Resource, { namespace, name, labels = [] }: Query): KubeObject[] {
-    return this.all(resource).filter(
+  private select(resource: Resource, { namespace, name, labels = [] }: Query = {}): KubeObject[] {
+    return [...(this.byKind.get(kindOf(resource))?.values() ?? [])].filter(
       ({ metadata }) =>
         (!namespace || metadata.namespace === namespace) &&
         (!name || metadata.name === name) &&

@@ -1,8 +1,5 @@
 import type { KubeObject } from '../runtime/object.js';
 
-/** Says what a cache keeps of an object. It must keep the namespace, name, uid and resourceVersion. */
-export type Trim<T extends KubeObject = KubeObject> = (object: KubeObject) => T;
-
 /** Which object it is and which version, with none of its content. Even annotations can hold a Secret's data. */
 export function identityOnly({ apiVersion, kind, metadata }: KubeObject): KubeObject {
   const { namespace, name, uid, resourceVersion } = metadata;

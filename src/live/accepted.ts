@@ -1,7 +1,6 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import type { Config } from '../config/schema.js';
 import type { Cluster, Query, ReadOptions } from '../kube/cluster.js';
-import { INSTANCE_LABEL, POLICIES_LABEL } from '../kube/names.js';
+import { INSTANCE_LABEL, POLICIES_LABEL, type Home } from '../kube/names.js';
 import { CONFIG_MAPS } from '../kube/resources.js';
 import { InputError } from '../runtime/errors.js';
 import { digestOf } from '../runtime/json.js';
@@ -12,8 +11,6 @@ const DIGEST = 'scopegate.dev/digest';
 const ORDER = 'scopegate.dev/order';
 const KEY = 'files.json.gz';
 const MAX_BYTES = 2 ** 20 - 1024;
-
-export type Home = Pick<Config, 'instance' | 'namespace'>;
 
 /** The label value of accepted copies. It has a dot, so it cannot be an instance's name. */
 const copyLabel = (instance: string): string => `accepted.${digestOf(instance)}`;

@@ -1,6 +1,7 @@
 import { schemasFor } from '../build-dependencies.js';
 import type { Installation } from '../installation.js';
 import type { Cluster } from '../kube/cluster.js';
+import type { Home } from '../kube/names.js';
 import type { Decision } from '../rules/decide.js';
 import { idleExceptions } from '../rules/existing/exception.js';
 import type { Linked } from '../rules/loading/link.js';
@@ -8,7 +9,6 @@ import type { AdmissionRequest } from '../rules/request.js';
 import { spellingWarnings } from '../rules/spelling/check.js';
 import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Home } from './accepted.js';
 import { placeOf } from './compiler.js';
 import { policiesInForce, type InForceOptions } from './in-force.js';
 import { isSource, sourcesIn } from './sources.js';

@@ -1,9 +1,10 @@
 import { compileOptions, type Installation } from '../installation.js';
+import type { Home } from '../kube/names.js';
 import { keyOf } from '../kube/resources.js';
 import { link, problemsIn, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
-import { acceptedCopy, copyName, isCopy, readCopy, type Home } from './accepted.js';
+import { acceptedCopy, copyName, isCopy, readCopy } from './accepted.js';
 import { Compiler, placeOf } from './compiler.js';
 import { sourcesIn, stemOf, type LiveSource } from './sources.js';
 

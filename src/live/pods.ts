@@ -1,11 +1,10 @@
 import type { Cache } from '../kube/cache.js';
 import type { Cluster } from '../kube/cluster.js';
-import { INSTANCE_LABEL } from '../kube/names.js';
+import { INSTANCE_LABEL, type Home } from '../kube/names.js';
 import { requirementsOf } from '../kube/selector.js';
 import { identityOnly } from '../kube/trim.js';
 import { PODS } from '../rules/workloads/kinds.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Home } from './accepted.js';
 
 function trim(pod: KubeObject): KubeObject {
   const { conditions } = (pod.status ?? {}) as { conditions?: { type: string; status: string }[] };

@@ -4,7 +4,7 @@ import type { ApiServer } from '../kube/api-server.js';
 import type { Cache } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import { LEASES } from '../kube/lease.js';
-import { INSTANCE_LABEL } from '../kube/names.js';
+import { INSTANCE_LABEL, type Home } from '../kube/names.js';
 import { ownersOfNew } from '../kube/owners.js';
 import type { ObjectName } from '../kube/resources.js';
 import { reconcileOn, type Changes } from '../runtime/changes.js';
@@ -12,7 +12,6 @@ import type { Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import { digestOf, parseJson } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
-import type { Home } from './accepted.js';
 
 const PREFIX = 'replicas.scopegate.dev/';
 

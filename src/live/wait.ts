@@ -1,8 +1,9 @@
 import type { Cluster } from '../kube/cluster.js';
 import { LEASES, type LeaseSpec } from '../kube/lease.js';
+import type { Home } from '../kube/names.js';
 import { sleep } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
-import { readLive, type Home } from './accepted.js';
+import { readLive } from './accepted.js';
 import { LIVE_PROBLEM } from './policies.js';
 import { reportsIn, rosterName, type Report } from './roster.js';
 import { isSource, versionOf } from './sources.js';

@@ -1,4 +1,4 @@
-import { aborted, type Clock } from './clock.js';
+import { aborted, sleep, type Clock } from './clock.js';
 
 /** Anything that says when it has changed. Listeners read the new state for themselves. */
 export interface Changes {
@@ -52,17 +52,19 @@ export async function reconcileOn(
   }
 }
 
-/** Resolves once `done` is true, now or after a change in `sources`, or when `signal` aborts. */
-export function until(
+/** Resolves once `done` is true, now or after a change in `sources`, when `signal` aborts, or at the `limit`. */
+export async function until(
   sources: readonly (Changes | undefined)[],
   done: () => boolean,
   signal: AbortSignal,
+  limit?: { ms: number; clock: Clock },
 ): Promise<void> {
-  const met = new Promise<void>((resolve) => {
-    for (const source of sources) source?.subscribe(() => done() && resolve(), signal);
-    if (done()) resolve();
-  });
-  return Promise.race([met, aborted(signal)]);
+  if (done() || signal.aborted) return;
+  const waiting = new AbortController();
+  signal.addEventListener('abort', () => waiting.abort(), { signal: waiting.signal });
+  for (const source of sources) source?.subscribe(() => done() && waiting.abort(), waiting.signal);
+  await (limit ? sleep(limit.ms, waiting.signal, limit.clock) : aborted(waiting.signal));
+  waiting.abort();
 }
 
 /** How long until the first of `times` that is still to come. */

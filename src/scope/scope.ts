@@ -71,13 +71,6 @@ export class Scope {
     if (this.contents && this.watching) void this.refill(this.contents, signal);
   }
 
-  /** Fills the cache with no watch, for a command that runs once. */
-  async listOnce(): Promise<void> {
-    const namespaces: Namespace[] = [];
-    for await (const object of this.cluster.list(NAMESPACES)) namespaces.push(this.cache.trim(object));
-    this.cache.replace(namespaces);
-  }
-
   includes(namespace: Namespace | undefined): boolean {
     return (
       namespace !== undefined && this.matcher.matches(namespace.metadata.name, namespace.metadata.labels)

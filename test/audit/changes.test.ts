@@ -151,9 +151,7 @@ test('a rule in code is run again when what it read changes, and after ten minut
 
 test('a kind that stays refused has the tenants read again once, and then when it is granted', () => {
   const cluster = new StaticCluster();
-  const watch = vi
-    .spyOn(cluster, 'watch')
-    .mockImplementation((_, __, cache) => cache.setProblem('forbidden'));
+  const watch = vi.spyOn(cluster, 'watch').mockImplementation((cache) => cache.setProblem('forbidden'));
   const changed = vi.fn();
   const feed = new Informer(cluster, PODS, changed);
   for (let round = 0; round < 3; round++) feed.start();

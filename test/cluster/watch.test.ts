@@ -160,7 +160,7 @@ describe.concurrent('faults', () => {
     test('gives up within the limits that it is given', async (context) => {
       const { link, http, signal } = await connect(plane, context);
       link.stallWatches();
-      const api = new ApiServer(http, log, { seconds: 1, lateMs: 234, staleAfterMs: 60_000 });
+      const api = new ApiServer(http, log, { seconds: 1, lateMs: 234 });
       const cache = api.caches.get({ resource: NAMESPACES, query: { name: 'default' } }).use(signal);
       await eventually(() => expect(cache.problem).toMatch(/did not answer within 1234 ms/));
     });

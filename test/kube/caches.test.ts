@@ -40,7 +40,7 @@ test('equal requests share one watch, which ends with its last user', () => {
   const [first, second] = users.map(({ signal }) => ask().use(signal));
   expect(second).toBe(first);
   expect(watch).toHaveBeenCalledTimes(1);
-  const watching = watch.mock.calls[0]?.[3];
+  const watching = watch.mock.calls[0]?.[1];
   users[0].abort();
   expect(watching?.aborted).toBe(false);
   users[1].abort();

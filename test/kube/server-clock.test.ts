@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { ServerClock } from '../../src/kube/server-clock.js';
+import { serverClock } from '../../src/kube/server-clock.js';
 
 const SERVER = Date.parse('2027-01-01T12:00:00.300Z');
 
 function clocks(aheadMs: number) {
   const time = { passed: 0, aheadMs };
   const local = { now: () => SERVER + time.passed + time.aheadMs, monotonic: () => time.passed };
-  const clock = new ServerClock(local);
+  const clock = serverClock(local);
   const call = (tookMs: number) => {
     const [header, sentAt] = [new Date(SERVER + time.passed).toUTCString(), time.passed];
     time.passed += tookMs;

@@ -46,7 +46,7 @@ export class OneObject {
     return merged;
   };
 
-  watch = (_: unknown, __: unknown, cache: Cache): void => {
+  watch = (cache: Cache): void => {
     this.watchers.push(cache);
     cache.replace(this.object ? [this.object] : []);
   };

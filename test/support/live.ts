@@ -5,7 +5,7 @@ import type { Cluster } from '../../src/kube/cluster.js';
 import { Http } from '../../src/kube/http.js';
 import { kubeconfigCredentials } from '../../src/kube/kubeconfig/credentials.js';
 import { readKubeconfig } from '../../src/kube/kubeconfig/files.js';
-import type { Home } from '../../src/live/accepted.js';
+import type { Home } from '../../src/kube/names.js';
 import { untilInForce } from '../../src/live/wait.js';
 
 const ADMISSION = 'admissionregistration.k8s.io/v1';

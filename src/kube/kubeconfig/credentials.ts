@@ -4,7 +4,7 @@ import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
 import { refreshed, type Credentials } from '../credentials.js';
 import { legacyToken, throughProxy } from './client.js';
-import { ExecPlugin } from './exec-plugin.js';
+import { execPlugin } from './exec-plugin.js';
 import { contextOf, pem, type Context, type Kubeconfig } from './files.js';
 import { oidcToken } from './oidc.js';
 import { proxyFor } from './proxy.js';
@@ -24,11 +24,10 @@ export async function kubeconfigCredentials(
   // As with `kubectl proxy`. No secret is sent in the clear, unless the file says that anything goes.
   const anonymous = server.protocol === 'http:' && !cluster['insecure-skip-tls-verify'];
   const user: Partial<Context['user']> = anonymous ? {} : context.user;
-  const plugin =
-    user.exec && !STATIC.some((key) => user[key]) ? new ExecPlugin(user.exec, context) : undefined;
+  const plugin = user.exec && !STATIC.some((key) => user[key]) ? execPlugin(user.exec, context) : undefined;
   const provided = anonymous ? undefined : authProvider(context, env);
 
-  const credentials = refreshed(server, async () => {
+  async function load(): Promise<RequestOptions> {
     const given = await plugin?.credential();
     const token =
       (user.tokenFile && readText(user.tokenFile).trim()) ||
@@ -50,16 +49,11 @@ export async function kubeconfigCredentials(
       ...(cluster['insecure-skip-tls-verify'] && { rejectUnauthorized: false }),
     };
     return proxy ? throughProxy(proxy, server, options) : options;
-  });
+  }
+  const credentials = refreshed(server, load, plugin?.rejected);
   // A person may have to answer the plugin, which no call's deadline allows for.
   await credentials.options();
-  return {
-    ...credentials,
-    rejected() {
-      plugin?.rejected();
-      credentials.rejected();
-    },
-  };
+  return credentials;
 }
 
 function authProvider(context: Context, env: NodeJS.ProcessEnv): (() => Promise<string>) | undefined {

@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import { z } from 'zod';
 import { InputError, messageOf } from '../../runtime/errors.js';
+import { parseJson } from '../../runtime/json.js';
 import { pem, type ClusterEntry, type Context, type Exec } from './files.js';
 
 const optional = z
@@ -22,64 +23,48 @@ const statusSchema = z
 type Status = z.output<typeof statusSchema>;
 
 /** A credential plugin, run as kubectl runs it. The Kubernetes client gives one no terminal and no KUBERNETES_EXEC_INFO. */
-export class ExecPlugin {
-  private latest: Promise<Status> | undefined;
-  /** Infinite while the plugin runs, so that calls share the run. */
-  private expiry = Infinity;
+export function execPlugin(
+  exec: Exec,
+  context: Context,
+): { credential(): Promise<Status>; rejected(): void } {
+  let kept: Status | undefined;
+  let running: Promise<Status> | undefined;
+  return {
+    // Calls share a run, and its result is kept until it expires or is rejected.
+    async credential() {
+      if (kept && Date.now() < (Date.parse(kept.expirationTimestamp ?? '') || Infinity)) return kept;
+      running ??= run(exec, context).then((status) => (kept = status));
+      return running.finally(() => (running = undefined));
+    },
+    rejected: () => (kept = undefined),
+  };
+}
 
-  constructor(
-    private readonly exec: Exec,
-    private readonly context: Context,
-  ) {}
-
-  /** Kept until it expires or is rejected. */
-  credential(): Promise<Status> {
-    if (this.latest && Date.now() < this.expiry) return this.latest;
-    this.expiry = Infinity;
-    return (this.latest = this.run().then(
-      (status) => {
-        this.expiry = Date.parse(status.expirationTimestamp ?? '') || Number.MAX_SAFE_INTEGER;
-        return status;
-      },
-      (error: unknown) => {
-        this.expiry = 0;
-        throw error;
-      },
-    ));
-  }
-
-  rejected(): void {
-    if (this.expiry !== Infinity) this.expiry = 0;
-  }
-
-  private async run(): Promise<Status> {
-    const { apiVersion, command, args, env, installHint, interactiveMode, provideClusterInfo } = this.exec;
-    const failure = (problem: string): InputError =>
-      new InputError(`${this.context.place}: the plugin ${command} ${problem}`);
-    const interactive = interactiveMode !== 'Never' && isatty(0);
-    if (interactiveMode === 'Always' && !interactive)
-      throw failure('needs a terminal, and standard input is not one');
-    const spec = { interactive, ...(provideClusterInfo && { cluster: clusterInfo(this.context.cluster) }) };
-    const child = spawn(command, args, {
-      stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
-      env: {
-        ...process.env,
-        ...Object.fromEntries(env.map(({ name, value }) => [name, value])),
-        KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
-      },
-    });
-    const [output] = await Promise.all([text(child.stdout), once(child, 'close')]).catch((error: unknown) => {
-      const missing = (error as NodeJS.ErrnoException).code === 'ENOENT';
-      const problem = missing ? 'was not found' : `cannot be run: ${messageOf(error)}`;
-      throw failure([problem, installHint?.trim()].filter(Boolean).join('\n'));
-    });
-    if (child.exitCode !== 0) throw failure(`failed with ${child.signalCode ?? `status ${child.exitCode}`}`);
-    try {
-      return statusSchema.parse((JSON.parse(output) as { status: unknown }).status);
-    } catch {
-      throw failure('did not print an ExecCredential with a token, or a certificate and its key');
-    }
-  }
+async function run(exec: Exec, context: Context): Promise<Status> {
+  const { apiVersion, command, args, env, installHint, interactiveMode, provideClusterInfo } = exec;
+  const failure = (problem: string): InputError =>
+    new InputError(`${context.place}: the plugin ${command} ${problem}`);
+  const interactive = interactiveMode !== 'Never' && isatty(0);
+  if (interactiveMode === 'Always' && !interactive)
+    throw failure('needs a terminal, and standard input is not one');
+  const spec = { interactive, ...(provideClusterInfo && { cluster: clusterInfo(context.cluster) }) };
+  const child = spawn(command, args, {
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+    env: {
+      ...process.env,
+      ...Object.fromEntries(env.map(({ name, value }) => [name, value])),
+      KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
+    },
+  });
+  const [output] = await Promise.all([text(child.stdout), once(child, 'close')]).catch((error: unknown) => {
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+    const problem = missing ? 'was not found' : `cannot be run: ${messageOf(error)}`;
+    throw failure([problem, installHint?.trim()].filter(Boolean).join('\n'));
+  });
+  if (child.exitCode !== 0) throw failure(`failed with ${child.signalCode ?? `status ${child.exitCode}`}`);
+  const printed = parseJson(output, z.object({ status: statusSchema }));
+  if (printed) return printed.status;
+  throw failure('did not print an ExecCredential with a token, or a certificate and its key');
 }
 
 function clusterInfo(cluster: ClusterEntry): object {

@@ -1,8 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { z } from 'zod';
 import { InputError, messageOf } from '../../runtime/errors.js';
-import { isObject, type JsonObject } from '../../runtime/json.js';
+import { parseJson, type JsonObject } from '../../runtime/json.js';
 import { throughProxy } from './client.js';
 import { pem, type Context, type ProviderConfig } from './files.js';
 import { proxyFor } from './proxy.js';
@@ -13,6 +14,8 @@ const MARGIN_MS = 10_000;
 const TIMEOUT_MS = 15_000;
 /** OAuth's own error codes. Whatever else an issuer says may quote a token. */
 const CODES = /^(?:invalid_(?:request|client|grant|scope)|unauthorized_client|unsupported_grant_type)$/;
+
+const objectIn = (json: string): JsonObject => parseJson(json, z.looseObject({})) ?? {};
 
 /** Gives the `id-token` of an `oidc` auth-provider, and renews it as kubectl does. The Kubernetes client cannot. */
 export function oidcToken(context: Context, env: NodeJS.ProcessEnv): () => Promise<string> {
@@ -42,11 +45,8 @@ async function renew(context: Context, env: NodeJS.ProcessEnv): Promise<string> 
     throw new Error(`its auth-provider has no ${key}; log in again`);
   };
   const grant = { grant_type: 'refresh_token', refresh_token: required('refresh-token') };
-  const [issuer, id, secret] = [
-    required('idp-issuer-url'),
-    required('client-id'),
-    config['client-secret'] ?? '',
-  ];
+  const [issuer, id] = [required('idp-issuer-url'), required('client-id')];
+  const secret = config['client-secret'] ?? '';
   checkTokensWritable(context);
 
   const discovery = `${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`;
@@ -111,13 +111,4 @@ async function ask(
   if (!post && status >= 300 && status < 400 && headers.location && redirects < 10)
     return ask(new URL(headers.location, url).href, config, env, post, redirects + 1);
   return { status, body: objectIn(body) };
-}
-
-function objectIn(json: string): JsonObject {
-  try {
-    const value: unknown = JSON.parse(json);
-    return isObject(value) ? value : {};
-  } catch {
-    return {};
-  }
 }

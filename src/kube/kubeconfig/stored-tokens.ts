@@ -1,7 +1,7 @@
-import { accessSync, constants, writeFileSync } from 'node:fs';
+import { accessSync, constants } from 'node:fs';
 import { isMap, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { fileError } from '../../runtime/errors.js';
-import { readText } from '../../runtime/text.js';
+import { readText, writeText } from '../../runtime/text.js';
 import { parseKubeconfig, type Context, type ProviderConfig } from './files.js';
 
 type Tokens = Record<'id-token' | 'refresh-token', unknown>;
@@ -27,12 +27,7 @@ export function checkTokensWritable(context: Context): void {
 
 /** In place, as kubectl does, so that the file keeps its owner, its mode and any links to it. */
 export function writeTokens(context: Context, tokens: Tokens): void {
-  const text = withTokens(context, tokens);
-  try {
-    writeFileSync(context.userFile, text);
-  } catch (error) {
-    throw fileError(context.userFile, error);
-  }
+  writeText(context.userFile, withTokens(context, tokens));
 }
 
 /** The file's text with only the tokens changed, so that comments and unknown keys stay, and JSON stays JSON. */
