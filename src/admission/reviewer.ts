@@ -80,7 +80,7 @@ export class Reviewer {
     const job = scheduler.open(account, began + timeMs, timeMs);
     const reservation = { account, patienceMs: timeMs / 4, bytes: 0 };
     const pause: Pause = () => scheduler.pause(job);
-    const charge: Charge = (bytes) => memory.charge(reservation, bytes);
+    const charge: Charge = (bytes) => job.waitFor(memory.charge(reservation, bytes));
     try {
       if (request) {
         const room = charge(body.parsedSize);

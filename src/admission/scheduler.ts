@@ -35,6 +35,12 @@ export class Job {
     readonly timeMs: number,
     readonly stalledBefore: number,
   ) {}
+
+  /** Counts a wait for memory like one for the processor. */
+  waitFor(room: Promise<void> | undefined): Promise<void> | undefined {
+    const began = room ? performance.now() : 0;
+    return room?.finally(() => (this.waitedMs += performance.now() - began));
+  }
 }
 
 const newAccount = (weight: number): Account => ({ weight, usedMs: 0, open: 0, lastOpened: 0, queue: [] });

@@ -1,3 +1,4 @@
+import { discard } from '../runtime/garbage.js';
 import { COST } from '../runtime/size.js';
 
 export const QUOTE = 0x22;
@@ -81,6 +82,8 @@ export class JsonSplitter {
         }
       }
     });
+    // Ordinary objects parse to less than eight times their text. Most of a dense one is trimmed away at once.
+    void discard(Math.max(size - 8 * chunk.length, 0));
     if (this.object) this.object.push(chunk.subarray(from));
     else if (this.cutAt === undefined) this.around.push(Buffer.from(chunk.subarray(from)));
     return { texts, size };

@@ -1,5 +1,6 @@
 import { getHeapStatistics } from 'node:v8';
 import { Overloaded, TooLarge } from './budget.js';
+import { discard } from './garbage.js';
 
 /** Ordinary reviews may go this far over the capacity, so that a few huge ones cannot crowd them out. */
 const HEADROOM_BYTES = 16 << 20;
@@ -64,7 +65,14 @@ export class Memory {
     const account = this.accounts.get(reservation.account);
     reservation.released = true;
     if (!account) return;
-    if (this.oversized === reservation) this.oversized = undefined;
+    if (this.oversized === reservation) {
+      const passOn = (): void => {
+        this.oversized = undefined;
+        this.grant();
+      };
+      // The next to grow waits until the garbage of this one has gone.
+      if (!discard(reservation.bytes)?.then(passOn)) this.oversized = undefined;
+    }
     for (const waiter of account.queue) if (waiter.reservation === reservation) waiter.end(false);
     this.add(account, reservation, -reservation.bytes);
     if (account.held === 0 && account.queue.length === 0) this.accounts.delete(reservation.account);

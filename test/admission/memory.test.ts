@@ -66,8 +66,10 @@ test('one reservation at a time grows past its share, namespaces take turns, and
     'held',
     'held',
   ]);
-  holds[0].release();
-  holds[1].release();
+  for (const index of [0, 1]) {
+    holds[index].release();
+    await vi.waitUntil(() => holds.slice(index + 1).some(({ state }) => state === 'held'));
+  }
   expect(await statesOf(holds.slice(2))).toEqual(['waiting', 'held']);
 });
 

@@ -37,7 +37,7 @@ export interface CodeRule {
   readonly namespaceSelector?: readonly Requirement[];
   /** What the old or the new object's labels must meet. */
   readonly objectSelector?: readonly Requirement[];
-  /** Whether it follows references into other namespaces. */
+  /** It has no effect, and stays so that programs which set it still compile. */
   readonly followsReferences?: boolean;
   /** The kind that `resources` was derived from, if it was. */
   readonly kind?: Kind;

@@ -43,7 +43,7 @@ export async function withoutOrphaning(
   if (!owner || !Object.entries(object?.metadata?.labels ?? {}).some(isLost)) return made;
   const { workload, name, uid } = owner;
   // If the owner may not be read, the rule holds.
-  const live = await resolver.insist(ownerNamed(workload, namespace, name), deadline).catch(() => undefined);
+  const live = await resolver.askBy(ownerNamed(workload, namespace, name), deadline).catch(() => undefined);
   return live && live.metadata.uid === uid ? keeping(request, workload, made, selectedBy(live)) : made;
 }
 

@@ -71,5 +71,7 @@ const found = (query: ParamQuery, resource: Resource, namespace: string): Questi
 });
 
 function unreadable(query: ParamQuery, error: unknown): never {
-  throw new ParamsUnknownError(`cannot read params of the kind ${kindOf(query)}: ${messageOf(error)}`);
+  throw new ParamsUnknownError(`cannot read params of the kind ${kindOf(query)}: ${messageOf(error)}`, {
+    cause: error,
+  });
 }

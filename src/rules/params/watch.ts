@@ -35,12 +35,11 @@ export function trimParam(object: KubeObject, reads: readonly Read[]): KubeObjec
   return { ...kept, metadata: { ...kept.metadata, name, ...(namespace && { namespace }) } };
 }
 
-export const sizeOf = (param: KubeObject): number => JSON.stringify(param).length;
-
 interface Entry extends KubeObject {
   /** The queries that it fits. */
   queries?: string[];
   param?: KubeObject;
+  /** The length of its JSON, on which there is a documented limit. */
   size?: number;
 }
 
@@ -84,6 +83,6 @@ export class ParamWatch {
     const queries = this.queries.filter((query) => fits(query, object)).map(({ id }) => id);
     if (queries.length === 0) return identityOnly(object);
     const param = trimParam(object, reads);
-    return { ...identityOnly(object), queries, param, size: sizeOf(param) };
+    return { ...identityOnly(object), queries, param, size: JSON.stringify(param).length };
   }
 }

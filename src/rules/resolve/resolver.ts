@@ -56,15 +56,12 @@ export class Resolver {
     return this.answer(question).promise as Promise<T>;
   }
 
-  /** For what a verdict cannot do without. It waits for half the time that is left, and then has the client retry. */
-  async insist<T>(question: Question<T>, deadline: number): Promise<T> {
-    try {
-      return await within(Math.max((deadline - performance.now()) / 2, 1), this.ask(question), 'the read');
-    } catch (error) {
-      if (error instanceof TimeoutError || hasStatus(error, 429, 503, 504))
-        this.failure ??= new Overloaded(`it could not read ${question.key} in time`);
-      throw error;
-    }
+  /** For a read outside any rule. It waits for half the time that is left, so that an answer can still be sent. */
+  askBy<T>(question: Question<T>, deadline: number): Promise<T> {
+    const patienceMs = Math.max((deadline - performance.now()) / 2, 1);
+    return within(patienceMs, this.ask(question), 'the read').catch((error: unknown) =>
+      this.fail(question, error),
+    );
   }
 
   /** For users' code, which may edit the answer, and so gets one of its own. */
@@ -90,6 +87,13 @@ export class Resolver {
     }
   }
 
+  private fail({ key }: Question, error: unknown): never {
+    const cause = (error as Error).cause ?? error;
+    if (cause instanceof TimeoutError || hasStatus(cause, 429, 503, 504))
+      this.failure ??= new Overloaded(`it could not read ${key} in time`);
+    throw error;
+  }
+
   private answer(question: Question): Answer {
     const known = this.answers?.get(question.key);
     if (known) return known;
@@ -99,7 +103,9 @@ export class Resolver {
     const read = async (): Promise<unknown> =>
       value ??
       (question.readsObjects
-        ? readObjects(sources, question, (bytes) => this.charge(bytes))
+        ? readObjects(sources, question, (bytes) => this.charge(bytes)).catch((error: unknown) =>
+            this.fail(question, error),
+          )
         : question.ask(sources, {}));
     const answer: Answer = { promise: record ? record.recall(question, read) : read() };
     if (value !== undefined && !record) answer.result = { value };

@@ -54,7 +54,7 @@ export class Evaluator {
 
   /** Live, and once for the request. */
   read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
-    return this.resolver.insist(owner(resource, namespace, name), this.deadline);
+    return this.resolver.askBy(owner(resource, namespace, name), this.deadline);
   }
 
   /** The request for the Pod that the workload would make, after the mutating rules. */
@@ -121,7 +121,7 @@ export class Evaluator {
     const pod = podOf(workload, object) as KubeObject;
     // Where they may not be read, a template is judged as it is written.
     const ranges = await this.resolver
-      .insist(limitRanges(pod.metadata.namespace), this.deadline)
+      .askBy(limitRanges(pod.metadata.namespace), this.deadline)
       .catch(() => []);
     return this.mutated(
       workload,
