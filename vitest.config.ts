@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
+import { bundleInto } from './test/support/bundle.js';
 import { CONTROL_PLANE, hasTool, howToGet, installTools } from './test/support/tools.js';
 
 /** Installs what the cluster tests need, and says whether they can run. */
@@ -49,10 +50,11 @@ const CLUSTER = 'test/cluster/*.test.ts';
 /** These replace a module, so each needs a process of its own. The other unit tests load the source once per worker. */
 const MOCKING = ['test/license/notices.test.ts', 'test/registration/certificate-manager.test.ts'];
 
-export default defineConfig(({ mode }) => {
+export default defineConfig(async ({ mode }) => {
   const common = {
     env: {
       TMPDIR: scratch,
+      BUNDLED_CLI: await bundleInto(scratch),
       // Kubernetes' programs otherwise spend much of their start collecting garbage.
       GOGC: '400',
       // No test leaves loopback, and every Node process would parse these at its start.

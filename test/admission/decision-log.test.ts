@@ -3,7 +3,6 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { Replica, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace, review } from '../support/reviews.js';
-import { ROOT } from '../support/tools.js';
 
 const both = { rule: { resources: ['configmaps', 'secrets'] } };
 const dir = writeFiles({
@@ -19,7 +18,7 @@ const dir = writeFiles({
     ...boundPolicy('pods', { expression: 'false' }, { rule: { resources: ['pods'] } }),
   ],
   'rule.mjs': `
-    import { defineValidation } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+    import { defineValidation } from 'scopegate';
     export default defineValidation({
       name: 'throws',
       for: { apiVersion: 'v1', kind: 'Secret' },

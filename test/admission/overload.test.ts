@@ -3,12 +3,11 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { Replica, writeFiles } from '../support/replica.js';
 import { MANAGED, namespace, review } from '../support/reviews.js';
-import { ROOT } from '../support/tools.js';
 
 const dir = writeFiles({
   'scopegate.yaml': { scope: { namespaceSelector: { matchLabels: MANAGED } }, modules: ['rules.mjs'] },
   'rules.mjs': `
-    import { defineValidation } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+    import { defineValidation } from 'scopegate';
     export default defineValidation({
       name: 'lenient',
       for: { apiVersion: 'v1', kind: 'ConfigMap' },

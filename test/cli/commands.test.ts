@@ -7,7 +7,7 @@ import { byLabels } from '../../src/cli/explain.js';
 import { meetsAll } from '../../src/kube/selector.js';
 import { on, own } from '../rules/documents.js';
 import { freePort } from '../support/processes.js';
-import { scopegate, writeFiles } from '../support/replica.js';
+import { PACKAGE_CLI, scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
 
@@ -138,9 +138,10 @@ describe('check', () => {
       plain: kubeconfig({}),
       proxied: kubeconfig({ 'proxy-url': server }),
     });
-    const env = { NODE_OPTIONS: `--import ${join(dir, 'on.mjs')}` };
-    expect((await cli(`check ${EXAMPLE} -n shop manifests/good-pod.yaml`, { env })).code).toBe(0);
-    const status = async (file) => (await cli(`status --kubeconfig ${file}`, { env, cwd: dir })).stderr;
+    const options = { cli: PACKAGE_CLI, env: { NODE_OPTIONS: `--import ${join(dir, 'on.mjs')}` } };
+    expect((await cli(`check ${EXAMPLE} -n shop manifests/good-pod.yaml`, options)).code).toBe(0);
+    const status = async (file) =>
+      (await cli(`status --kubeconfig ${file}`, { ...options, cwd: dir })).stderr;
     expect(await status('plain')).toContain('ECONNREFUSED');
     expect(await status('proxied')).toContain('client loaded');
   });

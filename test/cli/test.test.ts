@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { binding, on, own, policy } from '../rules/documents.js';
 import { licenseSecret, newVendor } from '../support/licenses.js';
-import { scopegate, writeFiles } from '../support/replica.js';
+import { PACKAGE_CLI, scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
 import { ROOT } from '../support/tools.js';
 
@@ -73,7 +73,7 @@ describe.concurrent('scopegate test', () => {
       'scopegate.yaml': { ...config, policies: config.policies.map(at), modules: config.modules.map(at) },
       'vendor.pem': newVendor().publicKey,
     });
-    const result = await scopegate(['test', '-c', 'scopegate.yaml', at('tests')], { cwd });
+    const result = await scopegate(['test', '-c', 'scopegate.yaml', at('tests')], { cwd, cli: PACKAGE_CLI });
     expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining('3 passed') });
   });
 

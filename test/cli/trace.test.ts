@@ -1,9 +1,7 @@
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED } from '../support/reviews.js';
-import { ROOT } from '../support/tools.js';
 
 const settings = (data = {}, metadata = {}) => ({
   apiVersion: 'v1',
@@ -16,7 +14,7 @@ function check({ policies = [], module = '', flags = [] }, ...objects) {
   const cwd = writeFiles({
     'scopegate.yaml': { policies: ['rules.yaml'], modules: module ? ['rules.mjs'] : [] },
     'rules.yaml': policies,
-    'rules.mjs': `import * as scopegate from ${JSON.stringify(join(ROOT, 'dist/index.js'))};\n${module}`,
+    'rules.mjs': `import * as scopegate from 'scopegate';\n${module}`,
   });
   const input = objects.map((object) => stringify(object)).join('---\n');
   return scopegate(['check', '-c', 'scopegate.yaml', ...flags, '-'], { cwd, input });

@@ -5,7 +5,7 @@ import { eventually } from '../support/eventually.js';
 import { licenseSecret, newVendor } from '../support/licenses.js';
 import { podOn } from '../support/pod.js';
 import { freePort, run } from '../support/processes.js';
-import { Replica, scopegate, writeFiles } from '../support/replica.js';
+import { PACKAGE_CLI, Replica, scopegate, writeFiles } from '../support/replica.js';
 
 const MODULE = `
 import { defineValidation, NotFoundError } from 'scopegate';
@@ -72,6 +72,6 @@ onLinux("a user's module shares the bundle's classes, and its stray error is con
 });
 
 onLinux('the bundle has every command, and reads a kubeconfig', async () => {
-  expect(await bundled('--help')).toEqual(await scopegate(['--help']));
+  expect(await bundled('--help')).toEqual(await scopegate(['--help'], { cli: PACKAGE_CLI }));
   expect((await bundled('explain', '--config', config, 'shop')).stdout).toMatch(/Managed: +yes/);
 });

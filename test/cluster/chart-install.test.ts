@@ -59,7 +59,7 @@ metadata: {name: needs-approval}
 spec: {policyName: needs-approval, validationActions: [Deny]}
 `;
 const MODULE = `
-import { defineSubscriber } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+import { defineSubscriber } from 'scopegate';
 export default defineSubscriber({ name: 'greeter', enter: async ({ name }, { log }) => log.info('hello ' + name) });
 `;
 const READ = ['get', 'list', 'watch'];

@@ -205,7 +205,7 @@ describe('with --config', () => {
 
   test('check asks the cluster what the user of --as may do', async () => {
     const rule = `
-      import { defineValidation } from ${JSON.stringify(join(ROOT, 'dist/index.js'))};
+      import { defineValidation } from 'scopegate';
       export default defineValidation({
         name: 'admins',
         for: { apiVersion: 'v1', kind: 'ConfigMap' },

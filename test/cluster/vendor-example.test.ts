@@ -6,7 +6,7 @@ import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { licenseSecret, newVendor } from '../support/licenses.js';
 import { freePort } from '../support/processes.js';
-import { Replica, writeFiles } from '../support/replica.js';
+import { PACKAGE_CLI, Replica, writeFiles } from '../support/replica.js';
 import { ROOT } from '../support/tools.js';
 
 const EXAMPLE = join(ROOT, 'examples/vendor');
@@ -56,6 +56,7 @@ beforeAll(async () => {
   };
   const dir = writeFiles({ 'scopegate.yaml': config, 'vendor.pem': vendor.publicKey }, plane.dir);
   replica = await Replica.start({
+    cli: PACKAGE_CLI,
     config: join(dir, 'scopegate.yaml'),
     kubeconfig: plane.kubeconfigFor(plane.tokens.scopegate),
     port,

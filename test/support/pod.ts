@@ -1,9 +1,10 @@
-import { cpSync, existsSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { POD_CREDENTIALS } from '../../src/kube/credentials.js';
+import { bundleInto } from './bundle.js';
 import { CHART, helm, objectsIn } from './chart.js';
 import type { ControlPlane } from './control-plane.js';
-import { run, type Pod } from './processes.js';
+import type { Pod } from './processes.js';
 import { ROOT } from './tools.js';
 
 const MOUNT = `mount -t tmpfs tmpfs /var/run && mkdir -p ${POD_CREDENTIALS} && mount --bind "$0" ${POD_CREDENTIALS} && exec "$@"`;
@@ -14,19 +15,6 @@ export function serviceAccountFolder(plane: ControlPlane, token = plane.tokens.s
   const files = { token, 'ca.crt': plane.certificate, namespace: 'scopegate-system' };
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
   return folder;
-}
-
-/** Lays the package out as the image does. A module anywhere under `dir` imports that copy. */
-async function bundleInto(dir: string): Promise<string> {
-  const app = join(dir, 'node_modules/scopegate');
-  if (!existsSync(app)) {
-    cpSync(join(ROOT, 'package.json'), join(app, 'package.json'));
-    for (const name of ['node_modules', 'presets', 'charts']) symlinkSync(join(ROOT, name), join(app, name));
-    const rolldown = join(ROOT, 'node_modules/.bin/rolldown');
-    const { code, stderr } = await run(rolldown, ['--config', '--dir', join(app, 'dist')], { cwd: ROOT });
-    if (code !== 0) throw new Error(`cannot bundle: ${stderr}`);
-  }
-  return join(app, 'dist/cli/main.js');
 }
 
 function imageEnv(): NodeJS.ProcessEnv {

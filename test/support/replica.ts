@@ -17,10 +17,13 @@ import {
 } from './processes.js';
 import { ROOT } from './tools.js';
 
-export const CLI = join(ROOT, 'dist/cli/main.js');
+/** The npm package's `scopegate`. Modules inside the checkout import that copy, so they run under this one. */
+export const PACKAGE_CLI = join(ROOT, 'dist/cli/main.js');
+/** Under vitest it is the image's bundle, which starts in half the time. */
+export const CLI = process.env.BUNDLED_CLI ?? PACKAGE_CLI;
 
-export const scopegate = (args: string[], options?: RunOptions): Promise<Result> =>
-  run(process.execPath, [CLI, ...args], options);
+export const scopegate = (args: string[], options?: RunOptions & { cli?: string }): Promise<Result> =>
+  run(process.execPath, [options?.cli ?? CLI, ...args], options);
 
 /** Writes files into a new folder. A list becomes YAML documents, and any other object one. */
 export function writeFiles(files: Record<string, unknown>, parent = tmpdir()): string {
@@ -46,6 +49,7 @@ export interface ReplicaOptions {
   kubeconfig?: string;
   clusterDir?: string;
   pod?: Pod;
+  cli?: string;
   port?: number;
   env?: NodeJS.ProcessEnv;
   flags?: string[];
@@ -65,6 +69,7 @@ export class Replica {
     kubeconfig,
     clusterDir,
     pod,
+    cli = pod?.cli ?? CLI,
     port,
     env,
     flags = [],
@@ -73,11 +78,7 @@ export class Replica {
     const named = kubeconfig ? ['--kubeconfig', kubeconfig] : ['--cluster-dir', String(clusterDir)];
     const source = pod ? ['--host', '127.0.0.1'] : named;
     const args = ['serve', '--config', config, ...source, '--port', `${https}`, '--ops-port', `${ops}`];
-    return new Replica(
-      startNode(pod, [pod?.cli ?? CLI, ...args, ...flags], env),
-      https,
-      `http://127.0.0.1:${ops}`,
-    );
+    return new Replica(startNode(pod, [cli, ...args, ...flags], env), https, `http://127.0.0.1:${ops}`);
   }
 
   static async start(options: ReplicaOptions): Promise<Replica> {
