@@ -32,8 +32,10 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetr
 
 /** The longest cluster tests, longest first. The unit tests go last, and fill the time until every worker is done. */
 const LONGEST =
-  `live availability registration reports consistency health chart-live policy-differential screen
-  mutation-differential tenants watch fairness existing cli kubeconfig admission chart-install`.split(/\s+/);
+  `reports live registration availability watch screen consistency tenants health kubeconfig policy-differential
+  chart-live fairness existing chart-install cel-differential screen-proof tenants-controllers license-junk cli`.split(
+    /\s+/,
+  );
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -47,7 +49,7 @@ class LongestFirst extends BaseSequencer {
 }
 
 const CLUSTER = 'test/cluster/*.test.ts';
-/** These replace a module, so each needs a process of its own. The other unit tests load the source once per worker. */
+/** These replace a module, so each needs a process of its own. The other tests load the source once per worker. */
 const MOCKING = ['test/license/notices.test.ts', 'test/registration/certificate-manager.test.ts'];
 
 export default defineConfig(async ({ mode }) => {
@@ -64,7 +66,7 @@ export default defineConfig(async ({ mode }) => {
     hookTimeout: 120_000,
   };
   const projects = [
-    { name: 'cluster', include: mode !== 'unit' && prepareCluster() ? [CLUSTER] : [] },
+    { name: 'cluster', include: mode !== 'unit' && prepareCluster() ? [CLUSTER] : [], isolate: false },
     { name: 'mocking', include: MOCKING },
     {
       name: 'unit',
@@ -79,7 +81,7 @@ export default defineConfig(async ({ mode }) => {
       projects: projects.map((project) => ({ test: { ...common, ...project } })),
       sequence: { sequencer: LongestFirst },
       // Cluster tests spend much of their time waiting on other processes.
-      maxWorkers: 3,
+      maxWorkers: 4,
     },
   };
 });

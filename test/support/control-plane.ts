@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { Agent, request } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -50,11 +50,12 @@ export class ControlPlane {
   private flags: string[] = [];
   private agent?: Agent;
   private makesServiceAccounts = false;
+  private readonly removeFolder = () => rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
 
   /** With `auditLog`, the API server records every request of a user who is not itself. */
   static async start({ auditLog = false, flags = [] as string[] } = {}): Promise<ControlPlane> {
     const plane = new ControlPlane();
-    process.once('exit', () => rmSync(plane.dir, { recursive: true, force: true, maxRetries: 5 }));
+    process.once('exit', plane.removeFolder);
     try {
       await plane.boot(auditLog, flags);
     } catch (error) {
@@ -78,8 +79,9 @@ export class ControlPlane {
         // The largest benchmark needs more than 2 GiB, and etcd holds each write in memory until its next snapshot.
         '--snapshot-count=1000',
         `--quota-backend-bytes=${8 * 2 ** 30}`,
-        // Without it, a watch with no resourceVersion ends in an in-stream 504.
-        '--experimental-watch-progress-notify-interval=500ms',
+        // Without it, a watch with no resourceVersion ends in an in-stream 504. Each notice wakes every watch of the
+        // API server, and that is most of what an idle control plane costs.
+        '--experimental-watch-progress-notify-interval=2s',
       ]),
     );
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -123,8 +125,10 @@ export class ControlPlane {
 
   async startApiServer(): Promise<void> {
     const server = (this.apiServer = start(tool('kube-apiserver'), this.flags));
-    const ready = async () => !server.running() || (await this.request('GET', '/readyz')).status === 200;
-    await eventually(ready, 90_000);
+    // The key is written after the certificate, which `request` reads once and must not find half written.
+    const ready = async () =>
+      existsSync(join(this.dir, 'apiserver.key')) && (await this.request('GET', '/readyz')).status === 200;
+    await eventually(() => !server.running() || ready(), 90_000);
     if (!server.running()) throw new Error(`kube-apiserver exited:\n${server.output().slice(-2000)}`);
     await eventually(() => this.get('/api/v1/namespaces/default'));
   }
@@ -245,6 +249,7 @@ export class ControlPlane {
   async stop(): Promise<void> {
     this.agent?.destroy();
     await Promise.all([this.stopApiServer(), ...this.others.map((other) => other.stop())]);
-    rmSync(this.dir, { recursive: true, force: true });
+    this.removeFolder();
+    process.off('exit', this.removeFolder);
   }
 }

@@ -1,4 +1,5 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { get, type IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -101,9 +102,13 @@ export class Replica {
     );
   }
 
+  /** Every replica is probed five times a second, and `fetch` would take twice the CPU. */
   async ops(path: string): Promise<{ status: number; body: string }> {
-    const response = await fetch(this.opsUrl + path, { signal: AbortSignal.timeout(5000) });
-    return { status: response.status, body: await response.text() };
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const call = get(this.opsUrl + path, { timeout: 5000 }, resolve);
+      call.on('error', reject).on('timeout', () => call.destroy(new Error(`GET ${path} timed out`)));
+    });
+    return { status: response.statusCode ?? 0, body: await text(response) };
   }
 
   async report(): Promise<ScopeReport> {
