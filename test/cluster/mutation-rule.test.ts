@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { guessResource, pathOf, resourceName } from '../../src/kube/resources.js';
 import { IMMUTABLE, immutableFields } from '../../src/rules/mutation/immutable.js';
-import { settle } from '../../src/rules/mutation/settle.js';
+import { keepFrozen } from '../../src/rules/mutation/frozen.js';
 import { requestFor } from '../../src/rules/request.js';
 import { on, own } from '../rules/documents.js';
 import { samples } from '../rules/immutable-cases.js';
@@ -278,7 +278,7 @@ test('a change is left out exactly where the API server would refuse it', async 
         { ...requestFor(resource, { object: stored, oldObject: stored }, {}), subResource },
         wanted,
       );
-      const leftOut = isDeepStrictEqual(settle(stored, wanted, stored, marks), stored);
+      const leftOut = isDeepStrictEqual(keepFrozen(stored, wanted, stored, marks), stored);
       expect.soft(answer.status, `${type} ${path}: ${answer.body.message}`).toBe(leftOut ? 422 : 200);
       for (const { keys } of marks) {
         const mark = `${type} ${keys.join('.')}`;
