@@ -12,7 +12,7 @@ import { licenseSecret, newVendor } from '../support/licenses.js';
 import { freePort, run } from '../support/processes.js';
 import { Replica, scopegate, writeFiles } from '../support/replica.js';
 import { boundPolicy, MANAGED, namespace } from '../support/reviews.js';
-import { ROOT, tool } from '../support/tools.js';
+import { tool } from '../support/tools.js';
 
 let plane, replica, mounted, marker;
 const POLICIES = [
