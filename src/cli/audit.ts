@@ -1,4 +1,4 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import { sweep } from '../audit/sweep.js';
 import { statusOf } from '../audit/violations.js';
 import { buildDependencies } from '../build-dependencies.js';
@@ -13,7 +13,7 @@ import { exceptionsFor } from './audit/exceptions.js';
 import { rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
 import { quiet } from './connect.js';
-import { append, examples, namespaceName } from './options.js';
+import { append, Command, namespaceName } from './options.js';
 import { asYaml, count, note, outputOption, print, type OutputOptions } from './output.js';
 
 interface Options extends ConfigurationOptions, OutputOptions {
@@ -30,29 +30,24 @@ function days(text: string): number {
   return Number(text);
 }
 
-export function addAudit(program: Command): void {
-  withConfiguration(program.command('audit'))
-    .description('say what the rules make of existing objects; exit 1 if they would refuse any')
-    .argument(
-      '[namespace...]',
-      'managed or not; default: every managed one',
-      (text: string, earlier?: string[]) => append(namespaceName(text), earlier),
-    )
-    .option('-l, --selector <labels>', 'the namespaces with these labels, managed or not')
-    .option('-A, --all-namespaces', 'every namespace that is not excluded, managed or not')
-    .option('--exceptions', 'print a RuleException for each violator')
-    .option('--days <number>', `how long those last (default: ${DEFAULT_DAYS})`, days)
-    .addOption(outputOption(['table', 'wide']))
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate audit -A',
-        'scopegate audit shop billing -o wide',
-        'scopegate audit -l team=retail --exceptions --days 14',
-      ),
-    )
-    .action(run);
-}
+export const command = withConfiguration(new Command('audit'))
+  .description('say what the rules make of existing objects; exit 1 if they would refuse any')
+  .argument(
+    '[namespace...]',
+    'managed or not; default: every managed one',
+    (text: string, earlier?: string[]) => append(namespaceName(text), earlier),
+  )
+  .option('-l, --selector <labels>', 'the namespaces with these labels, managed or not')
+  .option('-A, --all-namespaces', 'every namespace that is not excluded, managed or not')
+  .option('--exceptions', 'print a RuleException for each violator')
+  .option('--days <number>', `how long those last (default: ${DEFAULT_DAYS})`, days)
+  .addOption(outputOption(['table', 'wide']))
+  .examples(
+    'scopegate audit -A',
+    'scopegate audit shop billing -o wide',
+    'scopegate audit -l team=retail --exceptions --days 14',
+  )
+  .action(run);
 
 async function run(names: string[], options: Options): Promise<void> {
   if (names.length > 0 && (options.selector !== undefined || options.allNamespaces))
@@ -61,7 +56,9 @@ async function run(names: string[], options: Options): Promise<void> {
   const { installation, cluster, warnings } = await loadConfiguration(options);
   const { deps } = buildDependencies(installation, cluster, quiet);
   const snapshot = deps.snapshots.current;
-  const chosen = await choose(names, options, cluster, deps.scope.matcher);
+  const chosen = await (names.length > 0
+    ? named(names, cluster)
+    : selected(options, cluster, deps.scope.matcher));
   const namespaces = chosen.map(({ metadata }) => metadata.name);
   const unmanaged = chosen.flatMap((it) => (deps.scope.includes(it) ? [] : it.metadata.name));
   if (unmanaged.length > 0) {
@@ -95,38 +92,32 @@ async function run(names: string[], options: Options): Promise<void> {
       const { namespace, kind, name } = object;
       return { namespace, kind, name, rule, action, message, standing: statusOf(it), exception, until };
     });
-    print(
-      options,
-      { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread, warnings },
-      () => {
-        const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
-        return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
-      },
-    );
+    const report = { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread };
+    print(options, { ...report, warnings }, () => {
+      const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
+      return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
+    });
   }
   for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
   const refused = !options.exceptions && violations.some(({ action }) => action === 'Deny');
   process.exitCode = refused ? 1 : unread.length > 0 ? 2 : 0;
 }
 
-/** The namespaces to audit. */
-async function choose(
-  names: string[],
-  options: Options,
-  cluster: Cluster,
-  matcher: Matcher,
-): Promise<Namespace[]> {
+async function named(names: string[], cluster: Cluster): Promise<Namespace[]> {
   const chosen: Namespace[] = [];
   for (const name of new Set(names)) {
     const namespace = await cluster.get(NAMESPACES, { name });
     if (!namespace) throw new InputError(`namespace "${name}" does not exist`);
     chosen.push(contentOf(namespace));
   }
-  if (names.length > 0) return chosen;
+  return chosen;
+}
+
+async function selected(options: Options, cluster: Cluster, matcher: Matcher): Promise<Namespace[]> {
+  const chosen: Namespace[] = [];
   const preview = options.allNamespaces || options.selector !== undefined;
-  for await (const namespace of cluster.list(NAMESPACES, {
-    labels: options.selector ? parseSelector(options.selector) : [],
-  })) {
+  const query = { labels: options.selector ? parseSelector(options.selector) : [] };
+  for await (const namespace of cluster.list(NAMESPACES, query)) {
     const { name = '', labels } = namespace.metadata;
     const managed = matcher.matches(name, labels);
     if (managed || (preview && matcher.reason(name) !== 'excluded')) chosen.push(contentOf(namespace));

@@ -1,5 +1,4 @@
 import { basename, dirname } from 'node:path';
-import type { Command } from 'commander';
 import { keyOf } from '../kube/resources.js';
 import { manifestFiles, parseManifests, readManifests, type Manifest } from '../manifests/files.js';
 import { InputError, messageOf } from '../runtime/errors.js';
@@ -9,7 +8,7 @@ import { describe, summary } from './check/report.js';
 import { judge, type Verdict } from './check/verdict.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
 import { spellingOf, withValues } from './configuration/local.js';
-import { append, examples, namespaceName } from './options.js';
+import { append, Command, namespaceName } from './options.js';
 import { note, outputOption, print, warn, type OutputOptions } from './output.js';
 
 interface Options extends ConfigurationOptions, OutputOptions {
@@ -20,26 +19,21 @@ interface Options extends ConfigurationOptions, OutputOptions {
   trace?: boolean;
 }
 
-export function addCheck(program: Command): void {
-  withValues(withConfiguration(program.command('check')))
-    .description('judge manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
-    .argument('<file...>', 'files or folders, or - for standard input')
-    .option('-n, --namespace <name>', 'for objects that name none', namespaceName, 'default')
-    .option('--as <user>', 'who makes the request', DEFAULT_USER)
-    .option('--as-group <group>', 'a group of that user; may be repeated', append)
-    .option('--old <file>', 'the objects as they are stored; their namesakes are judged as an UPDATE')
-    .option('--trace', 'list each rule as passed, failed, errored or skipped, with the reason')
-    .addOption(outputOption())
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate check -n shop ./manifests',
-        'scopegate check --config scopegate.yaml --cluster-dir ./cluster -n shop ./manifests',
-        'helm template ./shop | scopegate check --config scopegate.yaml -',
-      ),
-    )
-    .action(run);
-}
+export const command = withValues(withConfiguration(new Command('check')))
+  .description('judge manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
+  .argument('<file...>', 'files or folders, or - for standard input')
+  .option('-n, --namespace <name>', 'for objects that name none', namespaceName, 'default')
+  .option('--as <user>', 'who makes the request', DEFAULT_USER)
+  .option('--as-group <group>', 'a group of that user; may be repeated', append)
+  .option('--old <file>', 'the objects as they are stored; their namesakes are judged as an UPDATE')
+  .option('--trace', 'list each rule as passed, failed, errored or skipped, with the reason')
+  .addOption(outputOption())
+  .examples(
+    'scopegate check -n shop ./manifests',
+    'scopegate check --config scopegate.yaml --cluster-dir ./cluster -n shop ./manifests',
+    'helm template ./shop | scopegate check --config scopegate.yaml -',
+  )
+  .action(run);
 
 async function run(files: string[], options: Options): Promise<void> {
   if (options.old === '-' && files.includes('-'))

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import type { Command } from 'commander';
 import { pino } from 'pino';
 import { ApiServer } from '../kube/api-server.js';
 import type { Cluster } from '../kube/cluster.js';
@@ -10,6 +9,7 @@ import { Http } from '../kube/http.js';
 import { kubeconfigCredentials } from '../kube/kubeconfig/credentials.js';
 import { isEmpty, readKubeconfig } from '../kube/kubeconfig/files.js';
 import { InputError } from '../runtime/errors.js';
+import type { Command } from './options.js';
 
 export const quiet = pino({ level: 'silent' });
 
@@ -31,9 +31,8 @@ export async function connect(options: ClusterOptions): Promise<Cluster> {
 
 async function ambientCredentials({ kubeconfig, context }: ClusterOptions): Promise<Credentials> {
   const ambient = (process.env.KUBECONFIG || join(homedir(), '.kube', 'config')).split(delimiter);
-  const configs = (kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file))).map(
-    readKubeconfig,
-  );
+  const files = kubeconfig ? [kubeconfig] : ambient.filter((file) => existsSync(file));
+  const configs = files.map(readKubeconfig);
   if (kubeconfig || !configs.every(isEmpty)) return kubeconfigCredentials(configs, context, process.env);
   if (inPod() && !context) return podCredentials();
   throw new InputError(`found no kubeconfig at ${ambient.join(', ')}; pass --kubeconfig or set KUBECONFIG`);

@@ -1,4 +1,3 @@
-import type { Command } from 'commander';
 import { NAME_LABEL } from '../kube/names.js';
 import { NAMESPACES } from '../kube/resources.js';
 import { meets, meetsAll, negate, selectorText, type Labels, type Requirement } from '../kube/selector.js';
@@ -10,8 +9,8 @@ import type { Namespace } from '../scope/namespace.js';
 import { preview, type Preview } from '../tenants/provisioning/preview.js';
 import { conditionOf } from '../tenants/states.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
-import { examples, namespaceName } from './options.js';
-import { fields, outputOption, print, table, type OutputOptions } from './output.js';
+import { Command, namespaceName } from './options.js';
+import { columns, fields, outputOption, print, type OutputOptions } from './output.js';
 
 const BY_NAME: Record<NameReason, [because: string, change: string]> = {
   own: ["it is Scopegate's own namespace", 'nothing can: it is always managed'],
@@ -25,17 +24,12 @@ const BY_NAME: Record<NameReason, [because: string, change: string]> = {
   ],
 };
 
-export function addExplain(program: Command): void {
-  withConfiguration(program.command('explain'))
-    .description('say why a namespace is or is not managed, and what is provisioned there')
-    .argument('<namespace>', 'its name', namespaceName)
-    .addOption(outputOption())
-    .addHelpText(
-      'after',
-      examples('scopegate explain shop', 'scopegate explain shop --config scopegate.yaml'),
-    )
-    .action(run);
-}
+export const command = withConfiguration(new Command('explain'))
+  .description('say why a namespace is or is not managed, and what is provisioned there')
+  .argument('<namespace>', 'its name', namespaceName)
+  .addOption(outputOption())
+  .examples('scopegate explain shop', 'scopegate explain shop --config scopegate.yaml')
+  .action(run);
 
 async function run(name: string, options: ConfigurationOptions & OutputOptions): Promise<void> {
   const { installation, cluster, warnings } = await loadConfiguration(options);
@@ -47,14 +41,14 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
   const managed = matcher.matches(name, labels);
   const reason = matcher.reason(name);
   const [because, change] = reason ? BY_NAME[reason] : byLabels(name, matcher.requirements, labels);
-  const applying = managed ? snapshot.rules.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
+  const rules = managed ? snapshot.rules.filter((rule) => appliesIn(rule, labels)).map(summarize) : [];
   const condition = conditionOf(namespace, config.instance);
   const tenant = condition && { phase: condition.reason, message: condition.message };
   const isTenant = reason !== 'own' && reason !== 'excluded';
   const sources = { cluster, namespace: config.namespace };
   const provisioned = isTenant ? await preview(templates, namespace.metadata, sources) : [];
 
-  const answer = { namespace: name, managed, because, change, tenant: tenant ?? null, rules: applying };
+  const answer = { namespace: name, managed, because, change, tenant: tenant ?? null, rules };
   print(options, { ...answer, templates: provisioned, warnings }, () =>
     fields({
       Namespace: name,
@@ -63,11 +57,8 @@ async function run(name: string, options: ConfigurationOptions & OutputOptions):
       'To change': change,
       Tenant: tenant ? `${tenant.phase} (${tenant.message})` : 'no phase recorded',
       Rules:
-        applying.length > 0
-          ? table(applying.map((rule) => [rule.name, rule.phase, rule.resources.join(', ')])).split('\n')
-          : 'none',
-      [managed ? 'Templates' : 'If managed']:
-        provisioned.length > 0 ? table(provisioned.map(rowOf)).split('\n') : [],
+        rules.length > 0 ? columns(rules.map((it) => [it.name, it.phase, it.resources.join(', ')])) : 'none',
+      [managed ? 'Templates' : 'If managed']: columns(provisioned.map(rowOf)),
     }),
   );
 }
@@ -90,16 +81,12 @@ export function byLabels(
   labels: Labels,
 ): [because: string, change: string] {
   const unmet = requirements.filter((requirement) => !meets(requirement, labels));
-  const actual = ({ key }: Requirement): string =>
-    getOwn(labels, key) === undefined ? `it has no label ${key}` : `it has ${key}=${labels[key]}`;
-  const because =
-    unmet.length === 0
-      ? `its labels match ${selectorText(requirements)}`
-      : unmet
-          .map(
-            (requirement) => `the selector needs ${selectorText([requirement])}, and ${actual(requirement)}`,
-          )
-          .join('; ');
+  const explainUnmet = (requirement: Requirement): string => {
+    const { key } = requirement;
+    const actual = getOwn(labels, key) === undefined ? `no label ${key}` : `${key}=${labels[key]}`;
+    return `the selector needs ${selectorText([requirement])}, and it has ${actual}`;
+  };
+  const because = unmet.map(explainUnmet).join('; ') || `its labels match ${selectorText(requirements)}`;
 
   // To enter, every requirement must hold. To leave, it is enough to break one.
   const breakable = requirements.filter(({ key }) => key !== NAME_LABEL).slice(0, 1);
@@ -114,11 +101,7 @@ export function byLabels(
     );
     return value === undefined ? undefined : `${key}=${value}`;
   });
-  const possible = edits.length > 0 && !edits.includes(undefined);
-  return [
-    because,
-    possible
-      ? `kubectl label namespace ${name} ${edits.join(' ')} --overwrite`
-      : 'no label can; change scope.namespaceSelector',
-  ];
+  if (edits.length === 0 || edits.includes(undefined))
+    return [because, 'no label can; change scope.namespaceSelector'];
+  return [because, `kubectl label namespace ${name} ${edits.join(' ')} --overwrite`];
 }

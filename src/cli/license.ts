@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { isDnsLabel, labelValue } from '../kube/names.js';
 import { foldStringData } from '../kube/stored.js';
 import { LICENSE_LABEL } from '../license/checker.js';
@@ -20,7 +20,7 @@ import { parseManifests } from '../manifests/files.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { readStdin, readText, writeText } from '../runtime/text.js';
-import { append, examples, namespaceName } from './options.js';
+import { append, Command, namespaceName } from './options.js';
 import { asYaml, fields, note, outputOption, print, type OutputOptions } from './output.js';
 
 const DAY_SECONDS = 86_400;
@@ -68,55 +68,47 @@ function secretName(text: string): string {
   return text;
 }
 
-export function addLicense(program: Command): void {
-  const license = program
-    .command('license')
-    .description("the vendor's side: make keys, issue and inspect licences");
-  license
-    .command('keygen')
-    .description('make a signing key pair')
-    .option('--out <prefix>', 'writes <prefix>.key (private) and <prefix>.pem (public)', 'vendor')
-    .addOption(new Option('--algorithm <name>').choices(['EdDSA', 'ES256']).default('EdDSA'))
-    .addHelpText('after', examples('scopegate license keygen --out vendor'))
-    .action(keygen);
-  license
-    .command('issue')
-    .description('sign a licence, and print the token or a Secret manifest')
-    .requiredOption('--key <file>', 'the private key')
-    .requiredOption('--product <name>', 'what it is for (aud)')
-    .requiredOption('--customer <name>', 'who it is for (sub)')
-    .option('--issuer <name>', 'who signs it (iss); default: the product')
-    .addOption(new Option('--tier <tier>').choices(['enterprise', 'trial']).default('enterprise'))
-    .option('--features <list>', 'separated by commas; * is all', list, [])
-    .addOption(
-      new Option('--expires <date>', 'when it ends; a date means 00:00 UTC')
-        .argParser(instant)
-        .conflicts('days'),
-    )
-    .option('--days <number>', 'how long it lasts', days)
-    .option('--not-before <date>', 'when it starts; default: now', instant)
-    .option('--secret <name>', 'print a Secret of this name instead of the token', secretName)
-    .option('-n, --namespace <name>', "the Secret's namespace", namespaceName)
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate license issue --key vendor.key --product acme-db --customer shop --features autoscaling --days 365 --secret acme-license -n shop',
-      ),
-    )
-    .action(issue);
-  license
-    .command('inspect')
-    .description('show a licence, and verify it if given a key; exit 1 if it is not valid')
-    .argument('<file>', 'a token or a Secret manifest, or - for standard input')
-    .option('--key <file>', 'a public key; may be repeated', append, [])
-    .option('--product <name>', 'the product it must be for')
-    .addOption(outputOption())
-    .addHelpText(
-      'after',
-      examples('kubectl get secret acme-license -o yaml | scopegate license inspect --key vendor.pem -'),
-    )
-    .action(inspect);
-}
+export const command = new Command('license').description(
+  "the vendor's side: make keys, issue and inspect licences",
+);
+command
+  .command('keygen')
+  .description('make a signing key pair')
+  .option('--out <prefix>', 'writes <prefix>.key (private) and <prefix>.pem (public)', 'vendor')
+  .addOption(new Option('--algorithm <name>').choices(['EdDSA', 'ES256']).default('EdDSA'))
+  .examples('scopegate license keygen --out vendor')
+  .action(keygen);
+command
+  .command('issue')
+  .description('sign a licence, and print the token or a Secret manifest')
+  .requiredOption('--key <file>', 'the private key')
+  .requiredOption('--product <name>', 'what it is for (aud)')
+  .requiredOption('--customer <name>', 'who it is for (sub)')
+  .option('--issuer <name>', 'who signs it (iss); default: the product')
+  .addOption(new Option('--tier <tier>').choices(['enterprise', 'trial']).default('enterprise'))
+  .option('--features <list>', 'separated by commas; * is all', list, [])
+  .addOption(
+    new Option('--expires <date>', 'when it ends; a date means 00:00 UTC')
+      .argParser(instant)
+      .conflicts('days'),
+  )
+  .option('--days <number>', 'how long it lasts', days)
+  .option('--not-before <date>', 'when it starts; default: now', instant)
+  .option('--secret <name>', 'print a Secret of this name instead of the token', secretName)
+  .option('-n, --namespace <name>', "the Secret's namespace", namespaceName)
+  .examples(
+    'scopegate license issue --key vendor.key --product acme-db --customer shop --features autoscaling --days 365 --secret acme-license -n shop',
+  )
+  .action(issue);
+command
+  .command('inspect')
+  .description('show a licence, and verify it if given a key; exit 1 if it is not valid')
+  .argument('<file>', 'a token or a Secret manifest, or - for standard input')
+  .option('--key <file>', 'a public key; may be repeated', append, [])
+  .option('--product <name>', 'the product it must be for')
+  .addOption(outputOption())
+  .examples('kubectl get secret acme-license -o yaml | scopegate license inspect --key vendor.pem -')
+  .action(inspect);
 
 function keygen({ out, algorithm }: { out: string; algorithm: Algorithm }): void {
   if (/(?:^|[\\/])\.{0,2}$/.test(out))

@@ -1,21 +1,21 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { CommanderError } from 'commander';
 import { messageOf } from '../runtime/errors.js';
 import { inPackage } from '../runtime/package.js';
-import { oneLine } from '../runtime/text.js';
-import { paint } from './output.js';
+import { Command } from './options.js';
+import { printError } from './output.js';
 
 /** Only the command that is run is loaded, so that a replica does not carry the others. */
-const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
-  ['serve', async () => (await import('./serve.js')).addServe],
-  ['check', async () => (await import('./check.js')).addCheck],
-  ['test', async () => (await import('./test.js')).addTest],
-  ['explain', async () => (await import('./explain.js')).addExplain],
-  ['status', async () => (await import('./status.js')).addStatus],
-  ['audit', async () => (await import('./audit.js')).addAudit],
-  ['registration', async () => (await import('./registration.js')).addRegistration],
-  ['license', async () => (await import('./license.js')).addLicense],
+const COMMANDS = new Map<string, () => Promise<{ command: Command }>>([
+  ['serve', () => import('./serve.js')],
+  ['check', () => import('./check.js')],
+  ['test', () => import('./test.js')],
+  ['explain', () => import('./explain.js')],
+  ['status', () => import('./status.js')],
+  ['audit', () => import('./audit.js')],
+  ['registration', () => import('./registration.js')],
+  ['license', () => import('./license.js')],
 ]);
 
 const { version } = JSON.parse(readFileSync(inPackage('package.json'), 'utf8')) as { version: string };
@@ -23,20 +23,17 @@ const { version } = JSON.parse(readFileSync(inPackage('package.json'), 'utf8')) 
 const program = new Command('scopegate')
   .description('An admission webhook for the Kubernetes namespaces that a label selects.')
   .version(version)
-  .showHelpAfterError('(add --help for usage)')
-  .exitOverride()
+  .examples(
+    'scopegate serve --config scopegate.yaml --kubeconfig ~/.kube/config',
+    'helm template ./shop | scopegate check --config scopegate.yaml -',
+    'scopegate explain shop',
+  )
   .addHelpText(
     'after',
-    `
-Examples:
-  scopegate serve --config scopegate.yaml --kubeconfig ~/.kube/config
-  helm template ./shop | scopegate check --config scopegate.yaml -
-  scopegate explain shop
-
-Exit status: 0 all is well, 1 the answer is no, 2 the command could not be carried out.`,
+    '\nExit status: 0 all is well, 1 the answer is no, 2 the command could not be carried out.',
   );
 const named = COMMANDS.get(process.argv[2] ?? '');
-for (const load of named ? [named] : COMMANDS.values()) (await load())(program);
+for (const load of named ? [named] : COMMANDS.values()) program.addCommand((await load()).command);
 
 // A reader that stops early, as `head` does, is no error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -51,7 +48,7 @@ try {
   } else {
     const bug = error instanceof TypeError || error instanceof ReferenceError;
     const lines = bug ? [String(error.stack)] : messageOf(error).split('\n');
-    for (const line of lines) console.error(`${paint('red', 'error:', process.stderr)} ${oneLine(line)}`);
+    lines.forEach(printError);
     process.exitCode = 2;
   }
 }

@@ -1,5 +1,21 @@
-import { InvalidArgumentError, Option } from 'commander';
+import { Command as BaseCommand, InvalidArgumentError, Option } from 'commander';
 import { isDnsLabel } from '../kube/names.js';
+
+/** Throws where commander would exit, so that `main` chooses the exit status. */
+export class Command extends BaseCommand {
+  constructor(name?: string) {
+    super(name);
+    this.showHelpAfterError('(add --help for usage)').exitOverride();
+  }
+
+  override createCommand(name?: string): Command {
+    return new Command(name);
+  }
+
+  examples(...lines: string[]): this {
+    return this.addHelpText('after', ['\nExamples:', ...lines].join('\n  '));
+  }
+}
 
 export const configOption = (fallback?: string): Option =>
   new Option('-c, --config <file>', `the configuration file${fallback ? `; ${fallback}` : ''}`).env(
@@ -10,9 +26,6 @@ export const clusterDirOption = (): Option =>
   new Option('--cluster-dir <folder>', 'a folder of manifests that stands in for the cluster').conflicts(
     'kubeconfig',
   );
-
-export const examples = (...lines: string[]): string =>
-  `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 
 export function namespaceName(text: string): string {
   if (!isDnsLabel(text)) throw new InvalidArgumentError('It is not a valid namespace name.');

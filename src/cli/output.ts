@@ -3,12 +3,9 @@ import { stringify } from 'yaml';
 import { oneLine } from '../runtime/text.js';
 
 const COLOURS = { red: 31, green: 32, yellow: 33, grey: 90 };
+type Colour = keyof typeof COLOURS;
 
-export function paint(
-  colour: keyof typeof COLOURS,
-  text: string,
-  stream: NodeJS.WriteStream = process.stdout,
-): string {
+export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream = process.stdout): string {
   return stream.isTTY && !process.env.NO_COLOR ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text;
 }
 
@@ -30,27 +27,24 @@ export const asYaml = (documents: readonly object[]): string =>
     .join('---\n')
     .trimEnd();
 
-export function note(text: string): void {
-  console.error(`${paint('grey', 'note:', process.stderr)} ${oneLine(text)}`);
+function tell(colour: Colour, label: string, text: string): void {
+  console.error(`${paint(colour, label, process.stderr)} ${oneLine(text)}`);
 }
 
-export function warn(text: string): void {
-  console.error(`${paint('yellow', 'warning:', process.stderr)} ${oneLine(text)}`);
-}
+export const note = (text: string): void => tell('grey', 'note:', text);
+export const warn = (text: string): void => tell('yellow', 'warning:', text);
+export const printError = (text: string): void => tell('red', 'error:', text);
 
-export function table(rows: readonly (readonly string[])[], gap = 3): string {
+/** One line for each row, with the cells lined up. */
+export function columns(rows: readonly (readonly string[])[], gap = 3): string[] {
   const widths: number[] = [];
   for (const row of rows)
     row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
-  return rows
-    .map((row) =>
-      row
-        .map((cell, column) => oneLine(cell).padEnd((widths[column] ?? 0) + gap))
-        .join('')
-        .trimEnd(),
-    )
-    .join('\n');
+  const pad = (cell: string, column: number): string => oneLine(cell).padEnd((widths[column] ?? 0) + gap);
+  return rows.map((row) => row.map(pad).join('').trimEnd());
 }
+
+export const table = (rows: readonly (readonly string[])[], gap = 3): string => columns(rows, gap).join('\n');
 
 /** `Label: value` lines, as in `kubectl describe`. A field with no lines is left out. */
 export function fields(entries: Record<string, string | undefined | readonly string[]>): string {

@@ -1,4 +1,3 @@
-import type { Command } from 'commander';
 import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
@@ -6,22 +5,16 @@ import { emptyConfiguration } from '../registration/webhooks.js';
 import { wantedWebhooks } from '../registration/wanted.js';
 import { describeScreen } from '../screen/report.js';
 import { loadConfiguration } from './configuration/load.js';
-import { configOption, examples } from './options.js';
+import { Command, configOption } from './options.js';
 import { asYaml, note, outputOption, print, type OutputOptions } from './output.js';
 
-export function addRegistration(program: Command): void {
-  program
-    .command('registration')
-    .description('print the webhook configurations, for keeping in git')
-    .addOption(configOption().makeOptionMandatory())
-    .option('--ca-file <file>', 'the CA bundle to put in every entry')
-    .addOption(outputOption(['yaml']))
-    .addHelpText(
-      'after',
-      examples('scopegate registration --config scopegate.yaml --ca-file ca.crt > webhooks.yaml'),
-    )
-    .action(run);
-}
+export const command = new Command('registration')
+  .description('print the webhook configurations, for keeping in git')
+  .addOption(configOption().makeOptionMandatory())
+  .option('--ca-file <file>', 'the CA bundle to put in every entry')
+  .addOption(outputOption(['yaml']))
+  .examples('scopegate registration --config scopegate.yaml --ca-file ca.crt > webhooks.yaml')
+  .action(run);
 
 async function run(options: OutputOptions & { config: string; caFile?: string }): Promise<void> {
   const { config, snapshot } = (await loadConfiguration(options, { preferOffline: true })).installation;

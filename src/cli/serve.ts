@@ -1,8 +1,8 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import type { ServeOptions } from '../app.js';
 import { createLog, LOG_LEVELS } from '../ops/log.js';
 import { logRejection } from '../runtime/user-code.js';
-import { clusterDirOption, configOption, examples } from './options.js';
+import { clusterDirOption, Command, configOption } from './options.js';
 
 function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)
@@ -10,26 +10,20 @@ function port(text: string): number {
   return Number(text);
 }
 
-export function addServe(program: Command): void {
-  program
-    .command('serve')
-    .description('serve admission reviews')
-    .addOption(configOption().makeOptionMandatory())
-    .option('--kubeconfig <file>', "default: the pod's credentials, never the ambient kubeconfig")
-    .addOption(clusterDirOption())
-    .option('--host <address>', 'default: every address in a pod, and 127.0.0.1 elsewhere')
-    .option('--port <number>', 'HTTPS: /validate and /mutate', port, 9443)
-    .option('--ops-port <number>', 'HTTP: /livez, /readyz, /metrics and /debug/scope', port, 8081)
-    .addOption(new Option('--log-level <level>').choices(LOG_LEVELS).default('info'))
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate serve --config scopegate.yaml --cluster-dir ./cluster',
-        'scopegate serve --config scopegate.yaml --kubeconfig ./kubeconfig --port 8443',
-      ),
-    )
-    .action(run);
-}
+export const command = new Command('serve')
+  .description('serve admission reviews')
+  .addOption(configOption().makeOptionMandatory())
+  .option('--kubeconfig <file>', "default: the pod's credentials, never the ambient kubeconfig")
+  .addOption(clusterDirOption())
+  .option('--host <address>', 'default: every address in a pod, and 127.0.0.1 elsewhere')
+  .option('--port <number>', 'HTTPS: /validate and /mutate', port, 9443)
+  .option('--ops-port <number>', 'HTTP: /livez, /readyz, /metrics and /debug/scope', port, 8081)
+  .addOption(new Option('--log-level <level>').choices(LOG_LEVELS).default('info'))
+  .examples(
+    'scopegate serve --config scopegate.yaml --cluster-dir ./cluster',
+    'scopegate serve --config scopegate.yaml --kubeconfig ./kubeconfig --port 8443',
+  )
+  .action(run);
 
 async function run({ logLevel, ...options }: ServeOptions & { logLevel: string }): Promise<void> {
   // Output that cannot be written ends the other commands, but must not end a replica.

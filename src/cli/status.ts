@@ -1,4 +1,4 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import { buildDependencies } from '../build-dependencies.js';
 import { configFrom } from '../config/load.js';
 import { LICENSE_LABEL } from '../license/checker.js';
@@ -9,7 +9,7 @@ import { readReplicas, readStatus, type Status } from '../ops/status.js';
 import { InputError } from '../runtime/errors.js';
 import { withLocal } from './configuration/local.js';
 import { connect, quiet, withKubeconfig, type ClusterOptions } from './connect.js';
-import { configOption, examples, instanceName, namespaceName } from './options.js';
+import { Command, configOption, instanceName, namespaceName } from './options.js';
 import { count, fields, outputOption, print, type OutputOptions } from './output.js';
 
 interface Options extends ClusterOptions, OutputOptions {
@@ -20,33 +20,28 @@ interface Options extends ClusterOptions, OutputOptions {
   timeout: number;
 }
 
-export function addStatus(program: Command): void {
-  withKubeconfig(program.command('status').addOption(configOption()))
-    .description("show the installation's health; exit 1 if something is wrong")
-    .argument('[ops-url...]', "replicas' ops URLs, to compare their digests")
-    .option(
-      '-n, --namespace <name>',
-      "Scopegate's namespace, without --config (default: scopegate-system)",
-      namespaceName,
-    )
-    .option(
-      '--instance <[namespace/]name>',
-      'its instance name, without --config (default: scopegate)',
-      instanceName,
-    )
-    .option('--wait', 'first wait until every replica and the registration have the live policies')
-    .option('--timeout <duration>', 'how long --wait may take, such as 30s or 2m', duration, 60)
-    .addOption(outputOption())
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate status',
-        'scopegate status --wait --timeout 30s',
-        'scopegate status http://127.0.0.1:8081 http://127.0.0.1:8082',
-      ),
-    )
-    .action(run);
-}
+export const command = withKubeconfig(new Command('status').addOption(configOption()))
+  .description("show the installation's health; exit 1 if something is wrong")
+  .argument('[ops-url...]', "replicas' ops URLs, to compare their digests")
+  .option(
+    '-n, --namespace <name>',
+    "Scopegate's namespace, without --config (default: scopegate-system)",
+    namespaceName,
+  )
+  .option(
+    '--instance <[namespace/]name>',
+    'its instance name, without --config (default: scopegate)',
+    instanceName,
+  )
+  .option('--wait', 'first wait until every replica and the registration have the live policies')
+  .option('--timeout <duration>', 'how long --wait may take, such as 30s or 2m', duration, 60)
+  .addOption(outputOption())
+  .examples(
+    'scopegate status',
+    'scopegate status --wait --timeout 30s',
+    'scopegate status http://127.0.0.1:8081 http://127.0.0.1:8082',
+  )
+  .action(run);
 
 /** In seconds. */
 function duration(text: string): number {

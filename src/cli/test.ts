@@ -1,13 +1,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Command } from 'commander';
 import { StaticCluster } from '../kube/static-cluster.js';
 import { manifestFiles, readManifests } from '../manifests/files.js';
 import { isTestFile } from '../rules/loading/library-files.js';
 import { InputError } from '../runtime/errors.js';
 import { writeText } from '../runtime/text.js';
 import { spellingOf, withLocal, withValues, type Local, type LocalOptions } from './configuration/local.js';
-import { clusterDirOption, configOption, examples } from './options.js';
+import { clusterDirOption, Command, configOption } from './options.js';
 import { note, outputOption, print, type OutputOptions } from './output.js';
 import { readCases } from './test/cases.js';
 import { describe, junit, type Report } from './test/report.js';
@@ -18,25 +17,20 @@ interface Options extends LocalOptions, OutputOptions {
   junit?: string;
 }
 
-export function addTest(program: Command): void {
-  withValues(program.command('test').addOption(configOption()))
-    .description('run files of cases against the rules; exit 0 passed, 1 failed, 2 could not test')
-    .argument(
-      '[file...]',
-      'files of cases, or folders to search for *.test.yaml; default: those of the policies, and tests/',
-    )
-    .addOption(clusterDirOption())
-    .option('--junit <file>', 'also write a JUnit report')
-    .addOption(outputOption())
-    .addHelpText(
-      'after',
-      examples(
-        'scopegate test --config scopegate.yaml',
-        'scopegate test --values values.yaml --junit report.xml ./tests',
-      ),
-    )
-    .action((given: string[], options: Options) => withLocal(options, (local) => run(given, options, local)));
-}
+export const command = withValues(new Command('test').addOption(configOption()))
+  .description('run files of cases against the rules; exit 0 passed, 1 failed, 2 could not test')
+  .argument(
+    '[file...]',
+    'files of cases, or folders to search for *.test.yaml; default: those of the policies, and tests/',
+  )
+  .addOption(clusterDirOption())
+  .option('--junit <file>', 'also write a JUnit report')
+  .addOption(outputOption())
+  .examples(
+    'scopegate test --config scopegate.yaml',
+    'scopegate test --values values.yaml --junit report.xml ./tests',
+  )
+  .action((given: string[], options: Options) => withLocal(options, (local) => run(given, options, local)));
 
 async function run(given: string[], options: Options, local: Local): Promise<void> {
   const { installation } = local;

@@ -1,5 +1,6 @@
 import { statusOf, type Violation } from '../../audit/violations.js';
 import type { Snapshot } from '../../rules/snapshot.js';
+import { groupBy } from '../../runtime/group-by.js';
 import { digestOf } from '../../runtime/json.js';
 
 const DAY_MS = 86_400_000;
@@ -12,15 +13,14 @@ export function exceptionsFor(
   days: number,
 ): object[] {
   const liftable = new Set(snapshot.rules.filter(({ traits }) => traits.exceptable).map(({ name }) => name));
-  const byObject = new Map<string, { object: Violation['object']; rules: Set<string> }>();
-  for (const violation of violations) {
-    const { object, rule } = violation;
-    if (!liftable.has(rule) || !['refused', 'tolerated'].includes(statusOf(violation))) continue;
-    const key = `${object.namespace} ${object.kind} ${object.name}`;
-    byObject.set(key, { object, rules: (byObject.get(key)?.rules ?? new Set<string>()).add(rule) });
-  }
+  const byObject = groupBy(
+    violations.filter((it) => liftable.has(it.rule) && ['refused', 'tolerated'].includes(statusOf(it))),
+    ({ object }) => `${object.namespace} ${object.kind} ${object.name}`,
+  );
   const expires = new Date(now + days * DAY_MS).toISOString().replace(/\.\d+/, '');
-  return [...byObject].map(([key, { object, rules }]) => {
+  return [...byObject].map(([key, group]) => {
+    const { object } = group[0];
+    const rules = [...new Set(group.map(({ rule }) => rule))];
     const readable = key
       .toLowerCase()
       .replace(/[^a-z0-9]+/g, '-')
@@ -29,9 +29,9 @@ export function exceptionsFor(
       apiVersion: 'scopegate.dev/v1',
       kind: 'RuleException',
       // The digest keeps it apart from a similar name, and from an earlier exception for the same object.
-      metadata: { name: `${readable}-${digestOf([key, [...rules], expires]).slice(0, 6)}` },
+      metadata: { name: `${readable}-${digestOf([key, rules, expires]).slice(0, 6)}` },
       spec: {
-        rules: [...rules],
+        rules,
         namespace: object.namespace,
         objects: [{ kind: object.kind, name: object.name }],
         expires,

@@ -1,4 +1,5 @@
 import { statusOf, STATUSES, type Status, type Violation } from '../../audit/violations.js';
+import { groupBy } from '../../runtime/group-by.js';
 import { count, table } from '../output.js';
 
 interface RuleTotals extends Record<Status, number> {
@@ -8,26 +9,16 @@ interface RuleTotals extends Record<Status, number> {
 
 /** How many objects violate each rule in each namespace. */
 export function totalsOf(violations: readonly Violation[]): RuleTotals[] {
-  const totals = new Map<string, RuleTotals>();
-  const counted = new Set<string>();
-  for (const violation of violations) {
-    const { object, rule } = violation;
-    const [key, standing] = [`${object.namespace} ${rule}`, statusOf(violation)];
-    const row = totals.get(key) ?? {
-      namespace: object.namespace,
-      rule,
-      refused: 0,
-      tolerated: 0,
-      excepted: 0,
-      warned: 0,
-      audited: 0,
-    };
-    const identity = `${key} ${standing} ${object.kind} ${object.name}`;
-    if (!counted.has(identity)) row[standing]++;
-    counted.add(identity);
-    totals.set(key, row);
-  }
-  return [...totals].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, row]) => row);
+  const groups = groupBy(violations, ({ object, rule }) => `${object.namespace} ${rule}`);
+  return [...groups]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([, group]) => {
+      const byStatus = groupBy(group, statusOf);
+      const objects = (status: Status): number =>
+        new Set(byStatus.get(status)?.map(({ object }) => `${object.kind} ${object.name}`)).size;
+      const counts = Object.fromEntries(STATUSES.map((it) => [it, objects(it)])) as Record<Status, number>;
+      return { namespace: group[0].object.namespace, rule: group[0].rule, ...counts };
+    });
 }
 
 export function rollUpTable(totals: readonly RuleTotals[]): string {
@@ -47,9 +38,8 @@ export function wideTable(violations: readonly Violation[]): string {
 }
 
 export function summaryLine(judged: number, violations: readonly Violation[]): string {
-  const parts = STATUSES.map((it) => [violations.filter((row) => statusOf(row) === it).length, it] as const);
-  const detail = parts
-    .flatMap(([amount, standing]) => (amount > 0 ? `${amount} ${standing}` : []))
-    .join(', ');
-  return `${count(judged, 'object')} judged, ${count(violations.length, 'violation')}${detail && `: ${detail}`}`;
+  const byStatus = groupBy(violations, statusOf);
+  const detail = STATUSES.flatMap((it) => (byStatus.has(it) ? `${byStatus.get(it)?.length} ${it}` : []));
+  const total = `${count(judged, 'object')} judged, ${count(violations.length, 'violation')}`;
+  return detail.length > 0 ? `${total}: ${detail.join(', ')}` : total;
 }

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { Option, type Command } from 'commander';
+import { Option } from 'commander';
 import type { Config } from '../../config/schema.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { inPod } from '../../kube/credentials.js';
@@ -7,7 +7,7 @@ import { StaticCluster } from '../../kube/static-cluster.js';
 import { readManifests } from '../../manifests/files.js';
 import { InputError, messageOf } from '../../runtime/errors.js';
 import { connect, withKubeconfig, type ClusterOptions } from '../connect.js';
-import { clusterDirOption, configOption, instanceName } from '../options.js';
+import { clusterDirOption, configOption, instanceName, type Command } from '../options.js';
 import { note, warn } from '../output.js';
 import { differingKeys, registersAnotherScope } from './differences.js';
 import { withInstalled, type Installed } from './installed.js';

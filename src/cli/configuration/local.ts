@@ -1,4 +1,4 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import { schemasFor } from '../../build-dependencies.js';
 import { configFrom, loadConfig } from '../../config/load.js';
 import type { Config } from '../../config/schema.js';
@@ -9,7 +9,7 @@ import { parseDocuments } from '../../manifests/yaml.js';
 import { spellingWarnings } from '../../rules/spelling/check.js';
 import { InputError } from '../../runtime/errors.js';
 import { readText } from '../../runtime/text.js';
-import { append, instanceName } from '../options.js';
+import { append, instanceName, type Command } from '../options.js';
 import { warn } from '../output.js';
 import { withMounted, type Relabel } from './mounted.js';
 import { FILE_SECTIONS, fromValues, looksLikeValues, mountedName, type ValueFile } from './values.js';
