@@ -31,16 +31,18 @@ export const REQUEST_FIELDS: Record<'authorizer' | 'requestResource', readonly (
   requestResource: ['resource', 'requestResource', 'subResource', 'requestSubResource', 'namespace', 'name'],
 };
 
+type Stage = 'Authorizer' | 'PathCheck' | 'GroupCheck' | 'ResourceCheck' | 'Decision';
+
 /** One link of a chain such as `authorizer.group('').resource('pods').check('get')`. */
 class Link<T> extends Opaque {
   readonly kind: string;
   constructor(
-    type: 'Authorizer' | 'PathCheck' | 'GroupCheck' | 'ResourceCheck' | 'Decision',
+    stage: Stage,
     readonly asker: { authorize: Authorize; subject: AccessReview },
     readonly value: T,
   ) {
     super();
-    this.kind = `kubernetes.authorization.${type}`;
+    this.kind = `kubernetes.authorization.${stage}`;
   }
 
   equals(): boolean {
@@ -66,13 +68,8 @@ export function requestResourceOf(inputs: Inputs): Link<Resource> {
   const request = inputs.request as Request;
   const { group, resource } = request.requestResource ?? request.resource;
   const { namespace, name, requestSubResource: subresource = request.subResource } = request;
-  return new Link('ResourceCheck', authorizerOf(inputs).asker, {
-    group,
-    resource,
-    subresource,
-    namespace,
-    name,
-  });
+  const attributes = { group, resource, subresource, namespace, name };
+  return new Link('ResourceCheck', authorizerOf(inputs).asker, attributes);
 }
 
 function serviceAccount({ asker }: Link<null>, namespace: string, name: string): Link<null> {
@@ -86,26 +83,30 @@ function serviceAccount({ asker }: Link<null>, namespace: string, name: string):
 
 const filled = (what: string, text: string): string =>
   trim(text) ? text : fail(`${what} must not be empty`);
+const selector = (rawSelector: string): unknown => (rawSelector ? { rawSelector } : undefined);
 
-function narrowing(
-  field: keyof Resource,
+/** A method that sets the attribute of its own name, and keeps those that earlier links have set. */
+function setter(
+  from: Stage,
+  name: string,
+  to: Stage,
   read: (text: string) => unknown,
-  cost?: typeof selectorCost,
+  cost?: Cost,
 ): Overload {
-  const run = ({ asker, value }: Link<Resource>, text: string): unknown =>
-    new Link('ResourceCheck', asker, { ...value, [field]: text === '' ? undefined : read(text) });
-  return overload(`(ResourceCheck).${field}(string): ResourceCheck`, run, cost);
+  const run = ({ asker, value }: Link<object | null>, text: string): unknown =>
+    new Link(to, asker, { ...value, [name]: read(text) });
+  return overload(`(${from}).${name}(string): ${to}`, run, cost);
 }
 
-function selectorCost(_: unknown, { length }: string): number {
-  return 10 + traversal(length) + Math.ceil(length / 2) * 50;
-}
-
+type Cost = (link: unknown, text: string) => number;
+const selectorCost: Cost = (_, { length }) => 10 + traversal(length) + Math.ceil(length / 2) * 50;
 /** The API server's price, at which one expression can afford two checks. */
-const checkCost = (): number => 350_000;
+const checkCost: Cost = () => 350_000;
 
-function check({ asker }: Link<unknown>, attributes: AccessReview): Link<AccessDecision> {
-  return new Link('Decision', asker, asker.authorize({ ...asker.subject, ...attributes }));
+function check<T>(from: Stage, attributes: (value: T, verb: string) => AccessReview): Overload {
+  const run = ({ asker, value }: Link<T>, verb: string): Link<AccessDecision> =>
+    new Link('Decision', asker, asker.authorize({ ...asker.subject, ...attributes(value, verb) }));
+  return overload(`(${from}).check(string): Decision`, run, checkCost);
 }
 
 /** A SubjectAccessReview counts a selector that does not parse as an error. A native policy does not. */
@@ -118,34 +119,17 @@ function errorOf({ value: { evaluationError = '' } }: Link<AccessDecision>): str
 
 export const authorizer: Overload[] = [
   overload('(Authorizer).serviceAccount(string, string): Authorizer', serviceAccount),
-  overload(
-    '(Authorizer).path(string): PathCheck',
-    ({ asker }: Link<null>, path: string) => new Link('PathCheck', asker, filled('path', path)),
+  setter('Authorizer', 'path', 'PathCheck', (path) => filled('path', path)),
+  setter('Authorizer', 'group', 'GroupCheck', (group) => group),
+  setter('GroupCheck', 'resource', 'ResourceCheck', (resource) => filled('resource', resource)),
+  ...['subresource', 'namespace', 'name'].map((name) =>
+    setter('ResourceCheck', name, 'ResourceCheck', (text) => text || undefined),
   ),
-  overload(
-    '(Authorizer).group(string): GroupCheck',
-    ({ asker }: Link<null>, group: string) => new Link('GroupCheck', asker, group),
+  ...['fieldSelector', 'labelSelector'].map((name) =>
+    setter('ResourceCheck', name, 'ResourceCheck', selector, selectorCost),
   ),
-  overload(
-    '(GroupCheck).resource(string): ResourceCheck',
-    ({ asker, value: group }: Link<string>, resource: string) =>
-      new Link('ResourceCheck', asker, { group, resource: filled('resource', resource) }),
-  ),
-  ...(['subresource', 'namespace', 'name'] as const).map((field) => narrowing(field, (text) => text)),
-  ...(['fieldSelector', 'labelSelector'] as const).map((field) =>
-    narrowing(field, (rawSelector) => ({ rawSelector }), selectorCost),
-  ),
-  overload(
-    '(PathCheck).check(string): Decision',
-    (link: Link<string>, verb: string) => check(link, { nonResourceAttributes: { path: link.value, verb } }),
-    checkCost,
-  ),
-  overload(
-    '(ResourceCheck).check(string): Decision',
-    (link: Link<Resource>, verb: string) =>
-      check(link, { resourceAttributes: { ...link.value, version: '*', verb } }),
-    checkCost,
-  ),
+  check<{ path: string }>('PathCheck', ({ path }, verb) => ({ nonResourceAttributes: { path, verb } })),
+  check<Resource>('ResourceCheck', (it, verb) => ({ resourceAttributes: { ...it, version: '*', verb } })),
   overload('(Decision).allowed(): bool', ({ value }: Link<AccessDecision>) => value.allowed),
   overload('(Decision).reason(): string', ({ value }: Link<AccessDecision>) => value.reason ?? ''),
   overload('(Decision).errored(): bool', (decision: Link<AccessDecision>) => errorOf(decision) !== ''),

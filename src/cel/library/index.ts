@@ -1,11 +1,9 @@
 import { groupBy } from '../../runtime/group-by.js';
 import { authorizer } from './authorizer.js';
-import { cidr } from './cidr.js';
 import { conversions } from './conversions.js';
 import { format } from './format.js';
 import { interpolation } from './interpolation.js';
 import { ip } from './ip.js';
-import { jsonPatch } from './json-patch.js';
 import { lists } from './lists.js';
 import { operators } from './operators.js';
 import { optionals } from './optionals.js';
@@ -13,33 +11,16 @@ import type { Overload } from './overload.js';
 import { quantity } from './quantity.js';
 import { regex } from './regex.js';
 import { semver } from './semver.js';
-import { sets } from './sets.js';
 import { strings } from './strings.js';
 import { time } from './time.js';
 import { url } from './url.js';
 
-const LIBRARIES = [
-  operators,
-  conversions,
-  optionals,
-  strings,
-  regex,
-  time,
-  interpolation,
-  sets,
-  lists,
-  quantity,
-  url,
-  ip,
-  cidr,
-  format,
-  semver,
-  authorizer,
-  jsonPatch,
-];
+const STANDARD = [operators, conversions, optionals, strings, regex, time, interpolation];
+const KUBERNETES = [lists, quantity, url, ip, format, semver, authorizer];
+const OVERLOADS = [...STANDARD, ...KUBERNETES].flat();
 
 /** The overloads of every function and operator, by name. */
-export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = groupBy(LIBRARIES.flat(), (it) => it.name);
+export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = groupBy(OVERLOADS, (it) => it.name);
 
 const ELSEWHERE = /^((math|base64|cel|lists|regex)\.\w+|flatten|distinct|slice|sort|sortBy|reverse)$/;
 

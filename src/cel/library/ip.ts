@@ -1,10 +1,13 @@
-import { isIPv4 } from 'node:net';
+import { isIPv4, isIPv6 } from 'node:net';
 import { scanCost } from '../cost.js';
 import { fail } from '../errors.js';
 import { Opaque } from '../values.js';
 import { overload, type Overload } from './overload.js';
 
-export class Address extends Opaque {
+/** A URL writes an IPv6 address as Go does: in hex, with `::` for the first of its longest runs of zeros. */
+const canonical = (v6: string): string => new URL(`http://[${v6}]`).hostname.slice(1, -1);
+
+class Address extends Opaque {
   readonly kind = 'net.IP';
   constructor(
     readonly value: bigint,
@@ -25,11 +28,21 @@ export class Address extends Opaque {
   override toString(): string {
     const [count, size] = this.width === 32 ? [4, 8] : [8, 16];
     const parts = Array.from({ length: count }, (_, i) => BigInt.asUintN(size, this.prefix(size * (i + 1))));
-    if (this.width === 32) return parts.join('.');
-    const text = `:${parts.map((part) => part.toString(16)).join(':')}:`;
-    // The first of the longest runs of two or more zeros becomes `::`.
-    const [run] = (text.match(/(:0){2,}:/g) ?? []).sort((a, b) => b.length - a.length);
-    return (run ? text.replace(run, '::') : text).replace(/^:(?!:)|(?<!:):$/g, '');
+    return this.width === 32 ? parts.join('.') : canonical(parts.map((part) => part.toString(16)).join(':'));
+  }
+}
+
+class Range extends Opaque {
+  readonly kind = 'net.CIDR';
+  constructor(
+    readonly address: Address,
+    readonly length: number,
+  ) {
+    super();
+  }
+
+  equals(other: Range): boolean {
+    return this.length === other.length && this.address.equals(other.address);
   }
 }
 
@@ -38,39 +51,55 @@ function parseV4(text: string): bigint | undefined {
 }
 
 function parseV6(text: string): bigint | undefined {
-  if (text.length > 45) return undefined;
-  const tail = text.lastIndexOf(':') + 1;
-  const v4 = parseV4(text.slice(tail));
-  const hex =
-    v4 === undefined
-      ? text
-      : `${text.slice(0, tail)}${(v4 >> 16n).toString(16)}:${(v4 & 0xffffn).toString(16)}`;
-  const [head = [], rest, extra] = hex.split('::').map((half) => (half === '' ? [] : half.split(':')));
-  const missing = 8 - head.length - (rest?.length ?? 0);
-  if (extra || (rest ? missing < 1 : missing !== 0)) return undefined;
-  const groups = [...head, ...Array<string>(missing).fill('0'), ...(rest ?? [])];
-  if (!groups.every((group) => /^[\da-f]{1,4}$/i.test(group))) return undefined;
-  return BigInt(`0x${groups.map((group) => group.padStart(4, '0')).join('')}`);
+  if (text.length > 45 || text.includes('%') || !isIPv6(text)) return undefined;
+  const digitsOf = (half: string): string =>
+    half.replace(/:?(\w+)/g, (_, group: string) => group.padStart(4, '0'));
+  const [head = '', tail = ''] = canonical(text).split('::').map(digitsOf);
+  return BigInt(`0x${head}${tail.padStart(32 - head.length, '0')}`);
 }
 
 /** Kubernetes refuses zones, leading zeros and IPv4-mapped addresses. */
-export function parseAddress(text: string): Address | undefined {
+function parseAddress(text: string): Address | undefined {
   const width = text.includes(':') ? 128 : 32;
   const value = width === 128 ? parseV6(text) : parseV4(text);
   return value === undefined || value >> 32n === 0xffffn ? undefined : new Address(value, width);
 }
 
-export function toAddress(text: string): Address {
+function toAddress(text: string): Address {
   return parseAddress(text) ?? fail('the string is not a valid IP address');
 }
 
-const isLoopback = (ip: Address): boolean => (ip.width === 32 ? ip.prefix(8) === 127n : ip.value === 1n);
-const isMulticast = (ip: Address): boolean =>
-  ip.width === 32 ? ip.prefix(4) === 0xen : ip.prefix(8) === 0xffn;
-
-function isLinkLocalUnicast(ip: Address): boolean {
-  return ip.width === 32 ? ip.prefix(16) === 0xa9fen : (ip.prefix(16) & 0xffc0n) === 0xfe80n;
+function parseRange(text: string): Range | undefined {
+  const [, host = '', length] = /^([^/]*)\/(0|[1-9]\d{0,2})$/.exec(text) ?? [];
+  const address = parseAddress(host);
+  return address && Number(length) <= address.width ? new Range(address, Number(length)) : undefined;
 }
+
+function toRange(text: string): Range {
+  return parseRange(text) ?? fail('the string is not a valid CIDR');
+}
+
+function containsAddress({ address, length }: Range, other: Address): boolean {
+  return address.width === other.width && address.prefix(length) === other.prefix(length);
+}
+
+function containsRange(range: Range, other: Range): boolean {
+  return range.length <= other.length && containsAddress(range, other.address);
+}
+
+function masked({ address, length }: Range): Range {
+  const { width } = address;
+  return new Range(new Address(address.prefix(length) << BigInt(width - length), width), length);
+}
+
+function inRanges(...texts: string[]): (address: Address) => boolean {
+  const ranges = texts.map(toRange);
+  return (address) => ranges.some((range) => containsAddress(range, address));
+}
+
+const isLoopback = inRanges('127.0.0.0/8', '::1/128');
+const isLinkLocalUnicast = inRanges('169.254.0.0/16', 'fe80::/10');
+const isMulticast = inRanges('224.0.0.0/4', 'ff00::/8');
 
 function isLinkLocalMulticast(ip: Address): boolean {
   return ip.width === 32 ? ip.prefix(24) === 0xe00000n : (ip.prefix(16) & 0xff0fn) === 0xff02n;
@@ -79,6 +108,17 @@ function isLinkLocalMulticast(ip: Address): boolean {
 function isGlobalUnicast(ip: Address): boolean {
   const isBroadcast = ip.width === 32 && ip.value === 0xffffffffn;
   return !(ip.value === 0n || isBroadcast || isLoopback(ip) || isMulticast(ip) || isLinkLocalUnicast(ip));
+}
+
+type Contains<T> = (range: Range, other: T) => boolean;
+
+/** A method that takes an address or a range, or its text. */
+function containing<T>(type: string, parse: (text: string) => T, run: Contains<T>): Overload[] {
+  const onText = (range: Range, text: string): boolean => run(range, parse(text));
+  return [
+    overload(`(CIDR).contains${type}(${type}): bool`, run),
+    overload(`(CIDR).contains${type}(string): bool`, onText, (_: Range, text: string) => 1 + scanCost(text)),
+  ];
 }
 
 export const ip: Overload[] = [
@@ -96,4 +136,13 @@ export const ip: Overload[] = [
   overload('(IP).isLinkLocalMulticast(): bool', isLinkLocalMulticast),
   overload('(IP).isLinkLocalUnicast(): bool', isLinkLocalUnicast),
   overload('(IP).isGlobalUnicast(): bool', isGlobalUnicast),
+
+  overload('cidr(string): CIDR', toRange, scanCost),
+  overload('isCIDR(string): bool', (text: string) => parseRange(text) !== undefined, scanCost),
+  overload('string(CIDR): string', ({ address, length }: Range) => `${String(address)}/${length}`),
+  ...containing('IP', toAddress, containsAddress),
+  ...containing('CIDR', toRange, containsRange),
+  overload('(CIDR).ip(): IP', (range: Range) => range.address),
+  overload('(CIDR).masked(): CIDR', masked),
+  overload('(CIDR).prefixLength(): int', (range: Range) => range.length),
 ];

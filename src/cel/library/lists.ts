@@ -40,10 +40,22 @@ function add(a: unknown, b: unknown): unknown {
   return addition ? addition.run(a, b) : fail(`sum: cannot add ${kindOf(b)} to ${kindOf(a)}`);
 }
 
+const lastIndexIn = (list: unknown[], item: unknown): number => list.findLastIndex((it) => equals(it, item));
+const contains = (list: unknown[], items: unknown[]): boolean => items.every((it) => indexIn(list, it) >= 0);
+
+/** The API server charges for every pair of items, in each pass. */
+function onSets(name: string, passes: number, run: (a: unknown[], b: unknown[]) => boolean): Overload {
+  const cost = (a: unknown[], b: unknown[]): number => 1 + passes * a.length * b.length;
+  return overload(`sets.${name}(list<T>, list<T>): bool`, run, cost);
+}
+
 const ZEROS = { int: 0, uint: new Uint(0n), double: double(0), duration: new Duration(0n) };
 const ORDERED = ['int', 'uint', 'double', 'bool', 'duration', 'timestamp', 'string', 'bytes'];
 
 export const lists: Overload[] = [
+  onSets('contains', 1, contains),
+  onSets('equivalent', 2, (a, b) => contains(a, b) && contains(b, a)),
+  onSets('intersects', 1, (a, b) => b.length > 0 && a.some((item) => indexIn(b, item) >= 0)),
   ...ORDERED.flatMap((type) => [
     overload(`(list<${type}>).isSorted(): bool`, isSorted, deepCost),
     overload(`(list<${type}>).min(): ${type}`, extreme('min', 1), deepCost),
@@ -53,9 +65,5 @@ export const lists: Overload[] = [
     overload(`(list<${type}>).sum(): ${type}`, (list: unknown[]) => list.reduce(add, zero), deepCost),
   ),
   overload('(list<T>).indexOf(T): int', indexIn, deepCost),
-  overload(
-    '(list<T>).lastIndexOf(T): int',
-    (list: unknown[], item: unknown) => list.findLastIndex((other) => equals(other, item)),
-    deepCost,
-  ),
+  overload('(list<T>).lastIndexOf(T): int', lastIndexIn, deepCost),
 ];

@@ -1,5 +1,5 @@
 import { compare, indexIn } from '../compare.js';
-import { scanCost, traversal, work, workOnText } from '../cost.js';
+import { traversal, work, workOnText } from '../cost.js';
 import { fail } from '../errors.js';
 import {
   Bytes,
@@ -17,11 +17,17 @@ import {
 import { countCodePoints } from './code-points.js';
 import { overload, type Overload } from './overload.js';
 
-function arithmetic(
-  symbol: string,
-  exact: (a: bigint, b: bigint) => bigint,
-  floating: (a: number, b: number) => number,
-): Overload[] {
+type Operation<T> = (a: T, b: T) => T;
+
+const ARITHMETIC: [symbol: string, exact: Operation<bigint>, floating: Operation<number>][] = [
+  ['+', (a, b) => a + b, (a, b) => a + b],
+  ['-', (a, b) => a - b, (a, b) => a - b],
+  ['*', (a, b) => a * b, (a, b) => a * b],
+  ['/', (a, b) => (b === 0n ? fail('division by zero') : a / b), (a, b) => a / b],
+  ['%', remainder, (a, b) => a % b],
+];
+
+function arithmetic([symbol, exact, floating]: (typeof ARITHMETIC)[number]): Overload[] {
   const onInts = (a: Int, b: Int): Int => {
     if (Number.isSafeInteger(a) && Number.isSafeInteger(b)) {
       // Adding 0 turns -0 into 0.
@@ -84,27 +90,7 @@ export const operators: Overload[] = [
   overload('+(bytes, bytes): bytes', joinBytes, (a: Bytes, b: Bytes) =>
     traversal(a.value.length + b.value.length),
   ),
-  ...arithmetic(
-    '+',
-    (a, b) => a + b,
-    (a, b) => a + b,
-  ),
-  ...arithmetic(
-    '-',
-    (a, b) => a - b,
-    (a, b) => a - b,
-  ),
-  ...arithmetic(
-    '*',
-    (a, b) => a * b,
-    (a, b) => a * b,
-  ),
-  ...arithmetic(
-    '/',
-    (a, b) => (b === 0n ? fail('division by zero') : a / b),
-    (a, b) => a / b,
-  ),
-  ...arithmetic('%', remainder, (a, b) => a % b),
+  ...ARITHMETIC.flatMap(arithmetic),
   overload('-(int): int', (a: Int) => int(-toBigInt(a))),
   overload('-(double): double', (a: Double) => double(-toNumber(a))),
 
@@ -124,16 +110,4 @@ export const operators: Overload[] = [
   ...size('string', countCodePoints),
   ...size('map<K, V>', (map: AnyMap) => keysOf(map).length),
   ...size('bytes', (bytes: Bytes) => bytes.value.length),
-
-  overload(
-    '(string).startsWith(string): bool',
-    (text: string, part: string) => text.startsWith(part),
-    scanCost,
-  ),
-  overload('(string).endsWith(string): bool', (text: string, part: string) => text.endsWith(part), scanCost),
-  overload(
-    '(string).contains(string): bool',
-    (text: string, part: string) => text.includes(part),
-    (text: string, part: string) => scanCost(text) * scanCost(part),
-  ),
 ];

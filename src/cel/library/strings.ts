@@ -25,7 +25,8 @@ function search(text: string, part: string, from: Int, backwards: boolean): Int 
   return unit < 0 ? -1 : countCodePoints(text.slice(0, unit));
 }
 
-function lastIndexOf(text: string, part: string): Int {
+function lastIndexOf(text: string, part: string, from?: Int): Int {
+  if (from !== undefined) return search(text, part, from, true);
   const length = countCodePoints(text);
   if (part === '') return length;
   return length === 0 ? -1 : search(text, part, length - 1, true);
@@ -94,21 +95,25 @@ function upperAscii(text: string): string {
 }
 
 const searchCost = (text: string): number => Math.floor(text.length * 0.1);
+const containsCost = (text: string, part: string): number => scanCost(text) * scanCost(part);
 const rewriteCost = (text: string): number => traversal(2 * text.length);
 /** `join` charges for itself, once it knows the length of its result. */
 const chargedWithin = (): number => 0;
+const startsWith = (text: string, part: string): boolean => text.startsWith(part);
+const endsWith = (text: string, part: string): boolean => text.endsWith(part);
+const contains = (text: string, part: string): boolean => text.includes(part);
 const indexOf = (text: string, part: string, from: Int = 0): Int => search(text, part, from, false);
+const escapeKey = (key: string): string => key.replaceAll('~', '~0').replaceAll('/', '~1');
 
 export const strings: Overload[] = [
+  overload('(string).startsWith(string): bool', startsWith, scanCost),
+  overload('(string).endsWith(string): bool', endsWith, scanCost),
+  overload('(string).contains(string): bool', contains, containsCost),
   overload('(string).charAt(int): string', charAt),
   overload('(string).indexOf(string): int', indexOf, searchCost),
   overload('(string).indexOf(string, int): int', indexOf, searchCost),
   overload('(string).lastIndexOf(string): int', lastIndexOf, searchCost),
-  overload(
-    '(string).lastIndexOf(string, int): int',
-    (text: string, part: string, from: Int) => search(text, part, from, true),
-    searchCost,
-  ),
+  overload('(string).lastIndexOf(string, int): int', lastIndexOf, searchCost),
   overload('(string).lowerAscii(): string', lowerAscii, scanCost),
   overload('(string).upperAscii(): string', upperAscii, scanCost),
   overload('(string).replace(string, string): string', replace, rewriteCost),
@@ -121,4 +126,5 @@ export const strings: Overload[] = [
   overload('(list<string>).join(): string', join, chargedWithin),
   overload('(list<string>).join(string): string', join, chargedWithin),
   overload('strings.quote(string): string', quote, scanCost),
+  overload('jsonpatch.escapeKey(string): string', escapeKey, scanCost),
 ];
