@@ -76,14 +76,9 @@ export function casesOf(rules: readonly Rule[], held: readonly ResourceRule[] = 
           const covering = near
             .filter(({ entry, asked }) => asked && mayCover(entry, target))
             .map(({ rule }) => rule);
-          return covering.length > 0
-            ? {
-                ...target,
-                named,
-                rules: [...new Set(covering.flatMap((it) => it ?? []))],
-                held: covering.includes(undefined),
-              }
-            : [];
+          if (covering.length === 0) return [];
+          const distinct = [...new Set(covering.flatMap((it) => it ?? []))];
+          return { ...target, named, rules: distinct, held: covering.includes(undefined) };
         }),
       );
     });
@@ -104,8 +99,7 @@ export const oneOf = (text: string, values: readonly string[]): Formula =>
 export function testFor(cases: readonly Case[]): Formula {
   const is = (text: string, value: string, named: readonly string[]): Formula =>
     value === OTHER ? not(oneOf(text, named)) : oneOf(text, [value]);
-  const rows = new Map<string, { rest: Formula; resources: string[]; named: readonly string[] }>();
-  for (const same of groupBy(cases, labelOf).values()) {
+  const rows = [...groupBy(cases, labelOf).values()].map((same) => {
     const [{ group, resource, subresource, named }] = same;
     const operations = same.map(({ operation }) => operation);
     const rest = and(
@@ -115,17 +109,14 @@ export function testFor(cases: readonly Case[]): Formula {
         : not(atom('has(dyn(request).subResource)')),
       oneOf('request.operation', operations),
     );
-    const key = JSON.stringify([resource === OTHER, rest]);
-    rows.set(key, {
-      rest,
-      named: named.resource,
-      resources: [...(rows.get(key)?.resources ?? []), resource],
-    });
-  }
-  const text = 'request.resource.resource';
-  return or(
-    ...[...rows.values()].map(({ rest, resources, named }) =>
-      and(resources.includes(OTHER) ? is(text, OTHER, named) : oneOf(text, resources), rest),
-    ),
-  );
+    return { resource, named: named.resource, rest };
+  });
+  // Resources that differ in nothing but their names share one test.
+  const alike = groupBy(rows, ({ resource, rest }) => JSON.stringify([resource === OTHER, rest]));
+  const tests = [...alike.values()].map((same) => {
+    const [{ resource, named, rest }] = same;
+    const among = (list: readonly string[]): Formula => oneOf('request.resource.resource', list);
+    return and(resource === OTHER ? not(among(named)) : among(same.map((it) => it.resource)), rest);
+  });
+  return or(...tests);
 }

@@ -3,7 +3,7 @@ import type { Rule, Step } from '../rules/rule.js';
 import type { KubeObject } from '../runtime/object.js';
 import { truthOf } from './expression/operands.js';
 import { Translator } from './expression/translator.js';
-import { branch, constant, type Truth } from './expression/value.js';
+import { branch, conjunction, constant, type Truth } from './expression/value.js';
 import { and, or, tidy, type Formula } from './formula.js';
 import { inputsOf, type Facts, type Inputs } from './inputs.js';
 import { unselected } from './matching.js';
@@ -84,14 +84,10 @@ function withParam(inputs: Inputs, param: KubeObject | undefined): Inputs {
 function passesRule(rule: Rule, translator: Translator, orFalse: OrFalse): Formula {
   let met: Truth = { yes: true, no: false };
   for (const { program } of rule.conditions) {
-    const followed = orFalse(() => {
-      const { yes, no } = truthOf(translator.value(program));
-      met = { yes: and(met.yes, yes), no: or(met.no, no) };
-      return true;
-    });
+    const next = orFalse(() => conjunction(met, truthOf(translator.value(program))));
     // A match condition that cannot be translated may use up the budget, so a later one that is false proves nothing.
-    if (!followed) met = { ...met, yes: false };
-    if (!followed || met.no === true) break;
+    met = next || { ...met, yes: false };
+    if (!next || met.no === true) break;
   }
 
   const passes = (step: Step): Formula => {

@@ -19,9 +19,9 @@ import { cannot, catchingUnsupported } from './unsupported.js';
  * Scopegate unless one is false. docs/reference/screen.md says why they cannot fail, and never hide what a rule would say.
  */
 
-/** The API server's limit for one entry. */
+/** The API server's limit for one webhook. */
 const MAX_CONDITIONS = 64;
-/** For all version paths of a phase. Each is stored, and compiled, once for every entry. */
+/** For all version paths of a phase. Each is stored, and compiled, once for every webhook. */
 const MAX_TOTAL_LENGTH = 100_000;
 /** The last tenth of the budget is left for the test of which case a request is in. */
 const MAX_COST = 0.9 * EXPRESSION_BUDGET;

@@ -40,22 +40,20 @@ const NEEDS = {
 } satisfies Record<string, string[] | undefined>;
 export type Need = keyof typeof NEEDS;
 
-interface Node {
-  readonly needs: Set<Need>;
-  readonly children: Map<Path[number], Node>;
-}
+class Node {
+  readonly needs = new Set<Need>();
+  readonly children = new Map<Path[number], Node>();
 
-const emptyNode = (): Node => ({ needs: new Set(), children: new Map() });
+  child(step: Path[number]): Node {
+    const child = this.children.get(step) ?? new Node();
+    this.children.set(step, child);
+    return child;
+  }
 
-function childOf({ children }: Node, step: Path[number]): Node {
-  const child = children.get(step) ?? emptyNode();
-  children.set(step, child);
-  return child;
-}
-
-function include(into: Node, from: Node): void {
-  for (const need of from.needs) into.needs.add(need);
-  for (const [step, child] of from.children) include(childOf(into, step), child);
+  include({ needs, children }: Node): void {
+    for (const need of needs) this.needs.add(need);
+    for (const [step, child] of children) this.child(step).include(child);
+  }
 }
 
 /**
@@ -63,16 +61,17 @@ function include(into: Node, from: Node): void {
  * checked once for all of them, and before any, so a request that has another shape is sent.
  */
 export class Shape {
-  private readonly tree = emptyNode();
+  private readonly tree = new Node();
+  private openLoops = 0;
 
   constructor(readonly limits: Limits) {}
 
   need({ path }: Place, need: Need): void {
-    path.reduce(childOf, this.tree).needs.add(need);
+    path.reduce((node, step) => node.child(step), this.tree).needs.add(need);
   }
 
   include(other: Shape): void {
-    include(this.tree, other.tree);
+    this.tree.include(other.tree);
   }
 
   maxItems({ path }: Place): number {
@@ -86,7 +85,17 @@ export class Shape {
     return this.limits.length * (path.at(-2) === 'annotations' && path.at(-1) !== ITEMS ? 16 : 1);
   }
 
-  range(place: Place, variable: string): Range {
+  /** Visits the item of a loop over the place. Its variable is named by its depth, so that equal loops can merge. */
+  walk<T>(place: Place, visit: (item: Place, range: Range) => T): T {
+    const variable = `v${this.openLoops++}`;
+    try {
+      return visit({ text: variable, path: [...place.path, ITEMS] }, this.range(place, variable));
+    } finally {
+      this.openLoops--;
+    }
+  }
+
+  private range(place: Place, variable: string): Range {
     return { text: place.text, cost: priceOf(place.text), variable, rounds: this.maxItems(place) };
   }
 
@@ -109,26 +118,22 @@ export class Shape {
       ),
     );
     const variable = `v${depth}`;
-    const under = (step: Path[number], text: string): Formula =>
-      this.check({ text, path: [...place.path, step] }, childOf(node, step), depth + 1);
+    const inLoop = (step: Path[number]): Formula => {
+      const text = step === VALUES ? `${place.text}[${variable}]` : variable;
+      return this.check({ text, path: [...place.path, step] }, node.child(step), depth + 1);
+    };
     const steps = [...children.keys()];
     const shared = (step: Path[number]): { field: string; test: Formula } | undefined =>
-      typeof step === 'string' && steps.length > 1 && !childOf(node, step).needs.has('present')
-        ? { field: field(place, step).text, test: under(step, variable) }
+      typeof step === 'string' && steps.length > 1 && !node.child(step).needs.has('present')
+        ? { field: field(place, step).text, test: inLoop(step) }
         : undefined;
     const inner = alike(steps, shared).map(([step = ITEMS, ...others]) => {
-      if (typeof step !== 'string')
-        return loop(
-          'all',
-          this.range(place, variable),
-          under(step, step === VALUES ? `${place.text}[${variable}]` : variable),
-        );
+      if (typeof step !== 'string') return loop('all', this.range(place, variable), inLoop(step));
       const fields = [step, ...others].map((name) => field(place, String(name)).text);
-      if (others.length > 0) return loop('all', thoseOf(fields, variable), under(step, variable));
-      const fits = this.check(field(place, step), childOf(node, step), depth);
-      return childOf(node, step).needs.has('present')
-        ? and(has(place, step), fits)
-        : or(not(has(place, step)), fits);
+      if (others.length > 0) return loop('all', thoseOf(fields, variable), inLoop(step));
+      const fits = this.check(field(place, step), node.child(step), depth);
+      const found = has(place, step);
+      return node.child(step).needs.has('present') ? and(found, fits) : or(not(found), fits);
     });
     return and(own ? or(...own) : true, ...inner);
   }

@@ -4,26 +4,14 @@ import { literal } from '../place.js';
 import type { Shape } from '../shape.js';
 import { cannot } from '../unsupported.js';
 import { foldEquality } from './fold.js';
-import { all, itemsOf, type Lists } from './lists.js';
+import { all, itemsOf, listFrom } from './lists.js';
 import { operand, truthOf, typeOf } from './operands.js';
-import {
-  bind,
-  bindAll,
-  bool,
-  constant,
-  exactly,
-  given,
-  negated,
-  type Leaf,
-  type List,
-  type Truth,
-  type Value,
-} from './value.js';
+import { bind, bindAll, bool, constant, exactly, given, negated } from './value.js';
+import type { Leaf, List, Truth, Value } from './value.js';
 
 /** What translating one call needs. */
 export interface Site {
   readonly shape: Shape;
-  readonly lists: Lists;
   /** Notes what one evaluation of the call may cost Scopegate. */
   charge(cost: number): void;
 }
@@ -49,13 +37,11 @@ export function equal(site: Site, a: Leaf, b: Leaf): Value {
   if (a.is === 'positive' || b.is === 'positive')
     return bindAll([counted(a), counted(b)], (x, y) => equal(site, x, y));
   if (a.is === 'list' || b.is === 'list') {
-    const [x, y] = [site.lists.from(a, 'list'), site.lists.from(b, 'list')];
+    const [x, y] = [listFrom(site.shape, a, 'list'), listFrom(site.shape, b, 'list')];
     if (b.is === 'constant' && y.maxItems === 0) return bool(isEmpty(x));
     const printed = [x, y].map((list) => list.printed((item) => item));
-    return given(
-      [x, y],
-      bindAll(printed, (left, right) => equal(site, left, right)),
-    );
+    const same = bindAll(printed, (left, right) => equal(site, left, right));
+    return given([x, y], same);
   }
   // Comparing with a constant is cheap and exact. Two parts of the request may be huge, so the shape must bound both.
   const [left, right] = [side(site.shape, a, b), side(site.shape, b, a)];
@@ -73,12 +59,9 @@ function side(shape: Shape, leaf: Leaf, other: Leaf): { text: string; max: numbe
   if (leaf.is === 'computed' && leaf.type !== 'quantity')
     return leaf.type === 'int' ? { ...leaf, max: 1 } : leaf;
   if (leaf.is !== 'place') return cannot('compares values of a type that the screen does not follow');
-  if (other.is === 'place') shape.need(leaf.place, 'scalar');
-  return {
-    text: leaf.place.text,
-    max: other.is === 'place' ? shape.maxLength(leaf.place) : Infinity,
-    cost: 0,
-  };
+  if (other.is !== 'place') return { text: leaf.place.text, max: Infinity, cost: 0 };
+  shape.need(leaf.place, 'scalar');
+  return { text: leaf.place.text, max: shape.maxLength(leaf.place), cost: 0 };
 }
 
 const MIRRORED = { '<': '>', '>': '<', '<=': '>=', '>=': '<=' } as const;
@@ -86,12 +69,8 @@ type Order = keyof typeof MIRRORED;
 
 export function ordered(site: Site, op: Order, a: Leaf, b: Leaf): Value {
   if (a.is === 'constant' && b.is === 'positive') return ordered(site, MIRRORED[op], b, a);
-  if (
-    a.is === 'positive' &&
-    b.is === 'constant' &&
-    (b.value === 0 || (b.value === 1 && /^(?:<|>=)$/.test(op)))
-  )
-    return constant(op.startsWith('>'));
+  const asksIfEmpty = b.is === 'constant' && (b.value === 0 || (b.value === 1 && /^(?:<|>=)$/.test(op)));
+  if (a.is === 'positive' && asksIfEmpty) return constant(op.startsWith('>'));
   return bindAll([counted(a), counted(b)], (x, y) => {
     const [left, right] = [operand(site.shape, x, 'int'), operand(site.shape, y, 'int')];
     return bool(exactly(comparison(left.text, op, right.text, left.cost + right.cost)));
@@ -100,7 +79,7 @@ export function ordered(site: Site, op: Order, a: Leaf, b: Leaf): Value {
 
 /** `item in container`. */
 export function within(site: Site, item: Leaf, container: Leaf): Value {
-  const { shape, lists } = site;
+  const { shape } = site;
   if (container.is === 'place') {
     shape.need(container.place, 'collection');
     const { text, max, cost } = operand(shape, item, 'string');
@@ -120,7 +99,7 @@ export function within(site: Site, item: Leaf, container: Leaf): Value {
   // A map matches keys that are numbers differently from `==`, which is used below.
   if (container.is === 'constant' && isMap(container.value) && !isText)
     cannot('looks up a key that is not text');
-  const list = lists.from(container, 'collection');
+  const list = listFrom(shape, container, 'collection');
   const each: Site = { ...site, charge: (cost) => site.charge(list.maxItems * (cost + 2)) };
   each.charge(0);
   const differs = (other: Value): Truth => negated(truthOf(bind(other, (leaf) => equal(each, item, leaf))));

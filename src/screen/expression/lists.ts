@@ -1,73 +1,42 @@
 import { BuiltMap, isMap } from '../../cel/values.js';
 import { and, loop, or, priceOf, type Formula } from '../formula.js';
-import { ITEMS, type Place } from '../place.js';
+import type { Place } from '../place.js';
 import type { Shape } from '../shape.js';
 import { cannot } from '../unsupported.js';
-import {
-  at,
-  bindAll,
-  branch,
-  constant,
-  defined,
-  ERROR,
-  leavesOf,
-  when,
-  type Leaf,
-  type List,
-  type Truth,
-  type Value,
-} from './value.js';
+import { at, bindAll, branch, computed, constant, defined, ERROR, leavesOf, when } from './value.js';
+import type { Leaf, List, Truth, Value } from './value.js';
 
-/** Makes lists of values, and names the variables of the loops that walk them. */
-export class Lists {
-  private depth = 0;
+/** With `collection`, a map counts as the list of its keys. */
+export function listFrom(shape: Shape, value: Value, need: 'list' | 'collection'): List {
+  if (value.is === 'list') return value;
+  if (value.is === 'error') return FAILED;
+  if (value.is === 'choice')
+    return either(value.test, listFrom(shape, value.ifYes, need), listFrom(shape, value.ifNo, need));
+  if (value.is === 'place') return listAt(shape, value.place, need);
+  const items = value.is === 'constant' ? itemsOf(value.value, need) : undefined;
+  return listOf((items ?? cannot('takes for a list what may not be one')).map(constant));
+}
 
-  constructor(private readonly shape: Shape) {}
-
-  /** With `collection`, a map counts as the list of its keys. */
-  from(value: Value, need: 'list' | 'collection'): List {
-    if (value.is === 'list') return value;
-    if (value.is === 'error') return FAILED;
-    if (value.is === 'choice')
-      return either(value.test, this.from(value.ifYes, need), this.from(value.ifNo, need));
-    if (value.is === 'place') return this.walk(value.place, need);
-    const items = value.is === 'constant' ? itemsOf(value.value, need) : undefined;
-    return listOf((items ?? cannot('takes for a list what may not be one')).map(constant));
-  }
-
-  private walk(place: Place, need: 'list' | 'collection'): List {
-    const { shape } = this;
-    shape.need(place, need);
-    const maxItems = shape.maxItems(place);
-    const inLoop = <T>(visit: (item: Value, variable: string) => T): T => {
-      const variable = `v${this.depth++}`;
-      try {
-        return visit(at({ text: variable, path: [...place.path, ITEMS] }), variable);
-      } finally {
-        this.depth--;
-      }
-    };
-    const quantifier = (op: 'all' | 'exists') => (test: (item: Value) => Formula) =>
-      inLoop((item, variable) => loop(op, shape.range(place, variable), test(item)));
-    return {
-      is: 'list',
-      maxItems,
-      every: quantifier('all'),
-      some: quantifier('exists'),
-      count: () => ({ is: 'computed', type: 'int', text: `size(${place.text})`, max: maxItems, cost: 0 }),
-      printed: (change) =>
-        inLoop((item, variable) => {
-          // The order of a map's keys differs between the API server and Scopegate.
-          shape.need(place, 'list');
-          const [only, ...others] = leavesOf(change(item));
-          if (only?.is !== 'place' || others.length > 0) return tooIntricate();
-          shape.need(only.place, 'scalar');
-          const text = `${place.text}.map(${variable}, ${only.place.text})`;
-          const cost = maxItems * priceOf(only.place.text, 20 + shape.maxLength(only.place) / 100);
-          return { is: 'computed', type: 'list', text, max: maxItems, cost };
-        }),
-    };
-  }
+function listAt(shape: Shape, place: Place, need: 'list' | 'collection'): List {
+  shape.need(place, need);
+  const maxItems = shape.maxItems(place);
+  return {
+    is: 'list',
+    maxItems,
+    every: (test) => shape.walk(place, (item, range) => loop('all', range, test(at(item)))),
+    some: (test) => shape.walk(place, (item, range) => loop('exists', range, test(at(item)))),
+    count: () => computed('int', `size(${place.text})`, maxItems),
+    printed: (change) =>
+      shape.walk(place, (item) => {
+        // The order of a map's keys differs between the API server and Scopegate.
+        shape.need(place, 'list');
+        const [only, ...others] = leavesOf(change(at(item)));
+        if (only?.is !== 'place' || others.length > 0) return tooIntricate();
+        shape.need(only.place, 'scalar');
+        const cost = maxItems * priceOf(only.place.text, 20 + shape.maxLength(only.place) / 100);
+        return computed('list', `${place.text}.map(${item.text}, ${only.place.text})`, maxItems, cost);
+      }),
+  };
 }
 
 const tooIntricate = (): never => cannot('compares lists that it builds');
@@ -77,6 +46,8 @@ export function itemsOf(value: unknown, need: 'list' | 'collection'): unknown[] 
   if (need === 'list' || !isMap(value)) return undefined;
   return value instanceof BuiltMap ? [...value.entries.values()].map(([key]) => key) : Object.keys(value);
 }
+
+const passes = (item: Value, test: (item: Value) => Formula): Formula => and(defined(item), test(item));
 
 const FAILED: List = {
   is: 'list',
@@ -90,7 +61,7 @@ const FAILED: List = {
 export const listOf = (items: readonly Value[]): List => ({
   is: 'list',
   maxItems: items.length,
-  every: (test) => and(...items.map((item) => and(defined(item), test(item)))),
+  every: (test) => and(...items.map((item) => passes(item, test))),
   some: (test) => or(...items.map((item) => test(item))),
   count: () => constant(items.length),
   printed: () => (items.length === 0 ? constant([]) : tooIntricate()),
@@ -126,11 +97,7 @@ export const filtered = (list: List, keeps: (item: Value) => Truth): List => ({
 export const mapped = (list: List, change: (item: Value) => Value): List => ({
   is: 'list',
   maxItems: list.maxItems,
-  every: (test) =>
-    list.every((item) => {
-      const changed = change(item);
-      return and(defined(changed), test(changed));
-    }),
+  every: (test) => list.every((item) => passes(change(item), test)),
   some: (test) => list.some((item) => test(change(item))),
   count: () => list.count(),
   printed: (further) => list.printed((item) => further(change(item))),

@@ -4,25 +4,20 @@ import { comparison } from '../formula.js';
 import { literal } from '../place.js';
 import { MAX_INT, type Shape } from '../shape.js';
 import { cannot } from '../unsupported.js';
-import { holds, leavesOf, type Computed, type Leaf, type Truth, type Value } from './value.js';
+import { computed, holds, leavesOf, type Computed, type Leaf, type Truth, type Value } from './value.js';
 
 const mistyped = (): never => cannot('uses a value of a type that the screen does not follow');
 
 /** The leaf as an operand of this type. For a part of the request, the shape will check that type. */
 export function operand(shape: Shape, leaf: Leaf, type: 'string' | 'int'): Computed {
-  const plain = { is: 'computed', type, cost: 0 } as const;
   if (leaf.is === 'computed' && leaf.type === type) return leaf;
   if (leaf.is === 'place') {
     shape.need(leaf.place, type);
-    return { ...plain, text: leaf.place.text, max: type === 'int' ? MAX_INT : shape.maxLength(leaf.place) };
+    return computed(type, leaf.place.text, type === 'int' ? MAX_INT : shape.maxLength(leaf.place));
   }
   if (leaf.is !== 'constant' || kindOf(leaf.value) !== type) return mistyped();
   const { value } = leaf;
-  return {
-    ...plain,
-    text: literal(value),
-    max: typeof value === 'string' ? value.length : Math.abs(Number(value)),
-  };
+  return computed(type, literal(value), typeof value === 'string' ? value.length : Math.abs(Number(value)));
 }
 
 /** Scopegate picks a function's overloads by static types, and fails where the data does not keep to them. */

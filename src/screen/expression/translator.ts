@@ -1,17 +1,17 @@
 import { loopVariables } from '../../cel/compiler/comprehensions.js';
 import type { Expr, ExprOf, Program } from '../../cel/index.js';
 import { BuiltMap } from '../../cel/values.js';
-import { and, or, type Formula } from '../formula.js';
+import { or, type Formula } from '../formula.js';
 import type { Shape } from '../shape.js';
 import { cannot, type OrFalse } from '../unsupported.js';
 import { access, contentOr, onOptional } from './access.js';
 import { equal, type Site } from './comparisons.js';
 import { CostBound, WORK_PER_COST } from './cost.js';
 import { call } from './functions.js';
-import { all, filtered, joined, listOf, Lists, mapped } from './lists.js';
+import { all, filtered, joined, listFrom, listOf, mapped } from './lists.js';
 import { requireType, truthOf, typeOf } from './operands.js';
-import { bind, bindAll, bool, constant, defined, ERROR, given, leavesOf, negated } from './value.js';
-import { NONE, present, when, type Leaf, type Truth, type Value } from './value.js';
+import { bind, bindAll, bool, conjunction, constant, defined, ERROR, given, leavesOf } from './value.js';
+import { negated, NONE, present, when, type Leaf, type Truth, type Value } from './value.js';
 
 const MAX_VISITS = 50_000;
 
@@ -23,23 +23,18 @@ interface Scope {
 /** Works out what the expressions of one rule give in Scopegate, and what they may cost there. */
 export class Translator {
   readonly cost = new CostBound();
-  readonly lists: Lists;
   private readonly values = new Map<Program, Value>();
   private visits = 0;
 
   constructor(
     readonly shape: Shape,
     readonly input: (name: string) => Value,
-  ) {
-    this.lists = new Lists(shape);
-  }
+  ) {}
 
   value(program: Program): Value {
-    let value = this.values.get(program);
-    if (!value) {
-      this.cost.add(program.syntax);
-      this.values.set(program, (value = this.visit(program.syntax, { program, locals: new Map() })));
-    }
+    this.cost.add(program.syntax);
+    const value = this.values.get(program) ?? this.visit(program.syntax, { program, locals: new Map() });
+    this.values.set(program, value);
     return value;
   }
 
@@ -59,7 +54,7 @@ export class Translator {
   }
 
   site(expr: Expr): Site {
-    return { shape: this.shape, lists: this.lists, charge: (cost) => this.cost.charge(expr, cost) };
+    return { shape: this.shape, charge: (cost) => this.cost.charge(expr, cost) };
   }
 
   private visit(expr: Expr, scope: Scope): Value {
@@ -127,7 +122,7 @@ export class Translator {
     const asAnd = (it: Truth): Truth => (name === '&&' ? it : negated(it));
     const parts: Truth[] = [];
     for (const arg of args) if (parts.at(-1)?.no !== true) parts.push(asAnd(truth(arg)));
-    return bool(asAnd({ yes: and(...parts.map(({ yes }) => yes)), no: or(...parts.map(({ no }) => no)) }));
+    return bool(asAnd(conjunction(...parts)));
   }
 
   private optional({ name, target, args }: ExprOf<'call'>, scope: Scope): Value | undefined {
@@ -151,7 +146,7 @@ export class Translator {
     const [first, second, last = second] = args;
     if (!variables || !target || !first || !second || !last) return undefined;
     const range = this.visit(target, scope);
-    const list = this.lists.from(range, 'collection');
+    const list = listFrom(this.shape, range, 'collection');
     this.cost.repeat(expr, list.maxItems);
     if (variables === 2) {
       // Older API servers lack two-variable loops. Over a map, one is rewritten to loop over keys and look each up.
@@ -199,7 +194,7 @@ export class Translator {
     const isUntyped = types.every((type) => !type) && scope.program.typeOf(expr).name === 'dyn';
     if (name !== '+' || !(isUntyped || types.includes('list')) || values.every(({ is }) => is === 'constant'))
       return bindAll(values, apply);
-    const list = joined(this.lists.from(a, 'list'), this.lists.from(b, 'list'), apply);
+    const list = joined(listFrom(this.shape, a, 'list'), listFrom(this.shape, b, 'list'), apply);
     site.charge(list.maxItems / WORK_PER_COST);
     return list;
   }

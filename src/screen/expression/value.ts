@@ -65,8 +65,17 @@ export const constant = (value: unknown): Leaf =>
 export const at = (place: Place): Leaf => ({ is: 'place', place });
 export const present = (content: Leaf): Leaf => ({ is: 'optional', content });
 
+export function computed(type: Computed['type'], text: string, max: number, cost = 0): Computed {
+  return { is: 'computed', type, text, max, cost };
+}
+
 export const exactly = (yes: Formula): Truth => ({ yes, no: not(yes) });
 export const negated = ({ yes, no }: Truth): Truth => ({ yes: no, no: yes });
+/** CEL's `&&`. One operand that is false makes it false, even if others fail. */
+export const conjunction = (...parts: Truth[]): Truth => ({
+  yes: and(...parts.map(({ yes }) => yes)),
+  no: or(...parts.map(({ no }) => no)),
+});
 export const bool = (test: Truth): Value => when(test, TRUE, FALSE);
 
 const isTotal = ({ yes, no }: Truth): boolean => textOf(not(yes)) === textOf(no);
