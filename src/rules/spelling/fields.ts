@@ -1,5 +1,6 @@
-import type { Expr, Read, Site, Step } from '../../cel/index.js';
+import type { Expr, Read, Site } from '../../cel/index.js';
 import { suggest } from '../../runtime/field-errors.js';
+import { groupBy } from '../../runtime/group-by.js';
 import { ANYTHING, fieldOf, itemOf, type Schema } from '../../schema/schema.js';
 import { keysOf } from '../mutation/json-patch.js';
 import { everyNode } from './subjects.js';
@@ -38,26 +39,22 @@ export function missesInReads(
   reads: readonly Read[],
   shapesOf: (read: Read) => Shapes | undefined,
 ): (Miss & Site)[] {
-  const visits = new Map<Site['program'], Map<string, Miss & Site>>();
-  const visit = (step: Step & { name: string }, within: Shapes): void => {
-    const seen = visits.get(step.program) ?? new Map<string, Miss & Site>();
-    const key = `${step.offset} ${step.name}`;
-    seen.set(key, { ...step, within: [...new Set([...(seen.get(key)?.within ?? []), ...within])] });
-    visits.set(step.program, seen);
-  };
+  const visits: (Miss & Site)[] = [];
   for (const read of reads) {
     let shapes = shapesOf(read) ?? [ANYTHING];
     for (const step of read.steps) {
       if (shapes.length === 0) break;
       if (step.kind !== 'field') shapes = step.kind === 'anyKey' ? members(shapes) : items(shapes);
       else {
-        visit(step, step.ifMap && shapes.some(({ type }) => type === 'array') ? [ANYTHING] : shapes);
+        const mayBeList = step.ifMap && shapes.some(({ type }) => type === 'array');
+        visits.push({ ...step, within: mayBeList ? [ANYTHING] : shapes });
         shapes = field(shapes, step.name);
       }
     }
   }
-  return [...visits.values()]
-    .flatMap((seen) => [...seen.values()])
+  return [...groupBy(visits, ({ program }) => program).values()]
+    .flatMap((inProgram) => [...groupBy(inProgram, ({ offset, name }) => `${offset} ${name}`).values()])
+    .map((same) => ({ ...same[0], within: same.flatMap(({ within }) => within) }))
     .filter(({ name, within }) => field(within, name).length === 0);
 }
 

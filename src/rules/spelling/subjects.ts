@@ -16,11 +16,8 @@ export class Subjects {
 
   constructor(private readonly schemas: Schemas) {}
 
-  /** Every resource and subresource in the entry's groups and versions. */
-  async around({
-    apiGroups,
-    apiVersions,
-  }: Pick<ResourceRule, 'apiGroups' | 'apiVersions'>): Promise<Subject[]> {
+  /** Every resource and subresource in these groups and versions. */
+  async around(apiGroups: readonly string[], apiVersions: readonly string[]): Promise<Subject[]> {
     const groups = apiGroups.includes('*') ? USUAL_GROUPS : apiGroups;
     const all = (await Promise.all(groups.map((group) => this.inGroup(group)))).flat();
     return all.filter(({ version }) => apiVersions.includes('*') || apiVersions.includes(version));
@@ -28,7 +25,7 @@ export class Subjects {
 
   /** What `object` may be. A resource with no known schema may hold anything beside its metadata. */
   async matchedBy(entry: ResourceRule): Promise<Schema[]> {
-    const around = await this.around(entry);
+    const around = await this.around(entry.apiGroups, entry.apiVersions);
     const found = entry.resources.map((name) =>
       around.filter((it) => names({ ...entry, resources: [name] }, it)),
     );
@@ -47,7 +44,7 @@ export class Subjects {
     const nodes = expressions.flatMap(everyNode);
     if (!nodes.some((node) => node.op === 'select' && node.field === 'kind')) return [];
     const texts = new Set(nodes.flatMap((node) => (node.op === 'literal' ? [node.value] : [])));
-    const usual = await this.around({ apiGroups: ['*'], apiVersions: ['*'] });
+    const usual = await this.around(['*'], ['*']);
     return usual.filter(({ kind }) => texts.has(kind)).map(({ schema }) => schema);
   }
 

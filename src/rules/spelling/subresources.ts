@@ -23,7 +23,7 @@ export interface Bypass {
 export async function bypassesOf(rule: Rule, reads: readonly Read[], subjects: Subjects): Promise<Bypass[]> {
   const bypasses: Bypass[] = [];
   for (const entry of rule.match.resources) {
-    for (const subject of await subjects.around(entry)) {
+    for (const subject of await subjects.around(entry.apiGroups, entry.apiVersions)) {
       const [main = '', subresource = ''] = subject.resource.split('/');
       // A rule for CREATE alone does not care about later writes. Ephemeral containers are the exception, since
       // they can only be added later.
