@@ -70,7 +70,7 @@ if (process.platform !== 'linux')
 // Exiting kills every process started here and removes their folders.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1));
 setMaxListeners(50, process);
-requireTools(['opa', 'etcd', 'kube-apiserver', 'helm']);
+requireTools(['opa', 'etcd', 'kube-apiserver', 'kube-controller-manager', 'helm']);
 
 const print = async (markdown: string): Promise<void> => console.log(await tidy(markdown));
 await print(`${machine()}.${options.quick ? ' A quick run: its figures and results mean nothing.' : ''}`);
