@@ -1,8 +1,7 @@
 import { registrationSchema } from '../config/schema.js';
 import { withCas } from '../registration/bundle.js';
 import { readCas } from '../registration/certificates.js';
-import { emptyConfiguration } from '../registration/webhooks.js';
-import { wantedWebhooks } from '../registration/wanted.js';
+import { emptyConfiguration, wantedWebhooks } from '../registration/webhooks.js';
 import { describeScreen } from '../screen/report.js';
 import { loadConfiguration } from './configuration/load.js';
 import { Command, configOption } from './options.js';

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Cluster, Query, ReadOptions } from '../kube/cluster.js';
 import { INSTANCE_LABEL, POLICIES_LABEL, type Home } from '../kube/names.js';
@@ -26,10 +27,7 @@ export async function readLive(
   home: Home,
   { metadataOnly, ...options }: ReadOptions & Pick<Query, 'metadataOnly'> = {},
 ): Promise<KubeObject[]> {
-  const found: KubeObject[] = [];
-  for await (const object of cluster.list(CONFIG_MAPS, { ...liveQuery(home), metadataOnly }, options))
-    found.push(object);
-  return found;
+  return Readable.from(cluster.list(CONFIG_MAPS, { ...liveQuery(home), metadataOnly }, options)).toArray();
 }
 
 export const isCopy = ({ metadata }: KubeObject, instance: string): boolean =>

@@ -21,13 +21,7 @@ import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import { isCopy, liveQuery, readLive } from './accepted.js';
 import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
-import {
-  describeRefusal,
-  policiesInForce,
-  inForceOptions,
-  type InForceOptions,
-  type InForce,
-} from './in-force.js';
+import { describeRefusal, inForceOptions, policiesInForce, type InForce } from './in-force.js';
 import { isSource, versionOf } from './sources.js';
 
 const RETRY_MS = 1000;
@@ -54,8 +48,8 @@ export class LivePolicies {
   /** The same, once all that is accepted of them is stored too. */
   storedVersion: string | undefined;
   private readonly cache: Cache;
-  private readonly inForceOptions: InForceOptions;
-  private readonly advise: ReturnType<typeof adviser>;
+  private readonly inForceOptions;
+  private readonly advise;
   private readonly reloaded = new Notifier();
   private inForce: InForce | undefined;
   /** The accepted copies, where the cluster is a folder and cannot be written to. */
@@ -128,10 +122,9 @@ export class LivePolicies {
 
   private async check(written: KubeObject): Promise<Decision> {
     // The watch may not have delivered the ConfigMap that was applied just before this one.
-    const listed = await readLive(this.options.cluster, this.inForceOptions.home, { timeoutMs: 2000 }).catch(
-      () => undefined,
-    );
-    return checkWrite(this.inForceOptions, listed ?? [...this.cache.values()], written, this.advise);
+    const reading = readLive(this.options.cluster, this.inForceOptions.home, { timeoutMs: 2000 });
+    const stored = await reading.catch(() => [...this.cache.values()]);
+    return checkWrite(this.inForceOptions, stored, written, this.advise);
   }
 
   private reloadFiles(): void {

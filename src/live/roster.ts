@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { z } from 'zod';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Cache } from '../kube/cache.js';
-import { hasStatus } from '../kube/http.js';
+import { ignoring } from '../kube/http.js';
 import { LEASES } from '../kube/lease.js';
 import { INSTANCE_LABEL, type Home } from '../kube/names.js';
 import { ownersOfNew } from '../kube/owners.js';
@@ -129,14 +129,11 @@ export class Roster {
     const { api, home } = this.options;
     const [name, call] = [rosterName(home), { timeoutMs: 3000 }];
     const merge = (): Promise<KubeObject> => api.merge(LEASES, name, { metadata: { annotations } }, call);
-    return merge().catch(async (error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-      const ownerReferences = await ownersOfNew(api, home);
-      const empty = { metadata: { ...name, labels: { [INSTANCE_LABEL]: home.instance }, ownerReferences } };
-      await api.create(LEASES, empty, call).catch((refusal: unknown) => {
-        if (!hasStatus(refusal, 409)) throw refusal;
-      });
-      return merge();
-    });
+    const merged = await merge().catch(ignoring(404));
+    if (merged) return merged;
+    const ownerReferences = await ownersOfNew(api, home);
+    const empty = { metadata: { ...name, labels: { [INSTANCE_LABEL]: home.instance }, ownerReferences } };
+    await api.create(LEASES, empty, call).catch(ignoring(409));
+    return merge();
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { POLICIES_LABEL } from '../kube/names.js';
+import { groupBy } from '../runtime/group-by.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 
@@ -55,23 +56,17 @@ export function sourcesIn(configMaps: readonly KubeObject[], instance: string): 
 
 /** A file may be split across parts, under the same key in each. */
 function filesIn(parts: KubeObject[]): Files {
-  const files = new Map<string, Buffer>();
-  for (const part of parts) {
+  const pieces = parts.flatMap((part) => {
     const keys = annotation(part, KEYS)?.split(',');
-    for (const [field, encoding] of [
-      ['data', 'utf8'],
-      ['binaryData', 'base64'],
-    ] as const) {
-      for (const [key, text] of Object.entries(part[field] ?? {}))
-        if (keys?.includes(key) ?? true)
-          files.set(
-            key,
-            Buffer.concat([files.get(key) ?? Buffer.alloc(0), Buffer.from(String(text), encoding)]),
-          );
-    }
-  }
-  return [...files].sort(byKey);
+    const all = [...decoded(part.data, 'utf8'), ...decoded(part.binaryData, 'base64')];
+    return all.filter(([key]) => keys?.includes(key) ?? true);
+  });
+  const files = [...groupBy(pieces, ([key]) => key)].sort(byKey);
+  return files.map(([key, ofKey]) => [key, Buffer.concat(ofKey.map(([, content]) => content))]);
 }
+
+const decoded = (data: unknown, encoding: BufferEncoding): Files =>
+  Object.entries(data ?? {}).map(([key, text]) => [key, Buffer.from(String(text), encoding)]);
 
 export const contentDigest = (content: Buffer): string => createHash('sha256').update(content).digest('hex');
 

@@ -1,35 +1,22 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
 import type { Leadership } from '../kube/lease.js';
-import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/changes.js';
+import { Notifier, reconcileOn, untilNext } from '../runtime/changes.js';
 import { sleep, type Clock } from '../runtime/clock.js';
 import { InputError, messageOf } from '../runtime/errors.js';
-import {
-  expiryOf,
-  flawOf,
-  hostNames,
-  needsRenewal,
-  pemBlocks,
-  renew,
-  renewalTime,
-  type KeyPair,
-} from './certificates.js';
+import { expiryOf, flawOf, hostNames, pemBlocks, renew, renewalTime, type KeyPair } from './certificates.js';
+import type { Registrar } from './registrar.js';
 import type { Store } from './stores.js';
 
 const TOLERATED_FAILURES = 2;
 /** Timers do not follow the wall clock, which may be set, or run on while the machine sleeps. */
 const LONGEST_WAIT_MS = 60_000;
 
-/** A CA bundle by which the API server checks this replica. */
-export interface Trust {
-  trusts(cas: readonly string[]): boolean;
-  readonly changes: Changes;
-}
-
 export interface CertificateManagerOptions {
   config: Config;
   store: Store;
-  bundles: readonly Trust[];
+  /** The CA bundles by which the API server checks this replica. */
+  bundles: readonly Pick<Registrar, 'trusts' | 'changes'>[];
   /** The leader is the one that renews. */
   leadership: Leadership;
   clock: Clock;
@@ -120,7 +107,7 @@ export class CertificateManager {
     }
     // A replica with nothing to serve cannot wait for a leader, which may have another configuration.
     const mandate = leadership.signal ?? (flaw && !this.accepted ? signal : undefined);
-    if (!mandate || !(flaw || needsRenewal(stored.keyPair as KeyPair, config.tls, now))) return;
+    if (!mandate || !(flaw || now >= renewalTime(stored.keyPair as KeyPair, config.tls))) return;
     await stored.replace(await renew(stored.keyPair, this.names, config.tls, now), mandate);
     log.debug({ store: store.place }, 'certificate issued');
     // Time for the write, ours or a rival's, to come back through the watch.

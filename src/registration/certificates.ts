@@ -80,9 +80,6 @@ const dueAt = (pem: string, days: number): number => expiryOf(pem) - (days * DAY
 export const renewalTime = (keyPair: KeyPair, { certificateDays, caDays }: Lifetimes): number =>
   Math.min(dueAt(keyPair['tls.crt'], certificateDays), dueAt(keyPair['ca.crt'], caDays));
 
-export const needsRenewal = (keyPair: KeyPair, lifetimes: Lifetimes, now: number): boolean =>
-  now >= renewalTime(keyPair, lifetimes);
-
 /** A new certificate, under the old CA while that is good. It keeps the old names, which other replicas may need. */
 export async function renew(
   old: Partial<KeyPair>,

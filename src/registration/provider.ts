@@ -28,23 +28,21 @@ export class ProviderEdits {
 
   /** The additions in `stored` that are left alone. */
   tolerated(stored: readonly Webhook[], wanted: readonly Webhook[]): Requirement[] {
-    const all = stored.flatMap((webhook) => additionsTo(webhook, wanted)).filter((it) => this.insistsOn(it));
+    const all = stored.flatMap((webhook) => this.insistedOn(webhook, wanted));
     return [...new Map(all.map((requirement) => [textOf(requirement), requirement])).values()];
   }
 
   /** `stored`, without the tolerated additions. */
   without(stored: readonly Webhook[], wanted: readonly Webhook[]): Webhook[] {
     return stored.map((webhook) => {
-      const theirs = additionsTo(webhook, wanted)
-        .filter((it) => this.insistsOn(it))
-        .map(textOf);
+      const theirs = this.insistedOn(webhook, wanted).map(textOf);
       if (theirs.length === 0) return webhook;
       const rest = requirementsOf(webhook.namespaceSelector).filter((it) => !theirs.includes(textOf(it)));
       return { ...webhook, namespaceSelector: rest.length > 0 ? { matchExpressions: rest } : {} };
     });
   }
 
-  private insistsOn(requirement: Requirement): boolean {
-    return (this.repairs.get(textOf(requirement))?.count ?? 0) >= REPAIRS;
+  private insistedOn(stored: Webhook, wanted: readonly Webhook[]): Requirement[] {
+    return additionsTo(stored, wanted).filter((it) => (this.repairs.get(textOf(it))?.count ?? 0) >= REPAIRS);
   }
 }

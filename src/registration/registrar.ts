@@ -4,13 +4,11 @@ import type { ApiServer } from '../kube/api-server.js';
 import { STALE_AFTER_MS } from '../kube/cache.js';
 import { hasStatus } from '../kube/http.js';
 import type { Leadership } from '../kube/lease.js';
-import type { Resource } from '../kube/resources.js';
 import type { Requirement } from '../kube/selector.js';
 import type { Phase } from '../rules/rule.js';
 import { Notifier, reconcileOn, untilNext, type Changes } from '../runtime/changes.js';
 import { backoff, sleep, type Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
-import type { KubeObject } from '../runtime/object.js';
 import { asStandby, casOf, Retirement, RETIRING, withCas, type Plan } from './bundle.js';
 import { CONFIGURATIONS, emptyConfiguration, webhooksIn, type Webhook } from './webhooks.js';
 import { ProviderEdits } from './provider.js';
@@ -52,7 +50,7 @@ export class Registrar {
   private wanted: Webhook[];
   /** The configuration is created at most once, and never after it was seen: deleting it is the emergency switch. */
   private mayCreate = true;
-  private readonly resource: Resource;
+  private readonly resource;
   /** One for each term as leader, since another leader may have changed the list of retiring CAs in between. */
   private readonly retirements = new WeakMap<AbortSignal, Retirement>();
   private readonly provider = new ProviderEdits();
@@ -196,38 +194,31 @@ export class Registrar {
     // Each write in a row waits longer, so that a rival writer cannot cause a storm.
     this.streak = now - this.notBefore > CALM_MS ? 1 : this.streak + 1;
     this.notBefore = now + backoff(this.streak, 400, 30_000, clock);
-    await this.write(current, next, leading ?? signal);
+    await this.write(current.metadata.resourceVersion, next, leading ?? signal);
     return this.notBefore - clock.monotonic();
   }
 
   private async write(
-    current: KubeObject,
+    resourceVersion: string | undefined,
     next: Plan & { marks: Marks },
     signal: AbortSignal,
   ): Promise<void> {
     const { api, instance, screen, clock, log } = this.options;
-    const { resourceVersion } = current.metadata;
-    const metadata = {
-      resourceVersion,
-      annotations: { [RETIRING]: next.announced.join(',') || null, ...next.marks },
-    };
+    const { kind } = this;
+    const annotations = { [RETIRING]: next.announced.join(',') || null, ...next.marks };
     try {
       // Unlike an apply, a merge patch cannot bring back a configuration that was just deleted.
-      const patch = { metadata, webhooks: next.webhooks };
+      const patch = { metadata: { resourceVersion, annotations }, webhooks: next.webhooks };
       await api.merge(this.resource, { name: instance }, patch, { signal });
       this.writes++;
       this.refusal = undefined;
-      log.info({ kind: this.kind, entries: next.webhooks.length }, 'webhook configuration written');
+      log.info({ kind, entries: next.webhooks.length }, 'webhook configuration written');
     } catch (error) {
       if (signal.aborted || hasStatus(error, 404, 409)) return;
-      if (screen.blame(error, next.webhooks, clock.monotonic())) {
-        return log.warn(
-          { kind: this.kind },
-          'the API server refuses a condition of the screen, so it is left out',
-        );
-      }
+      if (screen.blame(error, next.webhooks, clock.monotonic()))
+        return log.warn({ kind }, 'the API server refuses a condition of the screen, so it is left out');
       this.refusal = messageOf(error);
-      log.error({ kind: this.kind, problem: messageOf(error) }, 'cannot write the webhook configuration');
+      log.error({ kind, problem: messageOf(error) }, 'cannot write the webhook configuration');
     }
   }
 

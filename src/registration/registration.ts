@@ -12,7 +12,7 @@ import { CertificateManager } from './certificate-manager.js';
 import { Registrar } from './registrar.js';
 import { ScreenKeeper } from './screen-keeper.js';
 import { folderStore, secretStore } from './stores.js';
-import { wantedWebhooks } from './wanted.js';
+import { wantedWebhooks, type Webhook } from './webhooks.js';
 
 const PHASES = ['mutate', 'validate'] as const;
 
@@ -42,22 +42,23 @@ export async function buildRegistration(
   options: RegistrationOptions,
   signal: AbortSignal,
 ): Promise<Registration> {
-  const { config, snapshots, api, admission, clock, log } = options;
+  const { config, snapshots, api, admission, clock } = options;
   const { instance, registration } = config;
   // A folder has no other replica to defer to.
   const leadership = options.election ?? { signal, changes: new Notifier() };
   const registrars = PHASES.flatMap((phase) => {
     if (!api || !registration) return [];
+    const screen = new ScreenKeeper(options.digest, registration.screen);
+    const webhooks = (): Webhook[] => wantedWebhooks(config, registration, snapshots.current, phase);
     return new Registrar({
+      ...options,
       api,
       instance,
       phase,
       leadership,
-      clock,
-      log,
       rules: snapshots,
-      screen: new ScreenKeeper(options.digest, registration.screen),
-      webhooks: () => wantedWebhooks(config, registration, snapshots.current, phase),
+      screen,
+      webhooks,
     });
   });
   // Only the leader knows why a condition is not stored.
@@ -70,12 +71,10 @@ export async function buildRegistration(
   const shared = api && config.tls.mode === 'managed';
   const store = shared ? secretStore(api, config, signal) : folderStore(config.tls.dir, clock);
   const certificates = new CertificateManager({
-    config,
+    ...options,
     store,
     bundles: registrars,
     leadership,
-    clock,
-    log,
     serve: (keyPair) => admission.useCertificate({ cert: keyPair['tls.crt'], key: keyPair['tls.key'] }),
   });
   // Any answer tells the API server's date, by which the files are judged.

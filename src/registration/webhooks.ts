@@ -1,21 +1,24 @@
 import type { Config } from '../config/schema.js';
-import { INSTANCE_LABEL, NAME_LABEL } from '../kube/names.js';
-import type { Resource } from '../kube/resources.js';
+import { INSTANCE_LABEL, NAME_LABEL, POLICIES_LABEL } from '../kube/names.js';
+import { builtIn } from '../kube/resources.js';
 import { negate, type LabelSelector, type Requirement } from '../kube/selector.js';
 import type { ResourceRule } from '../rules/matching/resources.js';
+import { PROBE_PATH } from '../rules/matching/version-paths.js';
+import type { Operation } from '../rules/request.js';
 import type { FailurePolicy, Phase } from '../rules/rule.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Matcher } from '../scope/matcher.js';
 import { screenOf, type MatchCondition } from '../screen/screen.js';
+import { PROBE_LABEL } from './probe.js';
 
 /** Long enough for a live read, and the most that a hung replica can cost an unmanaged write. */
 const OUTSIDE_TIMEOUT_SECONDS = 3;
+const PROBE_TIMEOUT_SECONDS = 5;
 
-const group = { apiVersion: 'admissionregistration.k8s.io/v1', namespaced: false };
-export const CONFIGURATIONS: Record<Phase, Resource> = {
-  validate: { ...group, kind: 'ValidatingWebhookConfiguration', plural: 'validatingwebhookconfigurations' },
-  mutate: { ...group, kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
+export const CONFIGURATIONS = {
+  validate: builtIn('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration'),
+  mutate: builtIn('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration'),
 };
 
 export type Registration = NonNullable<Config['registration']>;
@@ -95,76 +98,110 @@ export function partition(config: Config, registration: Registration): Part[] {
 }
 
 function resourceRules(rules: readonly ResourceRule[], scope: Part['scope']): ResourceRule[] {
-  const distinct = new Map<string, ResourceRule>();
-  for (const rule of rules) {
-    if (![scope, '*'].includes(rule.scope ?? '*')) continue;
+  const singles = rules
+    .filter((rule) => [scope, '*'].includes(rule.scope ?? '*'))
     // One resource a rule, since the API server refuses a list in which a wildcard covers another item.
-    for (const resource of rule.resources) {
-      const { apiGroups, apiVersions, operations } = rule;
-      const single = {
+    .flatMap(({ apiGroups, apiVersions, operations, resources }) =>
+      resources.map((it) => ({
         apiGroups,
         apiVersions,
         operations: operations.toSorted(),
-        resources: [resource],
+        resources: [it],
         scope,
-      };
-      distinct.set(JSON.stringify(single), single);
-    }
-  }
-  return [...distinct.values()];
+      })),
+    );
+  return [...new Map(singles.map((rule) => [JSON.stringify(rule), rule])).values()];
 }
 
-/** What every webhook has. */
-export function webhookAt(
-  name: string,
-  path: string,
-  { instance, namespace }: Config,
-  { url, service }: Registration,
-): Pick<Webhook, 'name' | 'clientConfig' | 'matchPolicy' | 'sideEffects' | 'admissionReviewVersions'> {
-  return {
-    name: `${name}.${instance}.scopegate.dev`,
+/** What tells one webhook from another. `requirements` select its namespaces, and `objects` its objects. */
+interface Route extends Omit<Part, 'scope'> {
+  path: string;
+  rules: ResourceRule[];
+  objects: Requirement[];
+  matchConditions?: MatchCondition[] | undefined;
+  once?: boolean | undefined;
+}
+
+/** All the webhooks of one webhook configuration, less their CA bundle: those of the rules, and Scopegate's own two. */
+export function wantedWebhooks(
+  config: Config,
+  registration: Registration,
+  snapshot: Snapshot,
+  phase: Phase,
+): Webhook[] {
+  const { instance, namespace } = config;
+  const { url, service, timeoutSeconds } = registration;
+  const screens = registration.screen ? screenOf(snapshot, phase) : [];
+  const routes = snapshot.versionPaths(phase).flatMap(({ name, resources, held = [], once }, index) =>
+    partition(config, registration).flatMap((part): Route | [] => {
+      const rules = resourceRules([...resources, ...held], part.scope);
+      if (rules.length === 0) return [];
+      const isOwn = part.name === 'own';
+      return {
+        ...part,
+        name: name ? `${part.name}.${name}` : part.name,
+        path: name ? `/${phase}/${name}` : `/${phase}`,
+        rules,
+        // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
+        objects: isOwn ? [{ key: INSTANCE_LABEL, operator: 'NotIn', values: [instance] }] : [],
+        // The webhook named `own` fails open and is seldom used, so it is not worth the time that a screen takes to compile.
+        matchConditions: isOwn ? [] : screens[index]?.conditions[part.scope],
+        once,
+      };
+    }),
+  );
+
+  /** Matches only the objects in Scopegate's namespace that have `label`. */
+  const labelledAtHome = (
+    label: string,
+    group: string,
+    resource: string,
+    operations: Operation[],
+  ): Pick<Route, 'rules' | 'requirements' | 'objects'> => ({
+    rules: [
+      { apiGroups: [group], apiVersions: ['v1'], resources: [resource], operations, scope: 'Namespaced' },
+    ],
+    requirements: byName('In', [namespace]),
+    objects: [{ key: label, operator: 'In', values: [instance] }],
+  });
+  if (config.live.policies && phase === 'validate') {
+    const policies = labelledAtHome(POLICIES_LABEL, '', 'configmaps', ['CREATE', 'UPDATE']);
+    // With every replica down, it must still be possible to mend the policies.
+    routes.push({
+      ...policies,
+      name: 'policies',
+      path: '/validate',
+      failurePolicy: 'Ignore',
+      timeoutSeconds,
+    });
+  }
+  if (routes.length > 0) {
+    routes.push({
+      ...labelledAtHome(PROBE_LABEL, 'coordination.k8s.io', 'leases', ['CREATE']),
+      name: PROBE_PATH,
+      path: `/${phase}/${PROBE_PATH}`,
+      // So that a dry run says whether the API server can reach a replica, and if not, why.
+      failurePolicy: 'Fail',
+      timeoutSeconds: PROBE_TIMEOUT_SECONDS,
+    });
+  }
+
+  return routes.map(({ path, matchConditions = [], ...route }) => ({
+    name: `${route.name}.${instance}.scopegate.dev`,
     clientConfig: service
       ? { service: { ...service, namespace, path } }
       : { url: url?.replace(/\/+$/, '') + path },
     matchPolicy: 'Equivalent',
     sideEffects: 'None',
     admissionReviewVersions: ['v1'],
-  };
-}
-
-/** The webhooks that send one phase's rules their requests. */
-export function webhooksFor(
-  config: Config,
-  registration: Registration,
-  snapshot: Snapshot,
-  phase: Phase,
-): Webhook[] {
-  const { instance } = config;
-  const screens = registration.screen ? screenOf(snapshot, phase) : [];
-  return snapshot.versionPaths(phase).flatMap((versionPath, index) => {
-    // The webhook named `own` fails open and is seldom used, so it is not worth the time that a screen takes to compile.
-    const screened = (name: string, scope: Part['scope']): Pick<Webhook, 'matchConditions'> => {
-      const matchConditions = name === 'own' ? [] : (screens[index]?.conditions[scope] ?? []);
-      return matchConditions.length > 0 ? { matchConditions } : {};
-    };
-    const path = versionPath.name ? `/${phase}/${versionPath.name}` : `/${phase}`;
-    const webhooks = partition(config, registration).map(
-      ({ name, scope, requirements, failurePolicy, timeoutSeconds }): Webhook => ({
-        ...webhookAt(versionPath.name ? `${name}.${versionPath.name}` : name, path, config, registration),
-        rules: resourceRules([...versionPath.resources, ...(versionPath.held ?? [])], scope),
-        namespaceSelector: selector(requirements),
-        // Scopegate's own objects are exempt anyway, and its Lease must not wait on a replica that hangs.
-        objectSelector: selector(
-          name === 'own' ? [{ key: INSTANCE_LABEL, operator: 'NotIn', values: [instance] }] : [],
-        ),
-        ...screened(name, scope),
-        failurePolicy,
-        timeoutSeconds,
-        ...(phase === 'mutate' && { reinvocationPolicy: versionPath.once ? 'Never' : 'IfNeeded' }),
-      }),
-    );
-    return webhooks.filter((webhook) => webhook.rules.length > 0);
-  });
+    rules: route.rules,
+    namespaceSelector: selector(route.requirements),
+    objectSelector: selector(route.objects),
+    ...(matchConditions.length > 0 && { matchConditions }),
+    failurePolicy: route.failurePolicy,
+    timeoutSeconds: route.timeoutSeconds,
+    ...(phase === 'mutate' && { reinvocationPolicy: route.once ? 'Never' : 'IfNeeded' }),
+  }));
 }
 
 function selector(requirements: Requirement[]): LabelSelector {

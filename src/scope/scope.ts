@@ -40,20 +40,18 @@ export class Scope {
   readonly mode: Config['scope']['consistency'];
   readonly counts = { reads: 0, failedReads: 0, enforcedFromCache: 0, unanswered: 0 };
   private readonly readLive: Record<Asker, (name: string) => Promise<Namespace | undefined>>;
-  private readonly instance: string;
   private readonly labelKeys: string[];
   private contents: Contents | undefined;
   private watching = false;
 
   constructor(
-    config: Pick<Config, 'scope' | 'namespace' | 'instance'>,
+    private readonly config: Pick<Config, 'scope' | 'namespace' | 'instance'>,
     private readonly cluster: Cluster,
     private readonly limits: Limits = { budgetMs: READ_BUDGET_MS, concurrency: 32 },
   ) {
     this.matcher = new Matcher(config);
     this.cache = cluster.caches.get({ resource: NAMESPACES, trim: (object) => this.trim(object) });
     this.mode = config.scope.consistency;
-    this.instance = config.instance;
     this.labelKeys = this.matcher.requirements.map(({ key }) => key);
     const read = (name: string): Promise<Namespace | undefined> => this.read(name);
     this.readLive = { admission: sharedFreshRead(read, limits), reader: sharedFreshRead(read, limits) };
@@ -118,7 +116,9 @@ export class Scope {
   private trim(object: KubeObject): Namespace {
     const known = this.cache.get(object.metadata.name ?? '');
     const trimmed =
-      known && sameVersion(known, object) ? known : trimNamespace(object, this.labelKeys, this.instance);
+      known && sameVersion(known, object)
+        ? known
+        : trimNamespace(object, this.labelKeys, this.config.instance);
     if (this.includes(trimmed)) this.contents?.keep(trimmed, contentOf(object));
     return trimmed;
   }

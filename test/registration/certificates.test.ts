@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { flawOf, needsRenewal, renew } from '../../src/registration/certificates.js';
+import { flawOf, renew, renewalTime } from '../../src/registration/certificates.js';
 
 const NAMES = ['scopegate.scopegate-system.svc', '127.0.0.1'];
 const LIFETIMES = { certificateDays: 90, caDays: 300 };
@@ -9,8 +9,8 @@ const first = await renew({}, NAMES, LIFETIMES, day(0));
 const stranger = await renew({}, NAMES, LIFETIMES, day(0));
 
 test('a certificate is due in the last third of its life, and is renewed under the same CA', async () => {
-  expect(needsRenewal(first, LIFETIMES, day(59))).toBe(false);
-  expect(needsRenewal(first, LIFETIMES, day(61))).toBe(true);
+  expect(renewalTime(first, LIFETIMES)).toBeGreaterThan(day(59));
+  expect(renewalTime(first, LIFETIMES)).toBeLessThanOrEqual(day(61));
   const second = await renew(first, NAMES, LIFETIMES, day(61));
   expect(second['ca.crt']).toBe(first['ca.crt']);
   expect(flawOf(second, NAMES, day(150))).toBeUndefined();
@@ -18,8 +18,8 @@ test('a certificate is due in the last third of its life, and is renewed under t
 
 test('a CA in the last third of its life is replaced by one of another name', async () => {
   const late = await renew(first, NAMES, LIFETIMES, day(199));
-  expect(needsRenewal(late, LIFETIMES, day(199))).toBe(false);
-  expect(needsRenewal(late, LIFETIMES, day(201))).toBe(true);
+  expect(renewalTime(late, LIFETIMES)).toBeGreaterThan(day(199));
+  expect(renewalTime(late, LIFETIMES)).toBeLessThanOrEqual(day(201));
   const next = await renew(late, NAMES, LIFETIMES, day(201));
   expect(new X509Certificate(next['ca.crt']).subject).not.toBe(new X509Certificate(late['ca.crt']).subject);
   expect(flawOf(next, NAMES, day(201))).toBeUndefined();

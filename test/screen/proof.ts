@@ -6,7 +6,7 @@ import { generate } from 'selfsigned';
 import { Random } from '../../bench/soak/random.js';
 import { decodeReview } from '../../src/admission/review.js';
 import { configFrom } from '../../src/config/load.js';
-import { CONFIGURATIONS, webhooksFor } from '../../src/registration/webhooks.js';
+import { CONFIGURATIONS, wantedWebhooks } from '../../src/registration/webhooks.js';
 import type { AdmissionRequest } from '../../src/rules/request.js';
 import type { Phase } from '../../src/rules/rule.js';
 import { crd } from '../rules/documents.js';
@@ -128,7 +128,7 @@ export class Proof {
       timeoutSeconds: 30,
     });
     const entries = all.flatMap(({ snapshot }, index) =>
-      webhooksFor(config, config.registration!, snapshot, phase)
+      wantedWebhooks(config, config.registration!, snapshot, phase)
         .filter(({ name }) => name.startsWith('managed.'))
         .map((entry) => {
           this.counts.conditions += entry.matchConditions?.length ?? 0;

@@ -1,5 +1,5 @@
 import type { Cluster, ReadOptions } from '../../kube/cluster.js';
-import { keyOf, type Resource } from '../../kube/resources.js';
+import { builtIn, keyOf, type Resource } from '../../kube/resources.js';
 import { withoutManagedFields } from '../../kube/trim.js';
 import type { LicenseCheck } from '../../license/entitlement.js';
 import type { License } from '../../license/license.js';
@@ -58,12 +58,7 @@ export const owner = (
   watched: { resource, find: (versions) => versions.get(keyOf({ namespace, name })) },
 });
 
-const LIMIT_RANGES: Resource = {
-  apiVersion: 'v1',
-  kind: 'LimitRange',
-  plural: 'limitranges',
-  namespaced: true,
-};
+const LIMIT_RANGES = builtIn('v1', 'LimitRange');
 const MAX_LIMIT_RANGES = 10;
 
 export const byName = (a: KubeObject, b: KubeObject): number =>
