@@ -48,7 +48,7 @@ export function buildDependencies(
       snapshots.subscribe(follow, signal);
       follow();
       scope.start(signal);
-      checker?.start(signal);
+      checker?.watched.start(signal);
       params?.start(
         () => snapshots.current.rules.flatMap((rule) => rule.params?.query ?? []),
         snapshots,

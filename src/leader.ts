@@ -45,8 +45,8 @@ export function buildLeader(replica: Replica, api: ApiServer): () => Promise<voi
       metrics.exposeViolations(() => audit.openViolations(), leading);
       void audit.run();
     }
-    if (checker)
-      reportLicenseProblems(checker, pod, recorder(api, instance, log, leading, NOTICE_INTERVAL_MS), leading);
+    const record = recorder(api, instance, log, leading, NOTICE_INTERVAL_MS);
+    if (checker) reportLicenseProblems(checker, pod, record, api.clock, leading);
     void reconcileOn([], api.clock, leading, () => adoptOwnObjects(replica, api, leading));
   }
   const annotations = (): Record<string, string> => ({

@@ -66,7 +66,7 @@ async function run(urls: string[], options: Options): Promise<void> {
   // The leader's note is as old as its last renewal, so the Secrets are read when the keys are at hand.
   const { checker } = installation ? buildDependencies(installation, cluster, quiet) : {};
   const licenses = await checker?.readLive().catch(() => undefined);
-  if (checker && licenses) status.license = summarize(licenses, checker.clock);
+  if (checker && licenses) status.license = summarize(licenses, checker.asOf);
   if (status.license?.licensed === false) status.problems.push(`no valid licence: ${status.license.note}`);
   const grace = graceOf(status.license, cluster.clock.now());
   status.problems = [...new Set([...status.problems, ...grace])];

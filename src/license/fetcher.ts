@@ -18,8 +18,11 @@ const TIMEOUT_MS = 5000;
 
 export type Installed = Checked & { secret: KubeObject };
 
+/** One Secret that cannot be read must not hide the others, so its error comes beside them. */
+export type Reading = (Installed | { error: unknown })[];
+
 /** By name. A Secret that has gone, or has lost its label, is left out. */
-type Fetched = Map<string, Installed | { error: unknown }>;
+type Fetched = Map<string, Reading[number]>;
 
 /** All that is asked of one namespace until its turn comes. Tenants choose how many Secrets that is, so they share a promise. */
 interface Batch extends Deferred<Fetched> {

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { keyOf } from '../kube/resources.js';
-import { every } from '../runtime/clock.js';
+import { every, type Clock } from '../runtime/clock.js';
 import type { LicenseChecker } from './checker.js';
-import { counts, entitlement, validityOf, type Clock } from './entitlement.js';
+import { counts, entitlement, validityOf, type AsOf } from './entitlement.js';
 import type { Installed } from './fetcher.js';
 
 /** For administrators: unlike a denial, it names the Secrets. */
@@ -29,16 +29,16 @@ export type LicenseSummary = z.infer<typeof summarySchema>;
 
 const iso = (seconds: number): string => new Date(seconds * 1000).toISOString();
 
-export function summarize(installed: readonly Installed[], clock: Clock): LicenseSummary {
+export function summarize(installed: readonly Installed[], asOf: AsOf): LicenseSummary {
   const signed = installed.flatMap((license) => ('claims' in license ? [license.claims] : []));
-  const valid = signed.filter((claims) => counts(claims, clock));
+  const valid = signed.filter((claims) => counts(claims, asOf));
   const ends = (valid.length > 0 ? valid : signed).map(({ exp }) => exp);
-  const check = entitlement(installed, undefined, clock);
+  const check = entitlement(installed, undefined, asOf);
   const secrets = installed.map((license) => {
     const secret = keyOf(license.secret.metadata);
     if ('defect' in license) return { secret, state: license.defect, problem: license.detail };
     const { sub, tier, exp } = license.claims;
-    return { secret, state: validityOf(license.claims, clock), customer: sub, tier, expires: iso(exp) };
+    return { secret, state: validityOf(license.claims, asOf), customer: sub, tier, expires: iso(exp) };
   });
   return {
     licensed: check.licensed,
@@ -55,14 +55,16 @@ export function summarize(installed: readonly Installed[], clock: Clock): Licens
 /** Expiry comes with no event, so this looks at the clock as well as the Secrets. */
 export function onEntitlementChange(
   checker: LicenseChecker,
+  clock: Clock,
   signal: AbortSignal,
   listener: () => void,
 ): void {
   let last: string | undefined;
-  void every(500, signal, () => {
-    const { licensed, features } = summarize(checker.watched.signed, checker.clock);
+  const poll = (): void => {
+    const { licensed, features } = summarize(checker.watched.signed, checker.asOf);
     const current = JSON.stringify([licensed, features]);
     if (last !== undefined && current !== last) listener();
     last = current;
-  });
+  };
+  void every(500, signal, poll, clock);
 }

@@ -9,16 +9,10 @@ import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { WorkQueue } from '../runtime/queue.js';
 import type { Scope } from '../scope/scope.js';
-import type { Fetcher, Installed } from './fetcher.js';
+import type { Fetcher, Installed, Reading } from './fetcher.js';
 
 /** Of a namespace's Secrets that have the same defect or the same claims, only this many are shown. */
 export const MOST_ALIKE = 5;
-
-/** One Secret that cannot be read must not hide the others, so its error comes beside them. */
-export interface Reading {
-  installed: Installed[];
-  errors: unknown[];
-}
 
 export const groupOf = (license: Installed): string =>
   `${license.secret.metadata.namespace} ${'defect' in license ? license.detail : JSON.stringify(license.claims)}`;
@@ -35,7 +29,7 @@ export class WatchedLicenses {
   /** The Secrets that the watch has delivered, and that are still to be fetched. */
   private readonly unread = new NamespaceIndex<KubeObject>();
   private queue: WorkQueue | undefined;
-  private readonly failed = new Map<KubeObject, unknown>();
+  private readonly failed = new Map<KubeObject, { error: unknown }>();
   private shown: { all?: Installed[]; signed?: Installed[] } = {};
 
   constructor(
@@ -82,6 +76,7 @@ export class WatchedLicenses {
     return this.current && !this.cache.incomplete && this.unread.namespaces().length === 0;
   }
 
+  /** It may lag. Of many Secrets in a namespace that are alike, it has only a few. */
   get installed(): Installed[] {
     return (this.shown.all ??= [...this.groups.values()].flatMap((group) => {
       const few: Installed[] = [];
@@ -98,7 +93,7 @@ export class WatchedLicenses {
   /** Waits for the Secrets that the watch has delivered so far. */
   async read(): Promise<Reading> {
     await this.queue?.caughtUp();
-    return { installed: this.installed, errors: [...new Set(this.failed.values())] };
+    return [...this.installed, ...new Set(this.failed.values())];
   }
 
   private async load(namespace: string, signal: AbortSignal): Promise<void | 'retry'> {
@@ -112,7 +107,7 @@ export class WatchedLicenses {
       if (!latest) this.fetcher.forget(key);
       if (latest !== secret) continue;
       if (result && 'error' in result) {
-        this.failed.set(secret, result.error);
+        this.failed.set(secret, result);
         if (++failures === 1 && !signal.aborted)
           this.log.warn({ secret: key, problem: messageOf(result.error) }, 'could not read a licence');
         continue;

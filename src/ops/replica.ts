@@ -90,7 +90,7 @@ export function untilReady(replica: Replica, signal: AbortSignal): Promise<void>
 }
 
 export const licenseOf = (checker: LicenseChecker | undefined): LeaderNote['license'] =>
-  checker && summarize(checker.installed(), checker.clock);
+  checker && summarize(checker.watched.installed, checker.asOf);
 
 export function leaderNote({ checker, certificates, health }: Replica, maxSecrets = Infinity): LeaderNote {
   const license = licenseOf(checker);

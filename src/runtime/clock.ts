@@ -53,12 +53,12 @@ export async function every(
 }
 
 /** Lets a second's worth of callers through at once, and spaces out those that follow. */
-export function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
+export function pacer(perSecond: number, clock: Clock, signal: AbortSignal): () => Promise<void> {
   let due = -Infinity;
   return async () => {
-    const now = performance.now();
+    const now = clock.monotonic();
     due = Math.max(due, now - 1000) + 1000 / perSecond;
-    if (due > now) await sleep(due - now, signal);
+    if (due > now) await sleep(due - now, signal, clock);
   };
 }
 

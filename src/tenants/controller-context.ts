@@ -1,11 +1,13 @@
 import type { Logger } from 'pino';
 import type { ApiServer } from '../kube/api-server.js';
+import type { ReadOptions } from '../kube/cluster.js';
 import { recorder, type Recorder } from '../kube/events.js';
-import type { Kind, Resource } from '../kube/resources.js';
+import { NAMESPACES, type Kind, type Resource } from '../kube/resources.js';
 import type { License } from '../license/license.js';
 import { withDeadline } from '../runtime/clock.js';
 import { InputError } from '../runtime/errors.js';
-import type { KubeObject } from '../runtime/object.js';
+import type { KubeObject, ObjectMeta } from '../runtime/object.js';
+import type { Condition, Namespace } from '../scope/namespace.js';
 import { scopedReader } from '../scope/reader.js';
 import type { Scope } from '../scope/scope.js';
 import type { WorkContext, Worker, Writer } from './api.js';
@@ -31,6 +33,21 @@ export class ControllerContext {
     this.record = recorder(api, instance, log, signal);
   }
 
+  /** Not through the scope, whose few read slots and short budget are for admission. */
+  readNamespace(name: string): Promise<Namespace | undefined> {
+    return this.api.get(NAMESPACES, { name }, { signal: this.signal }) as Promise<Namespace | undefined>;
+  }
+
+  /** Applies conditions to a Namespace, under the field manager of `worker`. Any that has no date gets the present. */
+  setConditions(metadata: ObjectMeta, conditions: Condition[], worker: string): Promise<Namespace> {
+    const { api, instance, signal } = this;
+    const now = new Date(api.clock.now()).toISOString();
+    const dated = conditions.map((it) => ({ ...it, lastTransitionTime: it.lastTransitionTime ?? now }));
+    const body = { metadata, status: { conditions: dated } };
+    const manager = fieldManager(instance, worker);
+    return api.apply(NAMESPACES, body, manager, { subresource: 'status', signal }) as Promise<Namespace>;
+  }
+
   /** Makes one call to users' code, within its time. Its reader also sees the namespace `departed`. */
   call<T>(worker: Worker, task: (context: WorkContext) => T | Promise<T>, departed?: string): Promise<T> {
     const { api, scope, license } = this;
@@ -45,9 +62,7 @@ export class ControllerContext {
     const { api } = this;
     const manager = fieldManager(this.instance, worker);
     // Users' code may keep a writer after its call has ended. It must still stop working when the leadership ends.
-    const options = (): { signal: AbortSignal } => ({
-      signal: this.signal.aborted ? this.signal : callSignal,
-    });
+    const options = (): ReadOptions => ({ signal: this.signal.aborted ? this.signal : callSignal });
     const resolve = async (object: KubeObject): Promise<Resource> => {
       const { apiVersion, kind, metadata } = object;
       if (!apiVersion || !kind)

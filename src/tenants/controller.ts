@@ -29,9 +29,7 @@ export class ControllerRunner {
 
   async start(): Promise<void> {
     const { api, signal, watches } = this.context;
-    signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)), {
-      once: true,
-    });
+    signal.addEventListener('abort', () => this.held.forEach((name, key) => void this.resign(name, key)));
     for (let failures = 1; !this.watched && !signal.aborted; failures++) {
       try {
         this.watched = await watches.get(this.controller.for);
@@ -119,9 +117,7 @@ export class ControllerRunner {
   }
 
   private warn(error: unknown, object?: string): void {
-    this.context.log.warn(
-      { worker: this.controller.name, object, problem: messageOf(error) },
-      'controller failed',
-    );
+    const worker = this.controller.name;
+    this.context.log.warn({ worker, object, problem: messageOf(error) }, 'controller failed');
   }
 }

@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { NAMESPACES } from '../kube/resources.js';
-import type { Namespace } from '../scope/namespace.js';
+import { parseJson } from '../runtime/json.js';
 import type { Scope } from '../scope/scope.js';
 import type { ControllerContext } from './controller-context.js';
-import type { TenantView } from './reconcile.js';
-import { conditionOf, conditionType, fieldManager } from './states.js';
+import { conditionOf, conditionType } from './states.js';
+import type { TenantView } from './store.js';
 
 const recordSchema = z.object({ resourceVersion: z.string().regex(/^\d+$/) });
 /** The form in which earlier releases stored it. */
@@ -12,20 +11,15 @@ const SENTENCE = /^Namespaces that were in scope at resourceVersion (\d+) are on
 
 /** The resourceVersion in the message of an Installed condition, if that is one that Scopegate wrote. */
 export function installedVersion(message = ''): number | undefined {
-  try {
-    return Number(SENTENCE.exec(message)?.[1] ?? recordSchema.parse(JSON.parse(message)).resourceVersion);
-  } catch {
-    return undefined;
-  }
+  const version = SENTENCE.exec(message)?.[1] ?? parseJson(message, recordSchema)?.resourceVersion;
+  return version === undefined ? undefined : Number(version);
 }
 
 /** The newest resourceVersion in this replica's first list of namespaces. */
 export async function firstListed({ cache }: Scope): Promise<number> {
   await cache.synced;
-  return [...cache.values()].reduce(
-    (newest, { metadata }) => Math.max(newest, Number(metadata.resourceVersion)),
-    0,
-  );
+  const versions = Array.from(cache.values(), ({ metadata }) => Number(metadata.resourceVersion));
+  return versions.reduce((newest, version) => Math.max(newest, version), 0);
 }
 
 /**
@@ -36,12 +30,11 @@ export function licenseGate(
   context: ControllerContext,
   listed: number,
 ): (tenant: TenantView) => Promise<boolean> {
-  const { api, instance, license, log, scope, signal } = context;
+  const { instance, license, log, scope } = context;
 
   async function readOrRecord(): Promise<number> {
     const name = scope.matcher.own;
-    const own = (await api.get(NAMESPACES, { name }, { signal })) as Namespace | undefined;
-    const recorded = conditionOf(own, instance, 'Installed');
+    const recorded = conditionOf(await context.readNamespace(name), instance, 'Installed');
     if (recorded) {
       const version = installedVersion(recorded.message);
       if (version === undefined)
@@ -51,15 +44,10 @@ export function licenseGate(
         );
       return version ?? -Infinity;
     }
-    const condition = {
-      type: conditionType(instance, 'Installed'),
-      status: 'True',
-      reason: 'Installed',
-      message: JSON.stringify({ resourceVersion: String(listed) }),
-      lastTransitionTime: new Date(api.clock.now()).toISOString(),
-    };
-    const body = { metadata: { name }, status: { conditions: [condition] } };
-    await api.apply(NAMESPACES, body, fieldManager(instance, 'tenants'), { subresource: 'status', signal });
+    const type = conditionType(instance, 'Installed');
+    const message = JSON.stringify({ resourceVersion: String(listed) });
+    const condition = { type, status: 'True', reason: 'Installed', message };
+    await context.setConditions({ name }, [condition], 'tenants');
     return listed;
   }
 

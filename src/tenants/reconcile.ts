@@ -1,56 +1,13 @@
-import type { Condition } from '../scope/namespace.js';
+import type { Provisioner } from './provisioning/provisioner.js';
 import { isServed, type TenantState } from './states.js';
-
-/** A tenant as its Namespace shows it. */
-export interface TenantView {
-  name: string;
-  uid: string;
-  resourceVersion: string | undefined;
-  where: 'in-scope' | 'out-of-scope' | 'terminating' | 'deleted';
-  state: TenantState;
-}
-
-export type Hook = 'enter' | 'leave';
-
-export interface Progress {
-  pending: boolean;
-  problems: string[];
-}
-
-export interface ProvisioningProgress extends Progress {
-  /** The record of the provisioned objects, if it has changed. */
-  inventory?: Condition | undefined;
-}
-
-export interface Provisioning {
-  apply(tenant: TenantView): Promise<ProvisioningProgress>;
-  withdraw(tenant: TenantView): Promise<ProvisioningProgress>;
-  /** Applies nothing, and gives the inventory of a tenant that has to wait. */
-  postpone(tenant: TenantView): Promise<Condition | undefined>;
-}
+import type { TenantStore, TenantView } from './store.js';
+import type { SubscriberRunner } from './subscriber.js';
 
 export interface Reconciler {
-  tenants: {
-    get(uid: string): TenantView | undefined;
-    /** Writes the Namespace's conditions and an Event, unless they say so already. */
-    setStatus(
-      tenant: TenantView,
-      state: TenantState,
-      problems?: string[],
-      inventory?: Condition,
-    ): Promise<void>;
-    /** Holds back a tenant that this leader has not served yet, so that a crowd goes at `tenants.perSecond`. */
-    takeTurn(tenant: TenantView): Promise<void>;
-    forget(tenant: TenantView): void;
-  };
+  tenants: Pick<TenantStore, 'get' | 'setStatus' | 'takeTurn' | 'forget'>;
   mayOnboard(tenant: TenantView): Promise<boolean>;
-  provisioning: Provisioning;
-  subscribers: {
-    /** Starts the hook's calls, unless that was done, and waits for none. The end of each has the tenant reconciled again. */
-    start(tenant: TenantView, hook: Hook): void;
-    progress(tenant: TenantView): Progress;
-    forget(tenant: TenantView): void;
-  };
+  provisioning: Pick<Provisioner, 'apply' | 'withdraw' | 'postpone'>;
+  subscribers: readonly SubscriberRunner[];
 }
 
 /** Moves one tenant towards where its labels put it. It may be called at any time. A throw asks for a retry. */
@@ -64,7 +21,7 @@ export async function reconcile(uid: string, parts: Reconciler): Promise<void> {
 
   if (!begun && !entering) {
     if (tenant.state === 'Paused') await tenants.setStatus(tenant, 'Removed');
-    subscribers.forget(tenant);
+    for (const subscriber of subscribers) subscriber.forget(uid);
     return tenants.forget(tenant);
   }
   if (!begun && !(await parts.mayOnboard(tenant)))
@@ -75,17 +32,16 @@ export async function reconcile(uid: string, parts: Reconciler): Promise<void> {
   if (entering !== isServed(tenant.state))
     await tenants.setStatus(tenant, entering ? 'Registering' : 'Deregistering');
 
-  subscribers.start(tenant, entering ? 'enter' : 'leave');
+  for (const subscriber of subscribers) subscriber.start(tenant, entering ? 'enter' : 'leave');
   const objects = await (entering ? provisioning.apply(tenant) : provisioning.withdraw(tenant));
-  const calls = subscribers.progress(tenant);
   const failure = objects.problems.length > 0 ? [`provisioning: ${objects.problems.join('; ')}`] : [];
-  const problems = [...calls.problems, ...failure].sort();
-  const state = stateAfter(tenant, { problems, pending: calls.pending || objects.pending });
-  await tenants.setStatus(tenant, state, problems, objects.inventory);
+  const problems = [...subscribers.flatMap((it) => it.problem(uid) ?? []), ...failure].sort();
+  const pending = objects.pending || subscribers.some((it) => it.isPending(uid));
+  await tenants.setStatus(tenant, stateAfter(tenant, problems, pending), problems, objects.inventory);
   if (failure[0]) throw new Error(failure[0]);
 }
 
-function stateAfter({ where, state }: TenantView, { problems, pending }: Progress): TenantState {
+function stateAfter({ where, state }: TenantView, problems: string[], pending: boolean): TenantState {
   if (where !== 'in-scope') return pending || problems.length > 0 ? 'Deregistering' : 'Removed';
   if (problems.length > 0) return 'Failed';
   // A new leader repeats the calls, and an onboarded tenant stays Active meanwhile.

@@ -1,22 +1,6 @@
 import { conditionType as readyType, type Condition, type Namespace } from '../scope/namespace.js';
 
-const STATES = [
-  'Discovered',
-  'Paused',
-  'Registering',
-  'Active',
-  'Failed',
-  'Deregistering',
-  'Removed',
-] as const;
-/** Users know it as the tenant's phase, in metrics, logs and JSON. In the code, `Phase` is admission's. */
-export type TenantState = (typeof STATES)[number];
-
-/** Whether subscribers and controllers work for a tenant in this state. */
-export const isServed = (state: TenantState | undefined): boolean =>
-  state === 'Registering' || state === 'Active' || state === 'Failed';
-
-export const MESSAGES: Record<TenantState, string> = {
+export const MESSAGES = {
   Discovered: 'In scope; onboarding has not begun',
   Paused: 'Onboarding waits for a valid licence; admission rules apply as usual',
   Registering: 'Onboarding is under way',
@@ -26,7 +10,19 @@ export const MESSAGES: Record<TenantState, string> = {
   Removed: 'No longer managed',
 };
 
-/** The cache of namespaces holds only Ready. */
+/** Users know it as the tenant's phase, in metrics, logs and JSON. In the code, `Phase` is admission's. */
+export type TenantState = keyof typeof MESSAGES;
+const STATES = Object.keys(MESSAGES) as TenantState[];
+
+/** Whether subscribers and controllers work for a tenant in this state. */
+export const isServed = (state: TenantState | undefined): boolean =>
+  state === 'Registering' || state === 'Active' || state === 'Failed';
+
+/** Whether this is the very namespace that `uid` names, and is not being deleted. */
+export const isAlive = (namespace: Namespace | undefined, uid: string): boolean =>
+  namespace?.metadata.uid === uid && !namespace.metadata.deletionTimestamp;
+
+/** The cache of namespaces holds only Ready. The others have to be read from the API server. */
 type ConditionName = 'Ready' | 'Provisioned' | 'Installed';
 
 export const conditionType = (instance: string, name: ConditionName = 'Ready'): string =>
@@ -38,6 +34,13 @@ export const conditionOf = (
   name?: ConditionName,
 ): Condition | undefined =>
   namespace?.status?.conditions?.find(({ type }) => type === conditionType(instance, name));
+
+/** Undefined if `current` says the same as `next`. As in Kubernetes, the date stays unless the status changes. */
+export function changedCondition(current: Condition | undefined, next: Condition): Condition | undefined {
+  if (current?.status !== next.status) return next;
+  if (current.reason === next.reason && current.message === next.message) return undefined;
+  return { ...next, lastTransitionTime: current.lastTransitionTime };
+}
 
 export const fieldManager = (instance: string, worker: string): string => `${instance}/${worker}`;
 

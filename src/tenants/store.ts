@@ -1,24 +1,31 @@
-import { NAMESPACES } from '../kube/resources.js';
 import { pacer } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Condition, Namespace } from '../scope/namespace.js';
 import type { ControllerContext } from './controller-context.js';
-import type { TenantView } from './reconcile.js';
 import {
+  changedCondition,
   conditionOf,
   conditionType,
-  fieldManager,
   MESSAGES,
   stateIn,
   stateOf,
   type TenantState,
 } from './states.js';
 
+/** A tenant as its Namespace shows it. */
+export interface TenantView {
+  name: string;
+  uid: string;
+  resourceVersion: string | undefined;
+  where: 'in-scope' | 'out-of-scope' | 'terminating' | 'deleted';
+  state: TenantState;
+}
+
 interface Entry {
   /** As the watch last showed it. It is kept after a deletion, until the subscribers have been told. */
   namespace: Namespace;
   /** Our last write, which stands in for the watch until that has caught up. */
-  written?: { condition: Condition; version: number };
+  written?: { condition: Condition | undefined; version: number };
   /** Its place in the order of arrival, or 0 once it has had its turn. */
   arrival: number;
 }
@@ -34,7 +41,7 @@ export class TenantStore {
     private readonly pod: KubeObject,
     perSecond: number,
   ) {
-    this.turn = pacer(perSecond, context.signal);
+    this.turn = pacer(perSecond, context.api.clock, context.signal);
   }
 
   /** Takes note of a namespace. False if it is no tenant, and has nothing left to undo. */
@@ -68,6 +75,7 @@ export class TenantStore {
     return { name, uid, resourceVersion, where, state: stateIn(this.conditionOf(entry)) ?? 'Discovered' };
   }
 
+  /** Holds back a tenant that this leader has not served yet, so that a crowd goes at `tenants.perSecond`. */
   async takeTurn({ uid }: TenantView): Promise<void> {
     const entry = this.entries.get(uid);
     if (!entry?.arrival) return;
@@ -75,56 +83,49 @@ export class TenantStore {
     await this.turn();
   }
 
+  /** Writes the Namespace's conditions and an Event, unless they say so already. */
   async setStatus(
     { name, uid }: TenantView,
     state: TenantState,
     problems: string[] = [],
     inventory?: Condition,
   ): Promise<void> {
-    const { api, instance, signal } = this.context;
+    const { context } = this;
     const entry = this.entries.get(uid);
     if (!entry) return;
     const current = this.conditionOf(entry);
     const message = [MESSAGES[state], problems.join('; ')].filter(Boolean).join(': ').slice(0, 2000);
     const status = state === 'Active' ? 'True' : 'False';
-    const news = current?.status !== status || current.reason !== state || current.message !== message;
-    if (!news && !inventory) return;
-
-    const since = current?.status === status ? current.lastTransitionTime : undefined;
-    const dated = (it: Condition): Condition => ({
-      ...it,
-      lastTransitionTime: it.lastTransitionTime ?? new Date().toISOString(),
-    });
-    const condition = dated({
-      type: conditionType(instance),
-      status,
-      reason: state,
-      message,
-      lastTransitionTime: since,
-    });
+    const wanted = { type: conditionType(context.instance), status, reason: state, message };
+    const changed = changedCondition(current, wanted);
+    if (!changed && !inventory) return;
+    const condition = changed ?? (current as Condition);
     if (this.isDeleted(entry)) {
       entry.written = { condition, version: Infinity };
       return;
     }
     // An apply drops what its manager leaves out, so the inventory has a manager of its own.
-    const manager = fieldManager(instance, inventory ? 'provisioning' : 'tenants');
-    const body = {
-      metadata: { name, uid },
-      status: { conditions: inventory ? [condition, dated(inventory)] : [condition] },
-    };
-    const { metadata } = await api.apply(NAMESPACES, body, manager, { subresource: 'status', signal });
-    entry.written = { condition, version: Number(metadata.resourceVersion) };
-    if (news) await this.announce({ name, uid }, state, message, problems.length > 0);
+    const stored = await (inventory
+      ? context.setConditions({ name, uid }, [condition, inventory], 'provisioning')
+      : context.setConditions({ name, uid }, [condition], 'tenants'));
+    const version = Number(stored.metadata.resourceVersion);
+    entry.written = { condition: conditionOf(stored, context.instance), version };
+    if (!changed) return;
+
+    context.log.info({ namespace: name, phase: state }, 'tenant');
+    const type = problems.length > 0 || state === 'Paused' ? 'Warning' : 'Normal';
+    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, uid } };
+    await context.record(namespace, { type, reason: state, message });
+    if (state !== 'Paused') return;
+    const paused = `Namespace ${name} is not onboarded, because there is no valid licence`;
+    await context.record(this.pod, { type, reason: 'OnboardingPaused', message: paused });
   }
 
   forget({ uid }: TenantView): void {
     const entry = this.entries.get(uid);
     // Until the watch shows our last write, its older conditions would bring the tenant back.
-    if (
-      entry &&
-      (this.isDeleted(entry) || (!this.lags(entry) && !this.context.scope.includes(entry.namespace)))
-    )
-      this.entries.delete(uid);
+    const hasLeft = entry && !this.lags(entry) && !this.context.scope.includes(entry.namespace);
+    if (hasLeft || (entry && this.isDeleted(entry))) this.entries.delete(uid);
   }
 
   private isDeleted({ namespace: { metadata } }: Entry): boolean {
@@ -137,20 +138,5 @@ export class TenantStore {
 
   private conditionOf(entry: Entry): Condition | undefined {
     return this.lags(entry) ? entry.written?.condition : conditionOf(entry.namespace, this.context.instance);
-  }
-
-  private async announce(
-    metadata: { name: string; uid: string },
-    reason: TenantState,
-    message: string,
-    failing: boolean,
-  ): Promise<void> {
-    const { log, record } = this.context;
-    log.info({ namespace: metadata.name, phase: reason }, 'tenant');
-    const type = failing || reason === 'Paused' ? 'Warning' : 'Normal';
-    await record({ apiVersion: 'v1', kind: 'Namespace', metadata }, { type, reason, message });
-    if (reason !== 'Paused') return;
-    const paused = `Namespace ${metadata.name} is not onboarded, because there is no valid licence`;
-    await record(this.pod, { type, reason: 'OnboardingPaused', message: paused });
   }
 }

@@ -1,7 +1,6 @@
 import type { Config } from '../config/schema.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { onEntitlementChange } from '../license/summary.js';
-import type { Clock } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Health } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -16,8 +15,7 @@ import type { Template } from './provisioning/templates.js';
 import { reconcile, type Reconciler } from './reconcile.js';
 import { conditionOf, isServed, stateOf } from './states.js';
 import { TenantStore } from './store.js';
-import { subscriberCalls } from './subscriber-calls.js';
-import { Subscribers } from './subscribers.js';
+import { SubscriberRunner } from './subscriber.js';
 
 const CONCURRENCY = 8;
 
@@ -32,53 +30,43 @@ interface TenantsOptions {
   /** What Events about Scopegate itself are attached to. */
   pod: KubeObject;
   health: Health;
-  clock: Clock;
   /** Yields to admission. */
   giveWay(): Promise<void> | undefined;
 }
 
 /** Feeds one queue from everything that can change a tenant, and runs users' controllers, while this replica leads. */
 export async function runTenants(context: ControllerContext, options: TenantsOptions): Promise<void> {
-  const { scope, instance, log, signal } = context;
-  const { config, templates, checker, clock } = options;
+  const { api, scope, instance, log, signal } = context;
+  const { config, templates, checker } = options;
   // Before the first list, every tenant would seem to have left.
   const listed = await options.listed;
   if (signal.aborted) return;
 
   const tenants = new TenantStore(context, options.pod, config.perSecond);
-  const queue: WorkQueue = new WorkQueue(
-    async (uid) => {
-      await options.giveWay();
-      await reconcile(uid, parts);
-      // A deleted namespace has no more events, so queue it once more to have it forgotten.
-      const tenant = tenants.get(uid);
-      if (tenant?.where === 'deleted' && tenant.state === 'Removed') queue.add(uid);
+  const queue = new WorkQueue(work, {
+    concurrency: CONCURRENCY,
+    clock: api.clock,
+    signal,
+    age: (uid) => tenants.arrivalOf(uid),
+    onError(uid, error) {
+      const namespace = tenants.get(uid)?.name;
+      log.warn({ namespace, worker: 'tenants', problem: messageOf(error) }, 'will retry');
     },
-    {
-      concurrency: CONCURRENCY,
-      clock,
-      signal,
-      age: (uid) => tenants.arrivalOf(uid),
-      onError: (uid, error) =>
-        log.warn(
-          { namespace: tenants.get(uid)?.name, worker: 'tenants', problem: messageOf(error) },
-          'will retry',
-        ),
-    },
-  );
+  });
+  async function work(uid: string): Promise<void> {
+    await options.giveWay();
+    await reconcile(uid, parts);
+    // A deleted namespace has no more events, so queue it once more to have it forgotten.
+    const tenant = tenants.get(uid);
+    if (tenant?.where === 'deleted' && tenant.state === 'Removed') queue.add(uid);
+  }
   const enqueue = (name?: string): void => {
     const uids = name === undefined ? tenants.uids() : [scope.cache.get(name)?.metadata.uid];
     for (const uid of uids) if (uid) queue.add(uid);
   };
   const provisioning = new Provisioner(context, { ...config, templates, changed: enqueue });
-  const call = subscriberCalls(context, (subscriber, uid) => subscribers.repeat(subscriber, uid));
-  const subscribers = new Subscribers(options.subscribers, {
-    call,
-    changed: (uid) => queue.add(uid),
-    clock,
-    log,
-    signal,
-  });
+  const requeue = (uid: string): void => queue.add(uid);
+  const subscribers = options.subscribers.map((it) => new SubscriberRunner(it, context, requeue));
   const mayOnboard = checker?.config.gateOnboarding ? licenseGate(context, listed) : async () => true;
   const parts: Reconciler = { tenants, mayOnboard, provisioning, subscribers };
   options.health.add('templates', () => ({ problems: provisioning.problems() }), signal);
@@ -100,7 +88,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
     if (tenants.track(namespace)) queue.add(namespace.metadata.uid);
   for (const runner of runners) void runner.start();
   if (!checker) return;
-  onEntitlementChange(checker, signal, () => {
+  onEntitlementChange(checker, api.clock, signal, () => {
     enqueue();
     for (const runner of runners) runner.requeueAll();
   });

@@ -56,17 +56,17 @@ export class Watches {
       const copies: KubeObject[] = [];
       for (const [cache, item] of items) {
         const omitted = cache.omittedBytes(item);
-        if (omitted === 0) copies.push(structuredClone(item));
+        if (omitted === 0) {
+          copies.push(structuredClone(item));
+          continue;
+        }
         // A list, since a watch needs no permission to get.
-        else
-          for await (const live of cache.listLive(
-            { namespace: namespace || undefined, name: item.metadata.name },
-            signal,
-          )) {
-            if (live.metadata.uid !== item.metadata.uid) continue;
-            take(sizeOf(live) - omitted);
-            copies.push(live);
-          }
+        const query = { namespace: namespace || undefined, name: item.metadata.name };
+        for await (const live of cache.listLive(query, signal)) {
+          if (live.metadata.uid !== item.metadata.uid) continue;
+          take(sizeOf(live) - omitted);
+          copies.push(live);
+        }
       }
       return await task(copies);
     } finally {

@@ -47,7 +47,7 @@ async function start(context, { product = 'acme-db', consistency = 'confirm', ho
   const scope = new Scope(config, api);
   const checker = new LicenseChecker(config.license, vendor.trusted, api, scope, log);
   scope.start(signal);
-  checker.start(signal);
+  checker.watched.start(signal);
   const clusterWide = () => calls.filter((url) => url.startsWith('/api/v1/secrets')).length;
   return { checker, link, calls, clusterWide };
 }
@@ -58,7 +58,7 @@ test('a namespace full of junk takes one list, and hides no licence', async (con
   const { checker, calls } = await start(context);
   await eventually(() => checker.watched.started);
   expect(calls.filter(inHoard).map((url) => url.includes('continue='))).toEqual([false, true, true]);
-  const { features, secrets } = summarize(checker.installed(), checker.clock);
+  const { features, secrets } = summarize(checker.watched.installed, checker.asOf);
   expect(features).toEqual(['buried', 'stored']);
   expect(secrets.map(({ state }) => state)).toEqual(['valid', 'valid', ...Array(5).fill('malformed')]);
   // Every refusal goes through what such a list gives.
@@ -69,7 +69,7 @@ test.for(['confirm', 'exact'])(
   "unread junk holds up no other tenant's licence, under %s",
   async (consistency, context) => {
     const { checker } = await start(context, { consistency, hold: inHoard });
-    await eventually(() => checker.installed().length > 0);
+    await eventually(() => checker.watched.installed.length > 0);
     expect(await checker.check('stored', 'billing')).toEqual({ licensed: true });
     await install('billing', consistency);
     expect(await checker.check(consistency, 'shop')).toEqual({ licensed: true });
@@ -93,7 +93,7 @@ test('junk spread over namespaces is fetched on six connections', async (context
 
 test('refusals share a few lists across the cluster, and a licence installed a moment ago counts', async (context) => {
   const { checker, link, clusterWide } = await start(context, { product: 'absent' });
-  await eventually(() => checker.complete);
+  await eventually(() => checker.watched.complete);
   link.stallWatches();
   const began = performance.now();
   // Out of step, since callers that come together share a list in any case.
@@ -116,7 +116,7 @@ test('refusals share a few lists across the cluster, and a licence installed a m
 test('lists that take too long leave a refusal to the watch, and make no error of it', async (context) => {
   let slow = false;
   const { checker } = await start(context, { product: 'slow', hold: () => slow });
-  await eventually(() => checker.complete);
+  await eventually(() => checker.watched.complete);
   slow = true;
   expect(await checker.check('never', 'shop')).toEqual({
     licensed: false,

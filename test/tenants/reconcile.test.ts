@@ -1,14 +1,23 @@
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import type { Subscriber } from '../../src/tenants/api.js';
-import {
-  reconcile,
-  type ProvisioningProgress,
-  type Reconciler,
-  type TenantView,
-} from '../../src/tenants/reconcile.js';
-import { Subscribers } from '../../src/tenants/subscribers.js';
+import type { ControllerContext } from '../../src/tenants/controller-context.js';
+import type { Progress } from '../../src/tenants/provisioning/provisioner.js';
+import { reconcile, type Reconciler } from '../../src/tenants/reconcile.js';
+import type { TenantView } from '../../src/tenants/store.js';
+import { SubscriberRunner } from '../../src/tenants/subscriber.js';
 import { FakeClock } from '../support/fake-clock.js';
+
+type Call = (hook: string, tenant: { name: string; resumed: boolean }) => Promise<boolean>;
+
+/** A runner that makes `call` where it would check the namespace and call the subscriber. */
+function runnerOf(subscriber: Subscriber, clock: FakeClock, call: Call, ended = () => {}): SubscriberRunner {
+  const context = { api: { clock }, log: pino({ level: 'silent' }), signal: new AbortController().signal };
+  return Object.assign(new SubscriberRunner(subscriber, context as unknown as ControllerContext, ended), {
+    enter: (tenant) => call('enter', tenant),
+    leave: (tenant) => call('leave', tenant),
+  });
+}
 
 /** Tenants in memory, and a list of all that is done to them. A call to a subscriber ends when the test says. */
 function setUp(start: Partial<TenantView>, subscribers: Subscriber[] = [], { licensed = true } = {}) {
@@ -22,7 +31,7 @@ function setUp(start: Partial<TenantView>, subscribers: Subscriber[] = [], { lic
     state: 'Discovered',
     ...start,
   };
-  const objects: ProvisioningProgress = { pending: false, problems: [] };
+  const objects: Progress = { pending: false, problems: [] };
   const running = new Map<string, (error?: Error) => void>();
   const step = (name: string) => async () => (done.push(name), objects);
   const parts: Reconciler = {
@@ -37,16 +46,13 @@ function setUp(start: Partial<TenantView>, subscribers: Subscriber[] = [], { lic
     },
     mayOnboard: async () => licensed,
     provisioning: { apply: step('apply'), withdraw: step('withdraw'), postpone: async () => undefined },
-    subscribers: new Subscribers(subscribers, {
-      call: ({ name }, hook, { resumed }) =>
+    subscribers: subscribers.map((subscriber) => {
+      const call: Call = (hook, { resumed }) =>
         new Promise((resolve, reject) => {
-          calls.push(`${name}.${hook}${resumed ? ' resumed' : ''}`);
-          running.set(name, (error) => (error ? reject(error) : resolve(true)));
-        }),
-      changed: () => void run(),
-      clock,
-      log: pino({ level: 'silent' }),
-      signal: new AbortController().signal,
+          calls.push(`${subscriber.name}.${hook}${resumed ? ' resumed' : ''}`);
+          running.set(subscriber.name, (error) => (error ? reject(error) : resolve(true)));
+        });
+      return runnerOf(subscriber, clock, call, () => void run());
     }),
   };
   const calls: string[] = [];
@@ -125,19 +131,11 @@ test('leave waits for an enter that is running, whose late failure is ignored', 
 test("a subscriber's concurrency holds, and the newest tenant does not wait for the backlog", async () => {
   const clock = new FakeClock();
   const order: string[] = [];
-  const subscribers = new Subscribers([{ ...both('a'), concurrency: 1 }], {
-    call: (_, __, { name }) =>
-      new Promise((resolve) => (order.push(name), clock.after(10, () => resolve(true)))),
-    changed() {},
-    clock,
-    log: pino({ level: 'silent' }),
-    signal: new AbortController().signal,
-  });
+  const call: Call = (_, { name }) =>
+    new Promise((resolve) => (order.push(name), clock.after(10, () => resolve(true))));
+  const runner = runnerOf({ ...both('a'), concurrency: 1 }, clock, call);
   for (const name of 'abcde')
-    subscribers.start(
-      { name, uid: name, resourceVersion: '1', where: 'in-scope', state: 'Registering' },
-      'enter',
-    );
+    runner.start({ name, uid: name, resourceVersion: '1', where: 'in-scope', state: 'Registering' }, 'enter');
   await clock.advance(5);
   expect(order).toEqual(['a']);
   // The queue lets the event loop turn between two calls.

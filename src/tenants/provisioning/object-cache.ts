@@ -5,8 +5,7 @@ import { identityOnly } from '../../kube/trim.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { ControllerContext } from '../controller-context.js';
 import type { Marks } from './ownership.js';
-import { couldBe } from './placeholders.js';
-import { identityOf, type Template } from './templates.js';
+import { couldMake, identityOf, type Template } from './templates.js';
 
 /** All that is kept of an object with our label, since tenants can put that on anything. */
 interface CachedObject extends KubeObject {
@@ -67,13 +66,10 @@ export class ObjectCache {
     });
     const cache = cluster.caches.get({ resource, query, scope, trim });
     this.caches.set(keyOf(kind), cache);
-    const names = this.templates.flatMap(({ object }) =>
-      keyOf(object) === keyOf(kind) ? object.metadata.name : [],
-    );
     cache.subscribe((before, after) => {
-      const { metadata, marked } = (after ?? before) as CachedObject;
-      if (marked || names.some((name) => couldBe(name, metadata.name ?? '')))
-        this.changed(metadata.namespace ?? '');
+      const seen = (after ?? before) as CachedObject;
+      if (seen.marked || this.templates.some(({ object }) => couldMake(object, seen)))
+        this.changed(seen.metadata.namespace ?? '');
     }, signal);
     // An object that came and went while the watch was down has left no event.
     let down = true;

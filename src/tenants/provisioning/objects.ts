@@ -8,7 +8,7 @@ import { InputError, messageOf } from '../../runtime/errors.js';
 import { digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { canRecreate, withoutAdditions } from './kinds.js';
-import { ADOPT, PROVISIONED, type Marks, type Owned } from './ownership.js';
+import { ADOPT, ownedOf, PROVISIONED, type Marks, type Owned } from './ownership.js';
 import type { Named } from './templates.js';
 
 /** An apply with a resourceVersion creates a missing object, and conflicts with one that has appeared meanwhile. */
@@ -16,7 +16,7 @@ const CREATE_ONLY = { resourceVersion: '1' };
 
 /** An object as it was when it last agreed with its template. It holds digests, and no content. */
 export interface Verified {
-  uid: string | undefined;
+  owned: Owned;
   resourceVersion: string | undefined;
   wanted: string;
   values: string;
@@ -27,6 +27,8 @@ interface Claim {
   /** Whether Scopegate created this object. */
   created(live: KubeObject): boolean;
   last: Verified | undefined;
+  /** The object as the watch has it. */
+  seen: KubeObject | undefined;
 }
 
 function valuesOf(object: KubeObject): string {
@@ -43,7 +45,9 @@ export class Objects {
   ) {}
 
   /** Makes the object agree with `wanted`. It reads first, since no watch of ours shows a foreign object. */
-  async ensure(wanted: Named, { adopt, created, last }: Claim): Promise<Verified> {
+  async ensure(wanted: Named, { adopt, created, last, seen }: Claim): Promise<Verified> {
+    const digest = digestOf([wanted, adopt]);
+    if (last?.wanted === digest && last.resourceVersion === seen?.metadata.resourceVersion) return last;
     const resource = await this.resolve(wanted);
     const live = await this.api.get(resource, wanted.metadata, this.options);
     if (live && !adopt && !created(live)) {
@@ -55,14 +59,14 @@ export class Objects {
     if (adopt && other !== this.marks.labels[INSTANCE_LABEL] && !this.marks.fieldsOf(live ?? wanted))
       throw new Error(`its label ${INSTANCE_LABEL} gives it to the instance "${other}"`);
 
-    const digest = digestOf([wanted, adopt]);
     const agrees = live && last?.wanted === digest && last.values === valuesOf(live);
     let stored = agrees ? live : await this.write(resource, wanted, live, adopt);
     // Something may have been added between the read and the write.
     const grown = digestOf(withoutAdditions(wanted, stored)) !== digestOf(withoutAdditions(wanted));
     if (grown && !adopt && !agrees) stored = await this.write(resource, wanted, stored, adopt);
-    const { uid, resourceVersion } = stored.metadata;
-    return { uid, resourceVersion, wanted: digest, values: valuesOf(stored) };
+    const { resourceVersion } = stored.metadata;
+    const owned = ownedOf(wanted, stored, adopt);
+    return { owned, resourceVersion, wanted: digest, values: valuesOf(stored) };
   }
 
   /** Deletes what Scopegate created. From what it adopted, it takes back the fields that it set. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { INSTANCE_LABEL } from '../../kube/names.js';
 import type { Kind } from '../../kube/resources.js';
-import { isObject, type JsonObject } from '../../runtime/json.js';
+import { isObject, parseJson, type JsonObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { Condition, Namespace } from '../../scope/namespace.js';
 import { conditionOf, conditionType, fieldManager } from '../states.js';
@@ -22,7 +22,7 @@ export interface Owned extends KubeObject {
  * whatever is on an object, a copy carries it along, and whoever may edit a Namespace can forge an annotation.
  */
 export interface Inventory {
-  /** Pending until the templates are first all applied. InUse is the same for a namespace that already ran. */
+  /** Pending until the templates are first all applied. A namespace that already had Pods by then is InUse instead. */
   stage: 'Pending' | 'InUse' | 'Applied';
   objects: Owned[];
 }
@@ -41,31 +41,25 @@ export function readInventory(namespace: Namespace | undefined, instance: string
       const [kind = '', name = ''] = parts.splice(-2);
       return { apiVersion: parts.join('/'), kind, metadata: { name, uid }, adopted };
     });
-  try {
-    const { created, adopted } = messageSchema.parse(JSON.parse(message));
-    return { stage, objects: [...read(created, false), ...read(adopted, true)] };
-  } catch {
-    // It is made again from the marks on the objects.
-    return { stage, objects: [] };
-  }
+  // A message that cannot be read is made again from the marks on the objects.
+  const { created = {}, adopted = {} } = parseJson(message, messageSchema) ?? {};
+  return { stage, objects: [...read(created, false), ...read(adopted, true)] };
 }
 
 export function inventoryCondition({ stage, objects }: Inventory, instance: string): Condition {
-  const write = (group: Owned[]): Record<string, string> | undefined => {
-    const entries = group.map(({ apiVersion, kind, metadata }) => [
-      `${apiVersion}/${kind}/${metadata.name}`,
-      metadata.uid,
-    ]);
-    return entries.length > 0 ? (Object.fromEntries(entries.sort()) as Record<string, string>) : undefined;
+  const write = (adopted: boolean): Record<string, string> | undefined => {
+    const entries = objects
+      .filter((it) => it.adopted === adopted)
+      .map(
+        ({ apiVersion, kind, metadata: { name, uid } }) => [`${apiVersion}/${kind}/${name}`, uid] as const,
+      );
+    return entries.length > 0 ? Object.fromEntries(entries.sort()) : undefined;
   };
   return {
     type: conditionType(instance, 'Provisioned'),
     status: stage === 'Applied' ? 'True' : 'False',
     reason: stage,
-    message: JSON.stringify({
-      created: write(objects.filter(({ adopted }) => !adopted)),
-      adopted: write(objects.filter(({ adopted }) => adopted)),
-    }),
+    message: JSON.stringify({ created: write(false), adopted: write(true) }),
   };
 }
 

@@ -1,7 +1,7 @@
 import type { Cluster } from '../../kube/cluster.js';
 import { isSecret } from '../../kube/redact.js';
 import { guessResource } from '../../kube/resources.js';
-import { selectorText } from '../../kube/selector.js';
+import { meetsAll, selectorText } from '../../kube/selector.js';
 import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
 import { missingSource } from './sources.js';
 import { render, type Template } from './templates.js';
@@ -25,28 +25,17 @@ export async function preview(
   sources: { cluster: Cluster; namespace: string },
 ): Promise<Preview[]> {
   const previews: Preview[] = [];
-  const rendered = render(templates, namespace);
-  for (const { template, object, problem } of rendered) {
-    const reason =
-      problem ??
-      ((await lacksSource(template, sources)) ? missingSource(template, sources.namespace) : undefined);
-    previews.push({
-      kind: object.kind,
-      name: object.metadata.name,
-      action: reason ? 'fail' : template.adopt ? 'adopt' : 'apply',
-      reason,
-      copyFrom: template.copyFrom,
-      object: reason || isSecret(object) ? undefined : object,
-    });
+  for (const { template, object, problem } of render(templates, namespace)) {
+    const { adopt, copyFrom } = template;
+    const lacking = !problem && (await lacksSource(template, sources));
+    const reason = lacking ? missingSource(template, sources.namespace) : problem;
+    const action = reason ? 'fail' : adopt ? 'adopt' : 'apply';
+    const shown = reason || isSecret(object) ? undefined : object;
+    previews.push({ kind: object.kind, name: object.metadata.name, action, reason, copyFrom, object: shown });
   }
-  for (const template of templates.filter((it) => render([it], namespace).length === 0)) {
-    const { kind, metadata } = template.object;
-    previews.push({
-      kind,
-      name: metadata.name,
-      action: 'skip',
-      reason: `it is for ${selectorText(template.tenants)}`,
-    });
+  for (const { object, tenants } of templates.filter((it) => !meetsAll(it.tenants, namespace.labels))) {
+    const reason = `it is for ${selectorText(tenants)}`;
+    previews.push({ kind: object.kind, name: object.metadata.name, action: 'skip', reason });
   }
   return previews;
 }

@@ -1,13 +1,11 @@
-import { NAMESPACES } from '../../kube/resources.js';
 import { requirementsOf } from '../../kube/selector.js';
 import { sleep } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
-import { digestOf } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { Condition, Namespace } from '../../scope/namespace.js';
 import type { ControllerContext } from '../controller-context.js';
-import type { Provisioning, ProvisioningProgress, TenantView } from '../reconcile.js';
-import { conditionOf, stateOf } from '../states.js';
+import { changedCondition, conditionOf, isAlive, stateOf } from '../states.js';
+import type { TenantView } from '../store.js';
 import { hasPods } from './hold.js';
 import { ObjectCache } from './object-cache.js';
 import { Objects, problemWith, type Verified } from './objects.js';
@@ -19,16 +17,22 @@ import {
   type Inventory,
   type Owned,
 } from './ownership.js';
-import { couldBe } from './placeholders.js';
 import { Sources } from './sources.js';
-import { groupKindOf, identityOf, render, type Rendered, type Template } from './templates.js';
+import { couldMake, identityOf, render, type Rendered, type Template } from './templates.js';
 
 /** The API server applies a LimitRange before it calls webhooks, and from a cache, so Pods in flight may lack it. */
 const LIMIT_RANGE_LAG_MS = 300;
 
-const DONE: ProvisioningProgress = { pending: false, problems: [] };
+export interface Progress {
+  pending: boolean;
+  problems: string[];
+  /** The record of the provisioned objects, if it has changed. */
+  inventory?: Condition | undefined;
+}
+
+const DONE: Progress = { pending: false, problems: [] };
 /** The watch is behind on whether the namespace is in scope. Its next event queues the tenant again. */
-const OVERTAKEN: ProvisioningProgress = { pending: true, problems: [] };
+const OVERTAKEN: Progress = { pending: true, problems: [] };
 
 interface ProvisionerOptions {
   templates: readonly Template[];
@@ -46,7 +50,7 @@ interface Memo {
 }
 
 /** Keeps each tenant's objects as the templates have them. */
-export class Provisioner implements Provisioning {
+export class Provisioner {
   private readonly marks: Marks;
   private readonly objects: Objects;
   private readonly cache: ObjectCache;
@@ -57,11 +61,10 @@ export class Provisioner implements Provisioning {
     private readonly context: ControllerContext,
     private readonly options: ProvisionerOptions,
   ) {
-    const { api, instance, scope, signal } = context;
-    this.marks = new Marks(instance);
-    this.objects = new Objects(api, this.marks, { signal });
+    this.marks = new Marks(context.instance);
+    this.objects = new Objects(context.api, this.marks, { signal: context.signal });
     this.cache = new ObjectCache(options.templates, context, this.marks, options.changed);
-    this.sources = new Sources(options.templates, api, scope.matcher.own, options.changed, signal);
+    this.sources = new Sources(options.templates, context, options.changed);
   }
 
   /** The problems that no one tenant causes, such as a missing source or a kind that cannot be watched. */
@@ -72,7 +75,7 @@ export class Provisioner implements Provisioning {
     });
   }
 
-  async apply(tenant: TenantView): Promise<ProvisioningProgress> {
+  async apply(tenant: TenantView): Promise<Progress> {
     const memo = this.memos.get(tenant.uid) ?? { verified: new Map<string, Verified>() };
     this.memos.set(tenant.uid, memo);
     if (this.isUpToDate(tenant, memo)) return DONE;
@@ -82,40 +85,33 @@ export class Provisioner implements Provisioning {
     const namespace = await this.read(tenant);
     if (!namespace || !this.context.scope.includes(namespace)) return OVERTAKEN;
 
-    const upToDateAt = {
-      namespace: Number(namespace.metadata.resourceVersion),
-      sources: this.sources.version,
-    };
+    const sources = this.sources.version;
     const before = readInventory(namespace, this.context.instance);
     const wanted = render(this.options.templates, namespace.metadata);
-    const applied = await this.ensureAll(tenant.name, wanted, before, memo);
-    const stage = applied.problems.length === 0 ? 'Applied' : await this.stageOf(namespace, before);
+    const failures = await this.ensureAll(tenant.name, wanted, before, memo);
+    const stage = failures.length === 0 ? 'Applied' : await this.stageOf(namespace, before);
     if (this.options.holdPods && stage === 'Applied' && before.stage === 'Pending')
       await sleep(LIMIT_RANGE_LAG_MS, this.context.signal, this.context.api.clock);
 
-    const marked = [...this.cache.in(tenant.name).values()].flatMap((seen) =>
-      seen.marked ? ownedOf(seen, seen, false) : [],
-    );
-    const rest = [...before.objects, ...marked].filter((owned) => !applied.objects.has(identityOf(owned)));
+    const marked = [...this.cache.in(tenant.name).values()].filter((it) => it.marked);
+    const known = [...before.objects, ...marked.map((it) => ownedOf(it, it, false))];
+    const rest = known.filter((owned) => !memo.verified.has(identityOf(owned)));
     // A template that fails keeps what it made, even under a name that cannot be worked out now.
-    const isSpared = (owned: Owned): boolean =>
-      wanted.some(
-        ({ object }) =>
-          groupKindOf(object) === groupKindOf(owned) && couldBe(object.metadata.name, owned.metadata.name),
-      );
-    const pruned = await this.removeAll(
-      tenant.name,
-      rest.filter((owned) => !isSpared(owned)),
-    );
-    const objects = [...applied.objects.values(), ...rest.filter(isSpared), ...pruned.left];
+    const isSpared = (owned: Owned): boolean => wanted.some(({ object }) => couldMake(object, owned));
+    const unwanted = rest.filter((owned) => !isSpared(owned));
+    const pruned = await this.removeAll(tenant.name, unwanted);
+    const applied = Array.from(memo.verified.values(), ({ owned }) => owned);
+    const objects = [...applied, ...rest.filter(isSpared), ...pruned.left];
 
     const unwatched = new Set(wanted.flatMap(({ object }) => this.cache.problem(object) ?? []));
-    const problems = [...unwatched, ...applied.problems, ...pruned.problems];
+    const problems = [...unwatched, ...failures, ...pruned.problems];
     const inventory = this.changeTo({ stage, objects }, namespace);
-    if (problems.length === 0 && !inventory) memo.upToDateAt = upToDateAt;
+    if (problems.length === 0 && !inventory)
+      memo.upToDateAt = { namespace: Number(namespace.metadata.resourceVersion), sources };
     return { pending: false, problems, inventory };
   }
 
+  /** Applies nothing, and gives the inventory of a tenant that has to wait. */
   async postpone(tenant: TenantView): Promise<Condition | undefined> {
     const namespace = this.options.holdPods ? await this.read(tenant) : undefined;
     if (!namespace) return undefined;
@@ -123,7 +119,7 @@ export class Provisioner implements Provisioning {
     return this.changeTo({ ...before, stage: await this.stageOf(namespace, before) }, namespace);
   }
 
-  async withdraw(tenant: TenantView): Promise<ProvisioningProgress> {
+  async withdraw(tenant: TenantView): Promise<Progress> {
     const { api, instance, scope, signal } = this.context;
     this.memos.delete(tenant.uid);
     const namespace = await this.read(tenant);
@@ -162,12 +158,13 @@ export class Provisioner implements Provisioning {
     );
   }
 
+  /** Gives the problems, and leaves in `memo` the objects that now agree with their templates. */
   private async ensureAll(
     namespace: string,
     wanted: readonly Rendered[],
     inventory: Inventory,
     memo: Memo,
-  ): Promise<{ objects: Map<string, Owned>; problems: string[] }> {
+  ): Promise<string[]> {
     const { marks } = this;
     const seen = this.cache.in(namespace);
     const created = (live: KubeObject): boolean => {
@@ -177,31 +174,21 @@ export class Provisioner implements Provisioning {
       const inherited = [...seen.values()].some((it) => it.marked && it.metadata.name === live.metadata.name);
       return inventory.stage !== 'Applied' && marks.suggest(live) && !inherited;
     };
-    const objects = new Map<string, Owned>();
     const problems: string[] = [];
     const known = memo.verified;
     memo.verified = new Map();
     for (const { template, object: bare, problem = this.sources.problem(template) } of wanted) {
-      const { adopt } = template;
       const object = this.sources.fill(template, bare);
       const identity = identityOf(object);
       try {
         if (problem) throw new Error(problem);
-        const last = known.get(identity);
-        const unchanged =
-          last?.wanted === digestOf([object, adopt]) &&
-          last.resourceVersion === seen.get(identity)?.metadata.resourceVersion;
-        const verified = unchanged ? last : await this.objects.ensure(object, { adopt, created, last });
-        memo.verified.set(identity, verified);
-        objects.set(
-          identity,
-          ownedOf(object, { metadata: { ...object.metadata, uid: verified.uid } }, adopt),
-        );
+        const claim = { adopt: template.adopt, created, last: known.get(identity), seen: seen.get(identity) };
+        memo.verified.set(identity, await this.objects.ensure(object, claim));
       } catch (error) {
         problems.push(problemWith(object, error));
       }
     }
-    return { objects, problems };
+    return problems;
   }
 
   private async removeAll(
@@ -231,23 +218,16 @@ export class Provisioner implements Provisioning {
 
   /** The condition to write, if the Namespace does not say so already. */
   private changeTo(inventory: Inventory, namespace: Namespace): Condition | undefined {
-    const current = conditionOf(namespace, this.context.instance, 'Provisioned');
-    const next = inventoryCondition(inventory, this.context.instance);
-    const needless =
-      inventory.objects.length === 0 &&
-      (inventory.stage === 'Pending' || this.options.templates.length === 0);
-    if (current ? current.reason === next.reason && current.message === next.message : needless)
-      return undefined;
-    return {
-      ...next,
-      lastTransitionTime: current?.status === next.status ? current.lastTransitionTime : undefined,
-    };
+    const { instance } = this.context;
+    const current = conditionOf(namespace, instance, 'Provisioned');
+    const unprovisioned = inventory.stage === 'Pending' || this.options.templates.length === 0;
+    if (!current && unprovisioned && inventory.objects.length === 0) return undefined;
+    return changedCondition(current, inventoryCondition(inventory, instance));
   }
 
   /** Undefined if this very namespace is gone, or being deleted. */
   private async read({ name, uid }: TenantView): Promise<Namespace | undefined> {
-    const { api, signal } = this.context;
-    const live = (await api.get(NAMESPACES, { name }, { signal })) as Namespace | undefined;
-    return live?.metadata.uid === uid && !live.metadata.deletionTimestamp ? live : undefined;
+    const live = await this.context.readNamespace(name);
+    return isAlive(live, uid) ? live : undefined;
   }
 }

@@ -1,7 +1,7 @@
 import type { Cache } from '../../kube/cache.js';
-import type { Cluster } from '../../kube/cluster.js';
 import { guessResource } from '../../kube/resources.js';
 import type { KubeObject } from '../../runtime/object.js';
+import type { ControllerContext } from '../controller-context.js';
 import type { Named, Template } from './templates.js';
 
 const sourceOf = ({ object, copyFrom }: Template): string => `${object.kind} "${copyFrom}"`;
@@ -15,31 +15,32 @@ export class Sources {
   version = 0;
   /** Resolves once each has been read, or could not be. */
   readonly answered: Promise<unknown>;
-  private readonly caches = new Map<string, Cache>();
+  private readonly caches = new Map<Template, Cache>();
+  private readonly namespace: string;
 
   constructor(
     templates: readonly Template[],
-    cluster: Cluster,
-    private readonly namespace: string,
+    { api, scope, signal }: ControllerContext,
     changed: () => void,
-    signal: AbortSignal,
   ) {
-    for (const template of templates) {
-      if (!template.copyFrom || this.caches.has(sourceOf(template))) continue;
-      const query = { namespace, name: template.copyFrom };
-      const cache = cluster.caches.get({ resource: guessResource(template.object), query });
-      this.caches.set(sourceOf(template), cache);
-      cache.subscribe(() => {
-        this.version++;
-        changed();
-      }, signal);
+    this.namespace = scope.matcher.own;
+    const count = (): void => {
+      this.version++;
+      changed();
+    };
+    // Templates with the same source get the same cache.
+    for (const template of templates.filter(({ copyFrom }) => copyFrom)) {
+      const query = { namespace: this.namespace, name: template.copyFrom };
+      const cache = api.caches.get({ resource: guessResource(template.object), query });
+      this.caches.set(template, cache);
+      cache.subscribe(count, signal);
     }
     this.answered = Promise.all([...this.caches.values()].map((cache) => cache.use(signal).answered(signal)));
   }
 
   /** Why the template's source cannot be copied now. */
   problem(template: Template): string | undefined {
-    const cache = this.caches.get(sourceOf(template));
+    const cache = this.caches.get(template);
     if (!cache || this.get(template)) return undefined;
     if (cache.hasSynced) return missingSource(template, this.namespace);
     return `its source, ${sourceOf(template)}, cannot be read: ${cache.problem ?? 'there is no answer yet'}`;
@@ -54,6 +55,6 @@ export class Sources {
   }
 
   private get(template: Template): KubeObject | undefined {
-    return this.caches.get(sourceOf(template))?.get(`${this.namespace}/${template.copyFrom}`);
+    return this.caches.get(template)?.get(`${this.namespace}/${template.copyFrom}`);
   }
 }

@@ -4,10 +4,11 @@ import { meetsAll, selectorText, type Requirement } from '../../kube/selector.js
 import { foldStringData } from '../../kube/stored.js';
 import { readManifests, type Manifest } from '../../manifests/files.js';
 import { messageOf } from '../../runtime/errors.js';
+import { groupBy } from '../../runtime/group-by.js';
 import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
 import { builtInSchemas } from '../../schema/offline.js';
 import { ADOPT, PROVISIONED } from './ownership.js';
-import { strayPlaceholders, substitute } from './placeholders.js';
+import { couldBe, strayPlaceholders, substitute } from './placeholders.js';
 
 const TENANTS = 'scopegate.dev/tenants';
 const COPY_FROM = 'scopegate.dev/copy-from';
@@ -35,6 +36,11 @@ export const groupKindOf = ({ apiVersion = '', kind }: Partial<Kind>): string =>
 
 /** Tells the objects of one namespace apart. */
 export const identityOf = (object: KubeObject): string => `${groupKindOf(object)} ${object.metadata.name}`;
+
+/** Whether `object` could have come from `template`, whatever the namespace held at the time. */
+export const couldMake = (template: Named, object: KubeObject): boolean =>
+  groupKindOf(template) === groupKindOf(object) &&
+  couldBe(template.metadata.name, object.metadata.name ?? '');
 
 interface Templates {
   templates: Template[];
@@ -94,45 +100,34 @@ function compileTemplate({ object, source }: Manifest): Template {
     [ADOPT]: adopt = 'false',
     ...annotations
   } = metadata.annotations ?? {};
-  const at = (annotation: string): string[] => ['metadata', 'annotations', annotation];
+  const { kind } = object;
+  const inMetadata = (field: string, cause: string): Error => source.error(['metadata', field], cause);
+  const inAnnotation = (key: string, cause: string): Error =>
+    source.error(['metadata', 'annotations', key], cause);
 
-  if (!name) throw source.error(['metadata', 'name'], 'is required in a tenant template');
+  if (!name) throw inMetadata('name', 'is required in a tenant template');
   if (!guessResource(object).namespaced)
-    throw source.error(
-      ['kind'],
-      `${object.kind} is cluster-scoped, and a tenant template must be namespaced`,
-    );
+    throw source.error(['kind'], `${kind} is cluster-scoped, and a tenant template must be namespaced`);
   if (namespace !== '${namespace}' && !uid)
-    throw source.error(
-      ['metadata', 'namespace'],
-      "a template goes into each tenant's own namespace; leave this out",
-    );
-  if (adopt !== 'true' && adopt !== 'false') throw source.error(at(ADOPT), 'must be "true" or "false"');
+    throw inMetadata('namespace', "a template goes into each tenant's own namespace; leave this out");
+  if (adopt !== 'true' && adopt !== 'false') throw inAnnotation(ADOPT, 'must be "true" or "false"');
   if (copyFrom !== undefined) {
-    if (!holdsData(object)) throw source.error(at(COPY_FROM), 'is only for a Secret or a ConfigMap');
+    if (!holdsData(object)) throw inAnnotation(COPY_FROM, 'is only for a Secret or a ConfigMap');
     // With a placeholder, a label could pick any of Scopegate's own Secrets.
     if (!/^[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?$/.test(copyFrom ?? ''))
-      throw source.error(
-        at(COPY_FROM),
-        `must be the plain name of a ${object.kind} in Scopegate's own namespace`,
-      );
+      throw inAnnotation(COPY_FROM, `must be the plain name of a ${kind} in Scopegate's own namespace`);
     const own = ['data', 'stringData', 'binaryData'].find(
       (field) => Object.keys(object[field] ?? {}).length > 0,
     );
     if (own) throw source.error([own], `comes from the source that ${COPY_FROM} names; leave this out`);
   }
-  let tenants: Requirement[] = [];
+  const bare = { ...content, metadata: { name, labels, annotations } };
   try {
-    if (selector !== undefined) tenants = parseSelector(selector ?? '');
+    const tenants = selector === undefined ? [] : parseSelector(selector ?? '');
+    return { object: bare, tenants, copyFrom, adopt: adopt === 'true' };
   } catch (error) {
-    throw source.error(at(TENANTS), messageOf(error));
+    throw inAnnotation(TENANTS, messageOf(error));
   }
-  return {
-    object: { ...content, metadata: { name, labels, annotations } },
-    tenants,
-    copyFrom,
-    adopt: adopt === 'true',
-  };
 }
 
 export const holdsData = ({ apiVersion, kind }: Kind): boolean =>
@@ -149,16 +144,11 @@ export function render(templates: readonly Template[], namespace: ObjectMeta): R
       const problem = missing.size > 0 ? `the namespace has no ${[...missing].join(' and no ')}` : undefined;
       return { template, object, problem };
     });
-  const byIdentity = new Map<string, Rendered>();
-  for (const item of rendered) {
-    const first = byIdentity.get(identityOf(item.object));
-    if (!first) byIdentity.set(identityOf(item.object), item);
-    else {
-      const [one, other] = [first, item].map(
-        ({ template }) => selectorText(template.tenants) || 'every tenant',
-      );
-      first.problem = `two templates give it to this namespace, one for "${one}" and one for "${other}"`;
-    }
-  }
-  return [...byIdentity.values()];
+  const whom = ({ template }: Rendered): string => selectorText(template.tenants) || 'every tenant';
+  return [...groupBy(rendered, ({ object }) => identityOf(object)).values()].map(([first, ...others]) => {
+    const other = others.at(-1);
+    if (!other) return first;
+    const problem = `two templates give it to this namespace, one for "${whom(first)}" and one for "${whom(other)}"`;
+    return { ...first, problem };
+  });
 }
