@@ -52,12 +52,10 @@ export interface Scopegate {
 export async function serve(options: ServeOptions): Promise<Scopegate> {
   const running = new AbortController();
   setMaxListeners(0, running.signal);
-  try {
-    return await start(options, running);
-  } catch (error) {
+  return start(options, running).catch((error: unknown) => {
     running.abort();
     throw error;
-  }
+  });
 }
 
 async function start(options: ServeOptions, running: AbortController): Promise<Scopegate> {

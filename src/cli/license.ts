@@ -39,13 +39,12 @@ interface IssueOptions {
   namespace?: string;
 }
 
-const list = (text: string, all: string[]): string[] => [
-  ...all,
-  ...text
-    .split(',')
-    .map((it) => it.trim())
-    .filter(Boolean),
-];
+type InspectOptions = OutputOptions & { key: string[]; product?: string };
+
+function list(text: string, before: string[]): string[] {
+  const items = text.split(',').map((it) => it.trim());
+  return [...before, ...items.filter(Boolean)];
+}
 
 function instant(text: string): number {
   const day = /^(\d{4}-\d\d-\d\d)(?:T[\d:.]+(?:Z|[+-]\d\d:\d\d))?$/.exec(text)?.[1];
@@ -130,7 +129,7 @@ function keygen({ out, algorithm }: { out: string; algorithm: Algorithm }): void
 }
 
 async function issue(options: IssueOptions): Promise<void> {
-  const { product, customer, tier, features, secret, namespace } = options;
+  const { product, issuer = product, customer, tier, features, secret, namespace } = options;
   if (!labelValue.min(1).safeParse(product).success)
     throw new InputError('--product must be a valid label value, such as acme-db');
   if (!customer.trim()) throw new InputError('--customer must not be empty');
@@ -143,16 +142,7 @@ async function issue(options: IssueOptions): Promise<void> {
   const nbf = options.notBefore ?? Math.max(Math.min(now, exp) - 300, 0);
   if (exp <= nbf) throw new InputError('the licence would end before it starts');
   if (exp > END_OF_9999) throw new InputError('the licence would end after the year 9999');
-  const claims = {
-    iss: options.issuer ?? product,
-    sub: customer,
-    aud: product,
-    jti: randomUUID(),
-    nbf,
-    exp,
-    tier,
-    features,
-  };
+  const claims = { iss: issuer, sub: customer, aud: product, jti: randomUUID(), nbf, exp, tier, features };
   const token = await signToken(claims, parsePrivateKey(readText(options.key), options.key));
   if (token.length >= MAX_TOKEN_BYTES)
     throw new InputError('the token would be larger than the limit of 16 KiB');
@@ -173,10 +163,7 @@ function readToken(text: string, file: string): { bytes: Buffer; secret?: KubeOb
   return found;
 }
 
-async function inspect(
-  file: string,
-  options: OutputOptions & { key: string[]; product?: string },
-): Promise<void> {
+async function inspect(file: string, options: InspectOptions): Promise<void> {
   const name = file === '-' ? '<stdin>' : file;
   const { bytes, secret } = readToken(file === '-' ? await readStdin() : readText(file), name);
   const token = extractToken(bytes);

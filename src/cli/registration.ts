@@ -22,12 +22,10 @@ async function run(options: OutputOptions & { config: string; caFile?: string })
   const registration =
     config.registration ?? registrationSchema.parse({ service: { name: config.instance } });
   const items = (['validate', 'mutate'] as const).flatMap((phase) => {
-    const webhooks = wantedWebhooks(config, registration, snapshot, phase).map((webhook) =>
-      cas ? withCas(webhook, cas) : webhook,
-    );
-    return webhooks.length > 0 || phase === 'validate'
-      ? { ...emptyConfiguration(config.instance, phase), webhooks }
-      : [];
+    const wanted = wantedWebhooks(config, registration, snapshot, phase);
+    if (wanted.length === 0 && phase === 'mutate') return [];
+    const webhooks = cas ? wanted.map((webhook) => withCas(webhook, cas)) : wanted;
+    return { ...emptyConfiguration(config.instance, phase), webhooks };
   });
   print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items));
   if (registration.screen)

@@ -106,10 +106,8 @@ function describe(status: Status & { live?: LiveStatus }, inGrace: boolean): str
   });
 }
 
-function describeLicense(
-  { licensed, expires, features, note, secrets }: LicenseSummary,
-  inGrace: boolean,
-): string[] {
+function describeLicense(license: LicenseSummary, inGrace: boolean): string[] {
+  const { licensed, expires, features, note, secrets } = license;
   const term = `${inGrace ? 'in its grace period since' : 'valid until'} ${expires}`;
   return [
     ...(licensed ? [`${term}; features: ${features.join(', ') || 'none'}`] : []),

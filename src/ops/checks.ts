@@ -8,7 +8,6 @@ import { unservedResources } from '../rules/spelling/unserved.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { systemClock } from '../runtime/clock.js';
 import type { Diagnosis } from '../runtime/health.js';
-import type { Scope } from '../scope/scope.js';
 import { licenseOf, type Replica } from './replica.js';
 
 const WHILE_WELL_MS = 30_000;
@@ -17,7 +16,7 @@ const NOTABLE_SKEW_MS = 60_000;
 
 /** Looks for what can be wrong while a replica runs and is ready. */
 export function startChecks(replica: Replica, api: ApiServer, signal: AbortSignal): void {
-  const { health, config, checker, registrars, scope, election, clock, log } = replica;
+  const { health, config, checker, registrars, election, clock, log } = replica;
   const { snapshots } = replica.deps;
 
   let unserved: string[] = [];
@@ -34,7 +33,7 @@ export function startChecks(replica: Replica, api: ApiServer, signal: AbortSigna
   if (checker) health.add('licence', () => ({ problems: graceOf(licenseOf(checker), clock.now()) }), signal);
   if (registrars.length === 0 || !election) return;
   const leftOut = new Map<Registrar, string[]>();
-  health.add('registration', () => diagnoseRegistration(registrars, leftOut, scope), signal);
+  health.add('registration', () => diagnoseRegistration(replica, leftOut), signal);
   for (const registrar of registrars) {
     void reconcileOn([registrar.changes], clock, signal, async () => {
       const known = leftOut.get(registrar) ?? [];
@@ -83,11 +82,7 @@ async function namespacesFailing(requirements: readonly Requirement[], api: ApiS
   return [...names];
 }
 
-function diagnoseRegistration(
-  registrars: readonly Registrar[],
-  leftOut: ReadonlyMap<Registrar, string[]>,
-  scope: Scope,
-): Diagnosis {
+function diagnoseRegistration({ registrars, scope }: Replica, leftOut: Map<Registrar, string[]>): Diagnosis {
   const problems = registrars.flatMap(({ problem }) => problem ?? []);
   const notes: string[] = [];
   for (const registrar of registrars) {

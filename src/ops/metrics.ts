@@ -81,6 +81,17 @@ export class Metrics {
 
   /** Everything else is read from the replica's own state at each scrape. */
   expose(replica: Replica): void {
+    const read = (name: string, help: string, reading: () => Reading, label = ''): void => {
+      const collect = (): void => {
+        const value = reading();
+        metric.reset();
+        if (value === undefined) metric.remove({});
+        else if (typeof value !== 'object') metric.inc(Number(value));
+        else for (const [key, count] of Object.entries(value)) metric.inc({ [label]: key }, count);
+      };
+      const options = { ...this.options(name, help, label ? [label] : []), collect };
+      const metric: Counter | Gauge = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+    };
     const { scope, checker, certificates, registrars, config, health, policies, admission } = replica;
     const { counts, cache, matcher } = scope;
     const seconds = (ms: number | undefined): number | undefined => (ms ? ms / 1000 : undefined);
@@ -88,69 +99,57 @@ export class Metrics {
     const tenants = (): Reading =>
       config.tenants.enabled ? countStates(cache.values(), isTenant, config.instance) : undefined;
 
-    this.read('live_reads_total', 'Namespaces read from the API server.', () => counts.reads);
-    this.read('live_read_failures_total', 'Live reads that failed.', () => counts.failedReads);
-    this.read(
+    read('live_reads_total', 'Namespaces read from the API server.', () => counts.reads);
+    read('live_read_failures_total', 'Live reads that failed.', () => counts.failedReads);
+    read(
       'live_read_fallbacks_total',
       'Checks whose live read failed: enforced from the cache, or left unanswered.',
       () => ({ enforced: counts.enforcedFromCache, unanswered: counts.unanswered }),
       'result',
     );
-    this.read(
+    read(
       'watch_age_seconds',
       'Time since the namespace watch was last heard from.',
       () => cache.ageMs / 1000,
     );
-    this.read('watch_stale', '1 while the namespace watch cannot be trusted.', () => cache.stale);
-    this.read('managed_namespaces', 'Namespaces in scope.', () => scope.managedNames().length);
-    this.read('tenants', 'Tenants, by phase.', tenants, 'phase');
-    this.read('leader', '1 on the replica that holds the Lease.', () => replica.election?.leading ?? false);
-    this.read('ready', '1 while /readyz succeeds.', () => whyNotReady(replica) === undefined);
-    this.read(
+    read('watch_stale', '1 while the namespace watch cannot be trusted.', () => cache.stale);
+    read('managed_namespaces', 'Namespaces in scope.', () => scope.managedNames().length);
+    read('tenants', 'Tenants, by phase.', tenants, 'phase');
+    read('leader', '1 on the replica that holds the Lease.', () => replica.election?.leading ?? false);
+    read('ready', '1 while /readyz succeeds.', () => whyNotReady(replica) === undefined);
+    read(
       'problems',
       'What "scopegate status" lists, by the part that has it.',
       () => health.problemCounts(),
       'part',
     );
-    this.read(
+    read(
       'policy_compilations_total',
       'Keys of policy ConfigMaps that were compiled.',
       () => policies.compilations,
     );
-    this.read('in_flight_bytes', 'Bytes of the reviews being handled.', () => admission.memory.inFlight);
-    this.read(
+    read('in_flight_bytes', 'Bytes of the reviews being handled.', () => admission.memory.inFlight);
+    read(
       'log_lines_dropped_total',
       'Log lines lost to a stalled reader or a full disk.',
       () => logCounts.dropped,
     );
-    this.read('registration_writes_total', 'Writes to the webhook configurations.', () =>
+    read('registration_writes_total', 'Writes to the webhook configurations.', () =>
       registrars.reduce((sum, { writes }) => sum + writes, 0),
     );
-    this.read('registration_missing', '1 while a needed webhook configuration does not exist.', () =>
+    read('registration_missing', '1 while a needed webhook configuration does not exist.', () =>
       registrars.some((registrar) => registrar.needed && registrar.stored.absent),
     );
-    this.read('license_valid', '1 while a valid licence is in scope.', () => licenseOf(checker)?.licensed);
-    this.read('license_expiry_timestamp_seconds', 'When the licence ends.', () =>
+    read('license_valid', '1 while a valid licence is in scope.', () => licenseOf(checker)?.licensed);
+    read('license_expiry_timestamp_seconds', 'When the licence ends.', () =>
       seconds(Date.parse(licenseOf(checker)?.expires ?? '')),
     );
-    this.read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
+    read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
       seconds(certificates.expiry),
     );
   }
 
   private options(name: string, help: string, labelNames: string[]): Options {
     return { name: `scopegate_${name}`, help, labelNames, registers: [this.registry] };
-  }
-
-  private read(name: string, help: string, reading: () => Reading, label = ''): void {
-    const collect = (): void => {
-      const value = reading();
-      metric.reset();
-      if (value === undefined) metric.remove({});
-      else if (typeof value !== 'object') metric.inc(Number(value));
-      else for (const [key, count] of Object.entries(value)) metric.inc({ [label]: key }, count);
-    };
-    const options = { ...this.options(name, help, label ? [label] : []), collect };
-    const metric: Counter | Gauge = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
   }
 }

@@ -58,17 +58,12 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
       ? matcher.matches(name, labels)
       : name === namespace || webhooks.some((webhook) => manages(webhook, labels));
   const all: Namespace[] = [];
-  const selected = [
-    matcher.requirements,
-    ...webhooks.map((webhook) => requirementsOf(webhook.namespaceSelector)),
-  ];
-  const labelKeys = selected.flat().map(({ key }) => key);
+  const selectors = webhooks.flatMap((webhook) => requirementsOf(webhook.namespaceSelector));
+  const labelKeys = [...matcher.requirements, ...selectors].map(({ key }) => key);
   for await (const object of cluster.list(NAMESPACES)) all.push(trimNamespace(object, labelKeys, instance));
-  const phases = countStates(
-    all,
-    (it) => config.tenants.enabled && it.metadata.name !== namespace && managed(it),
-    instance,
-  );
+  const isTenant = (it: Namespace): boolean =>
+    config.tenants.enabled && it.metadata.name !== namespace && managed(it);
+  const phases = countStates(all, isTenant, instance);
   if (phases.Failed > 0)
     problems.push(`tenants in phase Failed: ${phases.Failed}; "scopegate explain" gives the cause`);
 
@@ -93,14 +88,11 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
     instance,
     namespace,
     leader: holderIdentity ? { identity: holderIdentity, renewedSecondsAgo } : null,
-    registration: resources.map(({ kind }, index) => ({
-      kind,
-      entries: found[index]
-        ? webhooksIn(found[index])
-            .filter((webhook) => !isProbe(webhook))
-            .map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''))
-        : null,
-    })),
+    registration: resources.map(({ kind }, index) => {
+      const listed = webhooksIn(found[index]).filter((webhook) => !isProbe(webhook));
+      const names = listed.map(({ name }) => name.replace(`.${instance}.scopegate.dev`, ''));
+      return { kind, entries: found[index] ? names : null };
+    }),
     namespaces: {
       managed: configured || webhooks.some(isForManaged) ? all.filter(managed).length : null,
       phases,
@@ -141,9 +133,8 @@ export async function readReplicas(urls: readonly string[], status: Status): Pro
 async function readReplica(url: string): Promise<NonNullable<Status['replicas']>[number]> {
   try {
     const base = url.includes('://') ? url : `http://${url}`;
-    const response = await fetch(`${base.replace(/(?:\/debug\/scope)?\/*$/, '')}/debug/scope`, {
-      signal: AbortSignal.timeout(5000),
-    });
+    const endpoint = base.replace(/(?:\/debug\/scope)?\/*$/, '') + '/debug/scope';
+    const response = await fetch(endpoint, { signal: AbortSignal.timeout(5000) });
     if (!response.ok) return { url, problem: `HTTP ${response.status}` };
     const { managed: _, ...report } = (await response.json()) as ScopeReport;
     return report.digests ? { url, report } : { url, problem: 'not a Scopegate ops port' };

@@ -42,19 +42,16 @@ export async function withInstalled<T>(
   });
 }
 
-type Files = Record<string, string>;
+type Content = Record<'data' | 'binaryData', Record<string, string>>;
 
-async function readConfigMap(
-  cluster: Cluster,
-  { name, namespace }: Instance,
-): Promise<{ data: Files; binaryData: Files }> {
+async function readConfigMap(cluster: Cluster, { name, namespace }: Instance): Promise<Content> {
   if (!namespace)
     throw new InputError(`"${name}" has registered nothing; say where it is with --instance NAMESPACE/NAME`);
   const object = await cluster.get(CONFIG_MAPS, { namespace, name }).catch((error: unknown) => {
     if (!hasStatus(error, 403)) throw error;
     throw new InputError(`${messageOf(error)}; ask for permission to get that ConfigMap`);
   });
-  const { data = {}, binaryData = {} } = (object ?? {}) as { data?: Files; binaryData?: Files };
+  const { data = {}, binaryData = {} } = (object ?? {}) as Partial<Content>;
   if (data[CONFIG_KEY] === undefined) {
     throw new InputError(
       `there is no ConfigMap ${namespace}/${name} with a ${CONFIG_KEY}, so the chart did not install "${name}"`,

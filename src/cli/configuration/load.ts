@@ -1,6 +1,5 @@
 import { basename } from 'node:path';
 import { Option } from 'commander';
-import type { Config } from '../../config/schema.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { inPod } from '../../kube/credentials.js';
 import { StaticCluster } from '../../kube/static-cluster.js';
@@ -10,10 +9,11 @@ import { connect, withKubeconfig, type ClusterOptions } from '../connect.js';
 import { clusterDirOption, configOption, instanceName, type Command } from '../options.js';
 import { note, warn } from '../output.js';
 import { differingKeys, registersAnotherScope } from './differences.js';
-import { withInstalled, type Installed } from './installed.js';
+import { withInstalled } from './installed.js';
 import { findInstance, type Instance } from './instances.js';
 import { chartPolicies, leftOutBecause, withLivePolicies } from './live.js';
-import { isLocal, loadMounted, onlyInImage, withLocal, type Loaded, type LocalOptions } from './local.js';
+import { isLocal, loadMounted, onlyInImage, withLocal } from './local.js';
+import type { Loaded, Local, LocalOptions } from './local.js';
 
 /** Where the chart puts a replica's own configuration. */
 const MOUNTED = '/etc/scopegate/scopegate.yaml';
@@ -46,44 +46,46 @@ export async function loadConfiguration(
   options: ConfigurationOptions,
   { preferOffline = false } = {},
 ): Promise<Configuration> {
-  const found = await findConfiguration(options, preferOffline);
+  const found = await (isLocal(options)
+    ? withLocal(options, (local) => addCluster(local, options, preferOffline))
+    : fromCluster(options).catch(suggestConfig));
   const { installation, warnings } = await withLivePolicies(found.installation, found.cluster);
   warnings.forEach(warn);
   return { ...found, installation, warnings: [...found.warnings, ...warnings] };
 }
 
-async function findConfiguration(
+async function addCluster(
+  local: Local,
   options: ConfigurationOptions,
   preferOffline: boolean,
 ): Promise<Configuration> {
   const { clusterDir, kubeconfig, context, instance } = options;
-  if (!isLocal(options)) return fromCluster(options).catch(suggestConfig);
-  return withLocal(options, async (local) => {
-    const { live, policies } = local.installation.config;
-    // In a replica's own container the file holds none of the chart's policies, so the cluster is read.
-    const onlyLive = live.policies && policies.length === 0;
-    if (clusterDir || (preferOffline && !kubeconfig && !context && !instance && !(onlyLive && inPod()))) {
-      if (live.policies && !clusterDir) note(leftOutBecause('no cluster was named'));
-      const manifests = readManifests(clusterDir ? [clusterDir] : []);
-      return { ...local, cluster: new StaticCluster(manifests.map(({ object }) => object)) };
-    }
-    const cluster = await connect(options);
-    const running = inPod() && local.origin === MOUNTED;
-    const differences = running
-      ? []
-      : await compare(local.origin, local.installation.config, cluster, instance);
-    differences.forEach(warn);
-    return { ...local, cluster, warnings: [...local.warnings, ...differences] };
-  });
+  const { live, policies } = local.installation.config;
+  // In a replica's own container the file holds none of the chart's policies, so the cluster is read.
+  const onlyLive = live.policies && policies.length === 0;
+  if (clusterDir || (preferOffline && !kubeconfig && !context && !instance && !(onlyLive && inPod()))) {
+    if (live.policies && !clusterDir) note(leftOutBecause('no cluster was named'));
+    const manifests = readManifests(clusterDir ? [clusterDir] : []);
+    return { ...local, cluster: new StaticCluster(manifests.map(({ object }) => object)) };
+  }
+  const cluster = await connect(options);
+  const running = inPod() && local.origin === MOUNTED;
+  const differences = running ? [] : await compare(local, cluster, instance);
+  differences.forEach(warn);
+  return { ...local, cluster, warnings: [...local.warnings, ...differences] };
 }
 
 async function fromCluster(options: ConfigurationOptions): Promise<Configuration> {
   if (options.clusterDir) throw new InputError('--cluster-dir holds no configuration');
   const cluster = await connect(options);
-  return withInstalled(cluster, await findInstance(cluster, options.instance), async (installed) => {
-    const { config, relabel } = installed;
-    const runnable = options.runModules ? config : { ...config, modules: [] };
-    return { ...(await loadMounted(runnable, relabel, leftOut(installed, options))), cluster };
+  const instance = await findInstance(cluster, options.instance);
+  return withInstalled(cluster, instance, async ({ config, imageModules, relabel }) => {
+    const [modules, leftOut] = options.runModules ? [config.modules, []] : [[], config.modules];
+    const warnings = [
+      ...leftOut.map(notRun),
+      ...imageModules.map((path) => `${onlyInImage(path)}; pass --config with a copy`),
+    ];
+    return { ...(await loadMounted({ ...config, modules }, relabel, warnings)), cluster };
   });
 }
 
@@ -92,38 +94,28 @@ function suggestConfig(error: unknown): never {
   throw new InputError(`${messageOf(error)}\nto use a local configuration instead, pass --config`);
 }
 
-/** The warnings name modules, since a module must be run to learn the names of its rules. */
-function leftOut({ config, imageModules }: Installed, { runModules }: ConfigurationOptions): string[] {
-  const names = (runModules ? [] : config.modules).map((file) =>
-    basename(file).replace(/^module\.(.*)\.mjs$/, '$1'),
-  );
-  return [
-    ...names.map(
-      (name) =>
-        `the rules of the module "${name}" are left out; to run its code on this machine, pass --run-modules`,
-    ),
-    ...imageModules.map((path) => `${onlyInImage(path)}; pass --config with a copy`),
-  ];
+/** It names the module, since a module must be run to learn the names of its rules. */
+function notRun(file: string): string {
+  const name = basename(file).replace(/^module\.(.*)\.mjs$/, '$1');
+  return `the rules of the module "${name}" are left out; to run its code on this machine, pass --run-modules`;
 }
 
 /** A local file works in any cluster, so a comparison that cannot be made stops nothing. */
-async function compare(file: string, local: Config, cluster: Cluster, named?: string): Promise<string[]> {
+async function compare({ origin, installation }: Local, cluster: Cluster, named?: string): Promise<string[]> {
+  const local = installation.config;
   let instance: Instance | undefined;
   let keys: string[] = [];
   try {
     instance = await findInstance(cluster, named, local.instance);
-    keys = await withInstalled(cluster, instance, async (installed) =>
-      differingKeys(
-        local,
-        installed,
-        local.policies.length > 0 ? await chartPolicies(cluster, installed.config) : [],
-      ),
-    );
+    keys = await withInstalled(cluster, instance, async (installed) => {
+      const fromChart = local.policies.length > 0 ? await chartPolicies(cluster, installed.config) : [];
+      return differingKeys(local, installed, fromChart);
+    });
   } catch (error) {
     if (named && !instance) throw error;
     if (instance && registersAnotherScope(local, instance.webhooks)) keys = ['scope'];
-    else note(`could not compare ${file} with what is running: ${messageOf(error)}`);
+    else note(`could not compare ${origin} with what is running: ${messageOf(error)}`);
   }
   if (keys.length === 0) return [];
-  return [`${file} differs from what "${instance?.name}" is running, in: ${keys.join(', ')}`];
+  return [`${origin} differs from what "${instance?.name}" is running, in: ${keys.join(', ')}`];
 }

@@ -76,20 +76,13 @@ export const isLocal = ({ config, values, setFile: files }: LocalOptions): boole
 export async function withLocal<T>(options: LocalOptions, use: (local: Local) => T | Promise<T>): Promise<T> {
   const { config: file, values, setFile: files } = options;
   if (!isLocal(options)) throw new InputError('name the rules with --config or --values');
-  const sources = (values ?? (file === undefined ? [] : [file])).flatMap((it) =>
-    parseDocuments(readText(it), it),
-  );
+  const paths = values ?? (file === undefined ? [] : [file]);
+  const sources = paths.flatMap((it) => parseDocuments(readText(it), it));
   if (file === undefined || values || files || sources.some(({ value }) => looksLikeValues(value)))
     return withChart(sources, options, use);
   const config = loadConfig(file);
   const installation = await loadInstallation(config);
-  return use({
-    installation,
-    relabel: (text) => text,
-    warnings: [],
-    origin: file,
-    policyPaths: config.policies,
-  });
+  return use({ installation, relabel: String, warnings: [], origin: file, policyPaths: config.policies });
 }
 
 export async function loadMounted(config: Config, relabel: Relabel, warnings: string[]): Promise<Loaded> {
