@@ -50,7 +50,7 @@ class LongestFirst extends BaseSequencer {
 
 const CLUSTER = 'test/cluster/*.test.ts';
 /** These replace a module, so each needs a process of its own. The other tests load the source once per worker. */
-const MOCKING = ['test/license/notices.test.ts', 'test/registration/certificate-manager.test.ts'];
+const MOCKING = ['test/registration/certificate-manager.test.ts'];
 
 export default defineConfig(async ({ mode }) => {
   const common = {

@@ -122,10 +122,10 @@ test('the next leader finishes what a killed one began, and what changed in betw
     config: { modules: [stuck], server: { leaseSeconds: 6 } },
   });
   const leader = await Replica.start({ config, kubeconfig: plane.kubeconfig });
-  const settled = ['steady', 'left', 'flipped', 'drifted', 'half-out', 'half-out-back'];
+  const onboarded = ['steady', 'left', 'flipped', 'drifted', 'half-out', 'half-out-back'];
   try {
-    for (const name of [...settled, 'half-in']) await t.create(name);
-    for (const name of settled) await t.reaches(name, 'Active');
+    for (const name of [...onboarded, 'half-in']) await t.create(name);
+    for (const name of onboarded) await t.reaches(name, 'Active');
     for (const name of ['half-out', 'half-out-back']) await t.unlabel(name);
     for (const name of ['half-out', 'half-out-back']) await t.reaches(name, 'Deregistering');
     await t.reaches('half-in', 'Registering');
