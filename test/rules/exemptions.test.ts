@@ -23,9 +23,9 @@ test.each([
 ])('%s %s %j is exempt: %s', (apiVersion, kind, metadata, exempt) => {
   const object = { apiVersion, kind, metadata };
   for (const objects of [{ object }, { oldObject: object }]) {
-    expect(keepsScopegateRunning(requestFor(guessResource(object), objects, 'ann'), 'gate', 'home')).toBe(
-      exempt,
-    );
+    expect(
+      keepsScopegateRunning(requestFor(guessResource(object), objects, { username: 'ann' }), 'gate', 'home'),
+    ).toBe(exempt);
   }
 });
 

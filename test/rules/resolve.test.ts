@@ -33,10 +33,11 @@ test('equal reads are made once, trimmed, and charged to each verdict', async ()
 });
 
 test('a large object is parsed only by a verdict that has room, and leaves the other none', async () => {
-  const { verdict } = setUp(20 << 20);
+  const { get, verdict } = setUp(20 << 20);
   const [rich, poor] = [verdict(), verdict(1 << 20)];
   const answers = await Promise.allSettled([rich, poor].map(({ resolver }) => resolver.ask(WEB)));
   expect(answers.map(({ status }) => status)).toEqual(['fulfilled', 'rejected']);
+  expect(get).toHaveBeenCalledTimes(2);
   expect(rich.held).toBeGreaterThanOrEqual(20 << 20);
   expect([rich.resolver.failure, poor.resolver.failure]).toEqual([undefined, expect.any(Overloaded)]);
 });
