@@ -11,6 +11,7 @@ import { isUndecided, type Result } from '../rules/result.js';
 import type { Snapshot } from '../rules/snapshot.js';
 import { AccessUnknownError } from '../runtime/access.js';
 import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtime/budget.js';
+import { groupBy } from '../runtime/group-by.js';
 import type { Memory, Reservation } from '../runtime/memory.js';
 import type { KubeObject } from '../runtime/object.js';
 import { isRetired, topOf } from './owners.js';
@@ -151,18 +152,12 @@ export class Auditor {
 
 /** One for each message, under the first of its actions. */
 function abridged(findings: readonly Finding[], about: Kind): Finding[] {
-  const byRule = new Map<string, Map<string, Finding>>();
-  for (const finding of findings.toSorted(
-    (a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'),
-  )) {
-    const message = redact(about, cut(finding.message));
-    const kept = byRule.get(finding.rule) ?? new Map<string, Finding>();
-    const target = finding.target && cut(finding.target);
-    if (kept.size < MAX_FINDINGS_PER_RULE && !kept.has(message))
-      kept.set(message, { ...finding, message, target });
-    byRule.set(finding.rule, kept);
-  }
-  return [...byRule.values()].flatMap((kept) => [...kept.values()]);
+  const denialsFirst = findings.toSorted((a, b) => Number(b.action === 'Deny') - Number(a.action === 'Deny'));
+  return [...groupBy(denialsFirst, ({ rule }) => rule).values()].flatMap((ofRule) =>
+    [...groupBy(ofRule, ({ message }) => redact(about, cut(message)))]
+      .slice(0, MAX_FINDINGS_PER_RULE)
+      .map(([message, [first]]) => ({ ...first, message, target: first.target && cut(first.target) })),
+  );
 }
 
 /** Through bytes, since a mere slice would keep the whole text alive. */

@@ -109,7 +109,7 @@ export async function decide(
       evaluator,
       matcher: deps.scope.matcher,
       now: deps.clock.now(),
-      stored: options.asStored ?? false,
+      stored: options.asStored,
     };
     results = await tolerate(results, request, circumstances);
   }

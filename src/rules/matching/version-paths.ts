@@ -1,3 +1,4 @@
+import { groupBy } from '../../runtime/group-by.js';
 import { digestOf } from '../../runtime/json.js';
 import type { AdmissionRequest } from '../request.js';
 import type { Rule } from '../rule.js';
@@ -50,9 +51,9 @@ const known = new WeakMap<Rule, Map<string, ResourceRule[]>>();
 
 /** A rule's entries by version path. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
 function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
-  let versionPaths = known.get(rule);
-  if (versionPaths) return versionPaths;
-  known.set(rule, (versionPaths = new Map()));
+  let paths = known.get(rule);
+  if (paths) return paths;
+  known.set(rule, (paths = new Map()));
   // Entries that overlap stay together, or the rule would run twice.
   let groups: ResourceRule[][] = [];
   for (const entry of rule.match.resources) {
@@ -62,10 +63,10 @@ function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
   for (const group of groups) {
     const name = [...new Set(group.map(versionsOf))].sort().join('-');
     const plain = group.every((entry) => versionsOf(entry) === name) && /^[a-z][-a-z0-9]{0,62}$/.test(name);
-    const versionPath = plain ? name : `mixed-${digestOf(group).slice(0, 8)}`;
-    versionPaths.set(versionPath, [...(versionPaths.get(versionPath) ?? []), ...group]);
+    const path = plain ? name : `mixed-${digestOf(group).slice(0, 8)}`;
+    paths.set(path, [...(paths.get(path) ?? []), ...group]);
   }
-  return versionPaths;
+  return paths;
 }
 
 /**
@@ -76,10 +77,10 @@ export function splitIntoPaths(rules: Rule[], holdsPods = false): VersionPath[] 
   if (holdsPods) return withNewPods(splitByVersion(rules));
   if (!rules.some((rule) => rule.once)) return splitByVersion(rules);
   return [true, false].flatMap((once) =>
-    splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((versionPath) => ({
-      ...versionPath,
+    splitByVersion(rules.filter((rule) => Boolean(rule.once) === once)).map((path) => ({
+      ...path,
       once,
-      name: `${once ? 'once' : 'again'}${versionPath.name ? `-${versionPath.name}` : ''}`,
+      name: `${once ? 'once' : 'again'}${path.name ? `-${path.name}` : ''}`,
     })),
   );
 }
@@ -99,14 +100,10 @@ function withNewPods(paths: VersionPath[]): VersionPath[] {
 }
 
 /** The rules that a version path judges for this request. */
-export function onPath(
-  rules: readonly Rule[],
-  versionPath: string | undefined,
-  request: AdmissionRequest,
-): Rule[] {
-  const turn = TURN.exec(versionPath ?? '')?.[1];
+export function onPath(rules: readonly Rule[], path: string | undefined, request: AdmissionRequest): Rule[] {
+  const turn = TURN.exec(path ?? '')?.[1];
   const due = turn ? rules.filter((rule) => Boolean(rule.once) === (turn === 'once')) : rules;
-  const versions = versionPath?.replace(TURN, '') ?? '';
+  const versions = path?.replace(TURN, '') ?? '';
   // A version path that is not ours is a numbered one, or another snapshot's: every rule judges the version it is sent.
   const ours = versions !== '' && due.some((rule) => pathsOf(rule).has(versions));
   return due.filter((rule) =>
@@ -115,19 +112,16 @@ export function onPath(
 }
 
 function splitByVersion(rules: Rule[]): VersionPath[] {
-  const versionPaths = new Map<string, VersionPath>();
-  for (const rule of rules) {
-    for (const [name, entries] of pathsOf(rule)) {
-      const versionPath = versionPaths.get(name) ?? { name, rules: [], resources: [] };
-      versionPath.rules.push(rule);
-      versionPath.resources.push(...entries);
-      versionPaths.set(name, versionPath);
-    }
-  }
-  const all = [...versionPaths.values()];
+  const parts = rules.flatMap((rule) =>
+    [...pathsOf(rule)].map(([name, entries]) => ({ name, rule, entries })),
+  );
+  const all = [...groupBy(parts, ({ name }) => name)].map(([name, group]) => ({
+    name,
+    rules: group.map(({ rule }) => rule),
+    resources: group.flatMap(({ entries }) => entries),
+  }));
   const clash = (a: VersionPath, b: VersionPath): boolean =>
     a.resources.some((ofA) => b.resources.some((ofB) => overlap(ofA, ofB).some(isConvertible)));
-  if (all.some((versionPath, index) => all.slice(0, index).some((other) => clash(versionPath, other))))
-    return all;
+  if (all.some((path, index) => all.slice(0, index).some((other) => clash(path, other)))) return all;
   return [{ rules, resources: rules.flatMap(({ match }) => match.resources) }];
 }

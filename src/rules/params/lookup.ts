@@ -4,8 +4,7 @@ import type { KubeObject } from '../../runtime/object.js';
 import { gather } from '../../scope/gather.js';
 import { byName, type Question } from '../resolve/questions.js';
 import type { Resolver } from '../resolve/resolver.js';
-import { kindOf, MAX_BYTES } from './live.js';
-import { fits, trimParam, type ParamQuery } from './watch.js';
+import { fits, kindOf, MAX_BYTES, trimParam, type ParamQuery } from './watch.js';
 
 export const NO_NAMESPACE =
   'cannot use namespaced paramRef in policy binding that matches cluster-scoped resources';
@@ -35,7 +34,7 @@ export function lookUp(query: ParamQuery, requested: string | undefined, resolve
 
 const resourceOf = (query: ParamQuery): Question<Resource> => ({
   key: kindOf(query),
-  atHand: ({ params }) => params?.resourceOf(query),
+  atHand: ({ params }) => params?.watchFor(query)?.resource,
   ask: ({ cluster }) => cluster.resolve(query.kind).catch((error: unknown) => unreadable(query, error)),
 });
 
@@ -47,7 +46,7 @@ const isManaged = (name: string): Question<boolean> => ({
 
 const found = (query: ParamQuery, resource: Resource, namespace: string): Question<KubeObject[]> => ({
   key: `params ${query.id} ${namespace}`,
-  atHand: ({ params }) => params?.held(query, namespace)?.sort(byName),
+  atHand: ({ params }) => params?.watchFor(query)?.find(query, namespace)?.sort(byName),
   async ask({ cluster, scope }, options) {
     let length = 0;
     const trim = (object: KubeObject): KubeObject | undefined => {

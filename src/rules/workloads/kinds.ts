@@ -71,6 +71,12 @@ const COLLECTOR = 'system:serviceaccount:kube-system:generic-garbage-collector';
 export const isController = ({ username }: UserInfo, workload: Workload): boolean =>
   username === usernameOf(workload) || username === CONTROLLER_MANAGER;
 
+/** Trust comes from the authenticated user, since anyone can write an owner reference. */
+export function isByController({ object, userInfo }: AdmissionRequest): boolean {
+  const workload = controllerOf(object)?.workload;
+  return workload !== undefined && isController(userInfo, workload);
+}
+
 /** Those who scale down, release and finish what workloads have made. */
 export const isHousekeeper = (user: UserInfo): boolean =>
   user.username === COLLECTOR || WORKLOADS.some((workload) => isController(user, workload));
