@@ -88,7 +88,11 @@ export class Reviewer {
         if (room) await room.catch(() => (job.expired = true));
       } else {
         await charge(body.bytes);
-        await body.read();
+        // A body that turns out dense waits for room with the rest of its text still at the sender.
+        for (let read = OPENING_BYTES; !body.complete;) {
+          if (body.parsedSize > reservation.bytes) await charge(body.parsedSize - reservation.bytes);
+          await body.read((read += 4 * OPENING_BYTES));
+        }
         await charge(body.parsedSize - reservation.bytes);
         request = await inTurn(pause, () => decodeReview(body.text()));
       }
