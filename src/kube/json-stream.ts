@@ -1,5 +1,5 @@
 import { discard } from '../runtime/garbage.js';
-import { COST } from '../runtime/size.js';
+import { COST, MAX_SLOTS } from '../runtime/size.js';
 
 export const QUOTE = 0x22;
 export const COLON = 0x3a;
@@ -19,30 +19,48 @@ COSTS[COMMA] = COST.member;
 COSTS[QUOTE] = COST.text;
 COSTS[COLON] = COST.key - COST.text;
 
+/** The index that a string spells with one more byte, or -1. An escape may stand for any digit. */
+function indexWith(index: number, byte: number): number {
+  if (byte === BACKSLASH || index === MAX_SLOTS) return MAX_SLOTS;
+  const digit = byte - 0x30;
+  return digit >= 0 && digit <= 9 && index * 10 + digit < MAX_SLOTS ? index * 10 + digit : -1;
+}
+
 /** Reads JSON in chunks, without parsing or holding any of it. */
 export class JsonScanner {
   inString = false;
   private escaped = false;
+  private index = -1;
+  /** By depth, the slots that each open map has paid for. Depths wrap around, which can only count some twice. */
+  private readonly slots = new Uint16Array(32);
+  private depth = 0;
 
   /**
    * Returns what the chunk takes to parse: its length, and the `sizeOf` what it becomes. `visit` is shown each byte
    * outside a string, and the quotes at both ends of one.
    */
   scan(chunk: Buffer, visit?: (byte: number, at: number) => void): number {
-    let { inString, escaped } = this;
+    let { inString, escaped, index, depth } = this;
+    const { slots } = this;
     let size = chunk.length;
     for (let at = 0; at < chunk.length; at++) {
       const byte = chunk[at] as number;
       if (inString && (escaped || byte !== QUOTE)) {
         escaped = !escaped && byte === BACKSLASH;
+        if (index >= 0) index = indexWith(index, byte);
         continue;
       }
       if (!inString) size += COSTS[byte] as number;
-      if (byte === QUOTE) inString = !inString;
+      if (byte === QUOTE && (inString = !inString)) index = 0;
+      else if (byte === OPEN_MAP) slots[++depth & 31] = 0;
+      else if (byte === OPEN_MAP + 2) slots[depth-- & 31] = 0;
+      else if (byte === COLON && index > (slots[depth & 31] as number)) {
+        size += COST.slot * (index - (slots[depth & 31] as number));
+        slots[depth & 31] = index;
+      }
       visit?.(byte, at);
     }
-    this.inString = inString;
-    this.escaped = escaped;
+    Object.assign(this, { inString, escaped, index, depth });
     return size;
   }
 }
@@ -82,8 +100,8 @@ export class JsonSplitter {
         }
       }
     });
-    // Ordinary objects parse to less than eight times their text. Most of a dense one is trimmed away at once.
-    void discard(Math.max(size - 8 * chunk.length, 0));
+    // Ordinary objects parse to less than 8 times their text, and none to over 48. Most of a dense one is trimmed away at once.
+    void discard(Math.max(Math.min(size, 48 * chunk.length) - 8 * chunk.length, 0));
     if (this.object) this.object.push(chunk.subarray(from));
     else if (this.cutAt === undefined) this.around.push(Buffer.from(chunk.subarray(from)));
     return { texts, size };

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonScanner, JsonSplitter, parse } from '../../src/kube/json-stream.js';
+import { copyJson } from '../../src/runtime/json.js';
 import { sizeOf } from '../../src/runtime/size.js';
 
 const text = fc.string({ unit: fc.constantFrom(...'"\\{}[],\né😀a') });
@@ -52,6 +53,27 @@ test('knows before parsing no less than the result takes, and is not fooled by p
   fc.assert(property, { seed: 1, numRuns: 300 });
   expect(scanned('{},'.repeat(1000), 7)).toBeLessThan(3100);
   expect(scanned(Array(1000).fill({}), 7)).toBeGreaterThan(64_000);
+});
+
+const scannedWhole = (json) => new JsonScanner().scan(Buffer.from(json));
+
+test.each(['{"999":0}', '{"0":0,"1000":{},"2000":0}', '{"9\\u00399":0}'])(
+  'counts the slots that V8 sets aside when %s is copied',
+  (map) => {
+    const json = `[${Array(2000).fill(map)}]`;
+    const before = process.memoryUsage().heapUsed;
+    const copy = copyJson(JSON.parse(json));
+    const taken = process.memoryUsage().heapUsed - before;
+    expect(sizeOf(copy)).toBeGreaterThan(taken / 2);
+    expect(scannedWhole(json)).toBeGreaterThanOrEqual(sizeOf(copy));
+  },
+);
+
+test('counts those slots once for each map, and only for keys that are small numbers', () => {
+  const vlans = Object.fromEntries(Array.from({ length: 4096 }, (_, id) => [id, { name: '999' }]));
+  expect(scannedWhole(JSON.stringify(vlans))).toBeLessThan(1 << 20);
+  expect(sizeOf(vlans)).toBeLessThan(1 << 20);
+  expect(scannedWhole('{"999.conf":0,"65535":0}')).toBeLessThan(300);
 });
 
 test('takes null for no items', () => {
