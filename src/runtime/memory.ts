@@ -62,9 +62,8 @@ export class Memory {
   }
 
   release(reservation: Reservation): void {
-    const account = this.accounts.get(reservation.account);
+    const account = this.accounts.get(reservation.account) ?? { held: 0, queue: [] };
     reservation.released = true;
-    if (!account) return;
     if (this.oversized === reservation) {
       const passOn = (): void => {
         this.oversized = undefined;

@@ -85,6 +85,14 @@ test('no reservation grows past the limit, and one that has ended takes nothing'
   expect(memory.inFlight).toBe(0);
 });
 
+test('one that grew past its share and gave it all back still passes the turn on', async () => {
+  const [emptied, neighbour] = [hold('a', 1), hold('a', 1)];
+  emptied.grow(20).grow(-21);
+  neighbour.release();
+  emptied.release();
+  expect(await statesOf([hold('b', 3).grow(60)])).toEqual(['held']);
+});
+
 test('only so many wait for each namespace', async () => {
   const answers = Array.from({ length: 200 }, () => hold('noisy', 20));
   expect((await statesOf(answers)).filter((it) => it === 'Overloaded')).toHaveLength(71);
