@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
-import { owner } from '../../src/rules/resolve/questions.js';
+import { owner, throughReader } from '../../src/rules/resolve/questions.js';
+import { ReadRecord } from '../../src/rules/resolve/record.js';
 import { Resolver } from '../../src/rules/resolve/resolver.js';
 import { REPLICA_SETS } from '../../src/rules/workloads/kinds.js';
 import { Overloaded } from '../../src/runtime/budget.js';
@@ -13,10 +14,10 @@ function setUp(size: number) {
     return { metadata: { name, managedFields: [{ manager: 'kubectl' }] } };
   });
   const sources = { cluster };
-  function verdict(room = Infinity) {
+  function verdict(room = Infinity, record?: ReadRecord) {
     const it = { held: 0, resolver: undefined };
     const charge = (bytes) => ((it.held += bytes) > room ? Promise.reject(new Overloaded()) : undefined);
-    it.resolver = new Resolver(sources, { budget: { charge, pause: () => undefined, size: 0 } });
+    it.resolver = new Resolver(sources, { record, budget: { charge, pause: () => undefined, size: 0 } });
     return it;
   }
   return { get, verdict };
@@ -40,4 +41,19 @@ test('a large object is parsed only by a verdict that has room, and leaves the o
   expect(get).toHaveBeenCalledTimes(2);
   expect(rich.held).toBeGreaterThanOrEqual(20 << 20);
   expect([rich.resolver.failure, poor.resolver.failure]).toEqual([undefined, expect.any(Overloaded)]);
+});
+
+test('a read that found no room leaves no verdict for the objects that are audited after it either', async () => {
+  const { verdict } = setUp(20 << 20);
+  const record = new ReadRecord();
+  for (const { resolver } of [verdict(1 << 20, record), verdict(1 << 20, record)]) {
+    await expect(resolver.ask(WEB)).rejects.toThrow(Overloaded);
+    expect(resolver.failure).toBeInstanceOf(Overloaded);
+  }
+});
+
+test('what a rule in code has read is charged when the audit asks for it again', async () => {
+  const again = setUp(20 << 20).verdict();
+  await again.resolver.ask(throughReader('get', [{ apiVersion: 'v1', kind: 'Node', name: 'a' }]));
+  expect(again.held).toBe(20 << 20);
 });

@@ -1,6 +1,6 @@
 import type { ReadOptions } from '../../kube/cluster.js';
 import { hasStatus } from '../../kube/http.js';
-import { inTurn, Overloaded, TooLarge, type Budget, type Pause } from '../../runtime/budget.js';
+import { inTurn, Overloaded, TooLarge, type Budget, type Charge, type Pause } from '../../runtime/budget.js';
 import { TimeoutError, within } from '../../runtime/clock.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { isClusterScoped, type AdmissionRequest } from '../request.js';
@@ -89,7 +89,7 @@ export class Resolver {
 
   private fail({ key }: Question, error: unknown): never {
     const cause = (error as Error).cause ?? error;
-    if (cause instanceof TimeoutError || hasStatus(cause, 429, 503, 504))
+    if (cause instanceof Overloaded || cause instanceof TimeoutError || hasStatus(cause, 429, 503, 504))
       this.failure ??= new Overloaded(`it could not read ${key} in time`);
     throw error;
   }
@@ -100,14 +100,13 @@ export class Resolver {
     const { sources } = this;
     const { record } = this.options;
     const value = question.atHand?.(sources);
+    const charge: Charge = (bytes) => this.charge(bytes);
     const read = async (): Promise<unknown> =>
       value ??
-      (question.readsObjects
-        ? readObjects(sources, question, (bytes) => this.charge(bytes)).catch((error: unknown) =>
-            this.fail(question, error),
-          )
-        : question.ask(sources, {}));
+      (question.readsObjects ? readObjects(sources, question, charge) : question.ask(sources, { charge }));
     const answer: Answer = { promise: record ? record.recall(question, read) : read() };
+    // The record may give the failure of an earlier verdict's read, which must fail this one too.
+    if (question.readsObjects) answer.promise = answer.promise.catch((error) => this.fail(question, error));
     if (value !== undefined && !record) answer.result = { value };
     answer.promise.then(
       (found) => (answer.result = { value: found }),
