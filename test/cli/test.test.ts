@@ -236,3 +236,15 @@ test('check asks for a kustomization to be rendered', async () => {
     stderr: expect.stringContaining('kubectl kustomize app | scopegate check'),
   });
 });
+
+test('holdPods is no rule: the coverage leaves it out, and the notice that there are none is given', async () => {
+  const config = { policies: [], tenants: { holdPods: true, templates: [join(ROOT, 'examples/tenant')] } };
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'a' }, spec: { containers: [] } };
+  const { code, stdout, stderr } = await run([{ object: pod, expect: admitted }], {
+    config,
+    flags: ['policies'],
+  });
+  expect(stdout + stderr).not.toContain('holdPods');
+  expect(stderr).toContain('no rules are loaded');
+  expect(code).toBe(0);
+});
