@@ -28,8 +28,9 @@ export async function gather(
   { trim = (item) => item, most, budgetBytes = BUDGET_BYTES, ...options }: GatherOptions = {},
 ): Promise<KubeObject[]> {
   const kept: KubeObject[] = [];
-  let [bytes, charged] = [0, 0];
-  const charge: Charge = (more) => ((charged += more), options.charge?.(more));
+  let [bytes, charged, room] = [0, 0, Promise.resolve()];
+  // A list that breaks is taken up again, so a charge that has failed must fail all that follow.
+  const charge: Charge = (more) => ((charged += more), (room = room.then(() => options.charge?.(more))));
   try {
     for await (const whole of cluster.list(resource, query, { ...options, charge })) {
       const item = await trim(whole);

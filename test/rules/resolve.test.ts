@@ -1,10 +1,16 @@
 import { expect, test, vi } from 'vitest';
 import { StaticCluster } from '../../src/kube/static-cluster.js';
+import { listObjects } from '../../src/kube/list-watch.js';
+import { fromCode } from '../../src/rules/kinds/code-rule.js';
+import { defineValidation } from '../../src/rules/kinds/define-rule.js';
+import { evaluate } from '../../src/rules/evaluate.js';
+import { requestFor } from '../../src/rules/request.js';
 import { owner, throughReader } from '../../src/rules/resolve/questions.js';
 import { ReadRecord } from '../../src/rules/resolve/record.js';
 import { Resolver } from '../../src/rules/resolve/resolver.js';
 import { REPLICA_SETS } from '../../src/rules/workloads/kinds.js';
 import { Overloaded } from '../../src/runtime/budget.js';
+import { gather } from '../../src/scope/gather.js';
 
 /** A cluster whose one object takes `size` to parse, and verdicts that note what they hold. */
 function setUp(size: number) {
@@ -56,4 +62,29 @@ test('what a rule in code has read is charged when the audit asks for it again',
   const again = setUp(20 << 20).verdict();
   await again.resolver.ask(throughReader('get', [{ apiVersion: 'v1', kind: 'Node', name: 'a' }]));
   expect(again.held).toBe(20 << 20);
+});
+
+test('a list that found no room halfway fails, and is not read again to its end', async () => {
+  const chunks = ['{"items":[{"metadata":{"name":"a"}}', ',{"metadata":{"name":"b"}}]}'];
+  const http = { stream: () => chunks.map((it) => Buffer.from(it)) };
+  const cluster = { list: (...args) => listObjects(http, ...args) };
+  let calls = 0;
+  const charge = () => (++calls === 3 ? Promise.reject(new Overloaded()) : undefined);
+  await expect(gather(cluster, REPLICA_SETS, {}, { charge })).rejects.toThrow(Overloaded);
+});
+
+test.each([
+  ['has run out of time is still charged', () => new Promise(() => {}), expect.any(Overloaded)],
+  ['has returned is no part of the verdict', () => {}, { metadata: expect.anything() }],
+])('what a rule in code reads once it %s', async (_, end, outcome) => {
+  let kept;
+  const rule = defineValidation({
+    name: 'slow',
+    for: { apiVersion: 'apps/v1', kind: 'ReplicaSet' },
+    validate: ({ reader }) => ((kept = reader), end()),
+  });
+  const request = requestFor(REPLICA_SETS, { object: { metadata: { name: 'a' } } }, {});
+  await evaluate(fromCode(rule), request, setUp(20 << 20).verdict(0).resolver, performance.now() + 50);
+  const read = await kept.get({ apiVersion: 'v1', kind: 'Node', name: 'a' }).catch((error) => error);
+  expect(read).toEqual(outcome);
 });

@@ -141,9 +141,9 @@ async function runWithRoom(code: CodeRule, context: Context): Promise<Verdict[]>
 async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
   const { resolver } = context;
   const license = licenseFrom((feature, namespace) => resolver.askAnew(licence(feature, namespace), {}));
-  let running = true;
-  // What the code reads after its rule has ended is no part of the verdict.
-  const reader = readerFor(resolver, (bytes) => (running ? resolver.charge(bytes) : undefined));
+  let returned = false;
+  // What the code reads after it has returned is no part of the verdict. If it overran, its reads end with the review.
+  const reader = readerFor(resolver, (bytes) => (returned ? undefined : resolver.charge(bytes)));
   const request = copyJson(context.request);
   const overrun = new AbortController();
   let wantsNamespace = false;
@@ -182,11 +182,10 @@ async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
       code.applies(request) ? code.evaluate(Object.assign(input, { signal })) : undefined,
     );
     outcome = await within(context.timeLeftMs, call, 'the rule');
+    returned = true;
   } catch (error) {
     overrun.abort(error);
     if (!wantsNamespace) return [{ ...errored(error), consulted }];
-  } finally {
-    running = false;
   }
   // The code may have caught what its read of the Namespace threw, so what it made of that does not count.
   if (wantsNamespace) {
