@@ -10,6 +10,7 @@ import { ReadRecord } from '../../src/rules/resolve/record.js';
 import { Resolver } from '../../src/rules/resolve/resolver.js';
 import { REPLICA_SETS } from '../../src/rules/workloads/kinds.js';
 import { Overloaded } from '../../src/runtime/budget.js';
+import { Memory } from '../../src/runtime/memory.js';
 import { gather } from '../../src/scope/gather.js';
 
 /** A cluster whose one object takes `size` to parse, and verdicts that note what they hold. */
@@ -29,6 +30,8 @@ function setUp(size: number) {
   return { get, verdict };
 }
 const WEB = owner(REPLICA_SETS, 'shop', 'web');
+const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
+const REQUEST = requestFor(REPLICA_SETS, { object: { metadata: { name: 'a' } } }, {});
 
 test('equal reads are made once, trimmed, and charged to each verdict', async () => {
   const { get, verdict } = setUp(5000);
@@ -80,11 +83,25 @@ test.each([
   let kept;
   const rule = defineValidation({
     name: 'slow',
-    for: { apiVersion: 'apps/v1', kind: 'ReplicaSet' },
+    for: REPLICA_SET,
     validate: ({ reader }) => ((kept = reader), end()),
   });
-  const request = requestFor(REPLICA_SETS, { object: { metadata: { name: 'a' } } }, {});
-  await evaluate(fromCode(rule), request, setUp(20 << 20).verdict(0).resolver, performance.now() + 50);
+  await evaluate(fromCode(rule), REQUEST, setUp(20 << 20).verdict(0).resolver, performance.now() + 50);
   const read = await kept.get({ apiVersion: 'v1', kind: 'Node', name: 'a' }).catch((error) => error);
   expect(read).toEqual(outcome);
+});
+
+test('many rules in code judge a large object, though their copies of it would not fit together', async () => {
+  const [memory, reservation] = [
+    new Memory(48 << 20, 140 << 20),
+    { account: 'shop', patienceMs: 1000, bytes: 1 },
+  ];
+  const charge = (bytes) => memory.charge(reservation, bytes);
+  const resolver = new Resolver({}, { budget: { charge, pause: () => undefined, size: 12 << 20 } });
+  const rule = fromCode(defineValidation({ name: 'fine', for: REPLICA_SET, validate() {} }));
+  const results = await Promise.all(
+    Array.from({ length: 20 }, () => evaluate(rule, REQUEST, resolver, performance.now() + 10_000)),
+  );
+  expect(results.flat().map(({ outcome }) => outcome)).toEqual(Array(20).fill('pass'));
+  expect(resolver.failure).toBeUndefined();
 });

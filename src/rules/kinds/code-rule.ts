@@ -128,14 +128,20 @@ function readerFor(resolver: Resolver, charge: Charge): ScopedReader {
 
 /** The copies of an ordinary request are not worth counting. */
 const COUNTED_BYTES = 256 << 10;
+/** Above this the rules take turns, or enough of them would have a sound object denied as too large. */
+const PARALLEL_BYTES = 4 << 20;
+const latest = new WeakMap<Resolver, Promise<unknown>>();
 
 /** A rule gets a copy of the request, and a mutation makes another that stays. */
 async function runWithRoom(code: CodeRule, context: Context): Promise<Verdict[]> {
   const { resolver } = context;
   const size = resolver.options.budget?.size ?? 0;
   if (size < COUNTED_BYTES) return run(code, context);
-  await resolver.charge(code.phase === 'mutate' ? 2 * size : size, 'essential');
-  return run(code, context).finally(() => resolver.charge(-size));
+  const verdicts = Promise.allSettled([size > PARALLEL_BYTES && latest.get(resolver)])
+    .then(() => resolver.charge(code.phase === 'mutate' ? 2 * size : size, 'essential'))
+    .then(() => run(code, context).finally(() => resolver.charge(-size)));
+  latest.set(resolver, verdicts);
+  return verdicts;
 }
 
 async function run(code: CodeRule, context: Context): Promise<Verdict[]> {
