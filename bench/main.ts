@@ -19,6 +19,7 @@ import { memory } from './scenarios/memory.js';
 import { namespaces100k } from './scenarios/namespaces-100k.js';
 import { namespaces } from './scenarios/namespaces.js';
 import { noisyNeighbour } from './scenarios/noisy-neighbour.js';
+import { offences } from './scenarios/offences.js';
 import { onboarding } from './scenarios/onboarding.js';
 import { policies } from './scenarios/policies.js';
 import { reviews } from './scenarios/reviews.js';
@@ -28,6 +29,7 @@ const USUAL = {
   reviews,
   large,
   policies,
+  offences,
   live,
   namespaces,
   light,

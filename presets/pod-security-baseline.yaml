@@ -1,5 +1,4 @@
 # The baseline Pod Security Standard of Kubernetes 1.34, as one policy for each control.
-# Only messages read names, so that a validation depends on no more than it judges.
 apiVersion: v1
 kind: List
 items:
@@ -115,8 +114,15 @@ items:
     spec:
       matchConstraints: *pods
       matchConditions: *new-code
+      variables: [*containers]
       validations:
-        - expression: object.spec.?volumes.orValue([]).all(v, !has(v.hostPath))
+        # What follows `false` never runs, and changes no verdict. It makes each mount part of the evidence, so that a
+        # tolerated hostPath cannot be mounted again, made writable or widened.
+        - expression: >-
+            object.spec.?volumes.orValue([]).all(v, !has(v.hostPath)
+            || false && variables.containers.all(c, c.?volumeMounts.orValue([]).all(m, m.name != v.name
+            || false && m.?readOnly.orValue(false)
+            && m.?subPath.orValue('') + m.?subPathExpr.orValue('') + m.?mountPropagation.orValue('') == '/')))
           messageExpression: >-
             'volume ' + object.spec.volumes.filter(v, has(v.hostPath)).map(v, v.name).join(', ')
             + ': replace hostPath with an emptyDir or a persistentVolumeClaim'

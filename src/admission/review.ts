@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { isDnsLabel } from '../kube/names.js';
 import type { Decision } from '../rules/decide.js';
-import type { Finding } from '../rules/enforce.js';
+import { messageWithFields, type Finding } from '../rules/enforce.js';
 import { isNamespaceRequest, type AdmissionRequest } from '../rules/request.js';
 import type { Reason } from '../rules/verdict.js';
 import { explainIssue, pathText } from '../runtime/field-errors.js';
@@ -94,7 +94,7 @@ const CODES: Record<Reason, number> = {
 
 /** kubectl prints these as they come, and the API server drops a warning that holds a control character. */
 const linesOf = (findings: Finding[]): string[] => [
-  ...new Set(findings.map(({ rule, message }) => oneLine(`[${rule}] ${message}`))),
+  ...new Set(findings.map((it) => oneLine(`[${it.rule}] ${messageWithFields(it)}`))),
 ];
 
 /** The one place that builds a response. */

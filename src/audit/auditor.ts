@@ -4,7 +4,7 @@ import type { Kind } from '../kube/resources.js';
 import { remembering } from '../license/license.js';
 import { admit } from '../rules/admit.js';
 import type { Dependencies } from '../rules/dependencies.js';
-import { enforce, type Finding } from '../rules/enforce.js';
+import { enforce, SHOWN_FIELDS, type Finding } from '../rules/enforce.js';
 import { ReadRecord, versionOf, type Read } from '../rules/resolve/record.js';
 import { Resolver } from '../rules/resolve/resolver.js';
 import { isUndecided, type Result } from '../rules/result.js';
@@ -156,7 +156,12 @@ function abridged(findings: readonly Finding[], about: Kind): Finding[] {
   return [...groupBy(denialsFirst, ({ rule }) => rule).values()].flatMap((ofRule) =>
     [...groupBy(ofRule, ({ message }) => redact(about, cut(message)))]
       .slice(0, MAX_FINDINGS_PER_RULE)
-      .map(([message, [first]]) => ({ ...first, message, target: first.target && cut(first.target) })),
+      .map(([message, [first]]) => ({
+        ...first,
+        message,
+        target: first.target && cut(first.target),
+        fields: first.fields?.slice(0, SHOWN_FIELDS + 1).map(cut),
+      })),
   );
 }
 

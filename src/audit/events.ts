@@ -1,5 +1,6 @@
 import type { Unread } from '../kube/cluster.js';
 import type { Recorder } from '../kube/events.js';
+import { messageWithFields } from '../rules/enforce.js';
 import { eachInTurn, type Pause } from '../runtime/budget.js';
 import { digestOf } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -59,12 +60,17 @@ export class Announcer {
       );
     }
     await eachInTurn(violations, this.giveWay, (violation) => {
-      const { object, rule, message, standing, target } = violation;
+      const { object, rule, standing, target } = violation;
       if (standing === 'excepted') return;
       const { apiVersion, kind, ...metadata } = object;
       // A reference that was sound at the last look has had its target leave.
       const reason = before && target ? 'ReferenceOutOfScope' : 'PolicyViolation';
-      note(identityOf(violation), { apiVersion, kind, metadata }, reason, `[${rule}] ${message}`);
+      note(
+        identityOf(violation),
+        { apiVersion, kind, metadata },
+        reason,
+        `[${rule}] ${messageWithFields(violation)}`,
+      );
     });
     const waiting = [...known.values()].filter((notice) => this.untold.has(notice));
     [this.known, this.untold] = [known, new Set([...fresh.values(), ...waiting])];

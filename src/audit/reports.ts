@@ -4,11 +4,12 @@ import { hasStatus } from '../kube/http.js';
 import { INSTANCE_LABEL } from '../kube/names.js';
 import { keyOf, splitApiVersion, type Resource } from '../kube/resources.js';
 import { identityOnly } from '../kube/trim.js';
-import { digestOf, isObject } from '../runtime/json.js';
+import { messageWithFields } from '../rules/enforce.js';
+import { canonicalDigest } from '../runtime/json.js';
 import type { KubeObject } from '../runtime/object.js';
 import { statusOf, STATUSES, type Violation } from './violations.js';
 
-/** Each row is under 2 KB, so a report stays far below what etcd takes. */
+/** Each row is under 4 KB, so a report stays far below what etcd takes. */
 const MAX_ROWS = 250;
 /** In order of preference. */
 const KINDS = [
@@ -44,7 +45,8 @@ export function reportOf(
   for (const violation of violations) summary[RESULTS[statusOf(violation)]]++;
   const gravest = STATUSES.flatMap((standing) => violations.filter((it) => statusOf(it) === standing));
   const results = gravest.slice(0, MAX_ROWS).map((violation) => {
-    const { rule, message, object, exception, until } = violation;
+    const { rule, object, exception, until } = violation;
+    const message = messageWithFields(violation);
     const standing = statusOf(violation);
     const properties = { standing, exception, until };
     return { source, policy: rule, result: RESULTS[standing], message, resources: [object], properties };
@@ -54,13 +56,7 @@ export function reportOf(
 
 /** The API server gives keys back in its own order. */
 const contentDigest = ({ summary, results }: Record<string, unknown>): string =>
-  digestOf(
-    JSON.stringify([summary, results ?? []], (_, value: unknown) =>
-      isObject(value)
-        ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-        : value,
-    ),
-  );
+  canonicalDigest([summary, results ?? []]);
 
 const trim = (report: KubeObject): KubeObject => ({ ...identityOnly(report), digest: contentDigest(report) });
 

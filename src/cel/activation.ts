@@ -5,7 +5,6 @@ import type { Program } from './program.js';
 
 /** One evaluation of one policy: its inputs, the variables evaluated so far, and what is left of its budget. */
 export class Activation implements Frame {
-  private work = WORK_BUDGET;
   private variables: Map<Program, unknown> | undefined = undefined;
   private prepared: typeof meter.prepared = undefined;
 
@@ -13,6 +12,7 @@ export class Activation implements Frame {
   constructor(
     public inputs: Readonly<Record<string, unknown>>,
     private cost = POLICY_BUDGET,
+    private work = WORK_BUDGET,
   ) {}
 
   /** Whether the API server's budget for the whole policy has run out. */
@@ -25,7 +25,7 @@ export class Activation implements Frame {
    * Any other error, such as one that asks for an access review, passes through and leaves no trace here, so the
    * program can be run again as if for the first time.
    */
-  evaluate(program: Program): unknown {
+  evaluate(program: Pick<Program, 'root'>): unknown {
     const { cost, work } = this;
     const variables = this.variables?.size ?? 0;
     const prepared = this.prepared?.size ?? 0;
@@ -47,6 +47,11 @@ export class Activation implements Frame {
       this.prepared = meter.prepared;
       meter.prepared = undefined;
     }
+  }
+
+  /** One for explaining a failure. It gets the work that is left, and what it spends changes no verdict. */
+  fork(): Activation {
+    return new Activation({ ...this.inputs, authorizer: undefined }, Infinity, this.work);
   }
 
   /** Like `evaluate`, with more inputs. A variable's value is cached, so no variable may read them. */
@@ -80,7 +85,7 @@ export class Activation implements Frame {
     return value;
   }
 
-  private run({ root }: Program): unknown {
+  private run({ root }: Pick<Program, 'root'>): unknown {
     this.checkBudget();
     meter.cost = EXPRESSION_BUDGET;
     let value: unknown;

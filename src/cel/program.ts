@@ -1,6 +1,6 @@
 import { pathsOf } from './analysis/paths.js';
 import type { Read } from './analysis/read.js';
-import { Compiler } from './compiler/compiler.js';
+import { Compiler, type Local } from './compiler/compiler.js';
 import type { Node } from './compiler/node.js';
 import { CelCompileError } from './errors.js';
 import type { Expr } from './syntax/expr.js';
@@ -31,6 +31,10 @@ export interface Program {
   /** The static type of a node of `syntax`. The data need not keep to it. */
   typeOf(expr: Expr): Type;
   readonly root: Node;
+  /** A node of `syntax`, compiled. There is none for the inner links of a chain such as `a.b.c`. */
+  nodeOf(expr: Expr): Node | undefined;
+  /** The slot of the loop variable that `expr` declares. */
+  localOf(expr: Expr): Local;
 }
 
 /** As upstream, dyn does not pass for a bool or a string. Upstream never asks for a list. */
@@ -61,6 +65,8 @@ export function compile(source: string, declarations: Declarations, result: Resu
       syntax,
       typeOf: (expr) => compiler.typeOf(expr),
       root,
+      nodeOf: (expr) => compiler.nodes.get(expr),
+      localOf: (expr) => compiler.declared.get(expr) as Local,
     };
   } catch (error) {
     if (error instanceof RangeError)

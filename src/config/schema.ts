@@ -151,7 +151,11 @@ export const configSchema = z
       .strictObject({
         drainSeconds: z.number().min(0).default(5).describe('How long to keep serving after SIGTERM.'),
         leaseSeconds: z.int().min(2).default(15).describe('How long a dead leader keeps the Lease.'),
-        maxInFlightMiB: z.int().min(32).default(48).describe('Memory for the verdicts under way; more must wait.'),
+        maxInFlightMiB: z
+          .int()
+          .min(32)
+          .default(48)
+          .describe('Memory for the verdicts under way; more must wait.'),
       })
       .prefault({}),
   })

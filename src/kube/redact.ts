@@ -12,3 +12,7 @@ export const redact = (about: Subject, message: string): string =>
 /** A value from under one of the object's top-level fields. */
 export const redactValue = <T>(about: Subject, field: unknown, value: T): T | string =>
   isSecret(about) && field !== 'metadata' ? '(hidden)' : value;
+
+/** Of a Secret, not even a key is named. */
+export const redactField = <Key>(about: Subject, field: readonly Key[]): readonly Key[] =>
+  isSecret(about) ? field.slice(0, field[0] === 'metadata' ? 2 : 1) : field;

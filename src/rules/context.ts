@@ -17,6 +17,7 @@ export class Context {
   /** So that a step which is run again pays for no expression twice. */
   private readonly values = new Map<Program, unknown>();
   private itemValues: Map<Program, unknown>[] | undefined;
+  private fork: Activation | undefined;
   private stored: Context | undefined;
   private unauthorized: Context | undefined;
 
@@ -46,6 +47,11 @@ export class Context {
   /** About an update that would write the stored object as it is. */
   get unchanged(): Context {
     return (this.stored ??= this.about({ ...this.request, object: this.request.oldObject }));
+  }
+
+  /** For finding offences, with one work limit for all the steps. */
+  get explaining(): Activation {
+    return (this.fork ??= this.activation.fork());
   }
 
   get timeLeftMs(): number {

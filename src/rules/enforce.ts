@@ -1,3 +1,4 @@
+import { pathText, type Path } from '../runtime/field-errors.js';
 import type { Result, Standing } from './result.js';
 import type { Action, Annotation, Reason } from './verdict.js';
 
@@ -6,6 +7,8 @@ export interface Finding {
   rule: string;
   action: Action;
   message: string;
+  /** Where the offences are in the object as it was sent, such as `spec.containers[1].image`. At most 100. */
+  fields?: string[] | undefined;
   reason?: Reason | undefined;
   /** The namespace that a refused reference points into. */
   target?: string | undefined;
@@ -31,12 +34,20 @@ export function enforce(results: readonly Result[]): Enforcement {
     const { rule, alias = rule.name, message = '', reason, target, standing } = result;
     const remarks = remarksOn(result);
     const text = remarks.length > 0 ? `${message} (${remarks.join('; ')})` : message;
+    const fields = fieldsOf(result);
     for (const action of softened(actionsFor(result), standing)) {
       if (action === 'Deny') enforcement.allowed = false;
+      const last = enforcement.findings.at(-1);
+      // Code that says the same of many fields makes one finding.
+      if (fields && last?.fields && last.rule === alias && last.action === action && last.message === text) {
+        last.fields = [...new Set([...last.fields, ...fields])].slice(0, MAX_FIELDS);
+        continue;
+      }
       enforcement.findings.push({
         rule: alias,
         action,
         message: text,
+        ...(fields && { fields }),
         reason,
         target,
         ...describeStanding(standing),
@@ -44,6 +55,30 @@ export function enforce(results: readonly Result[]): Enforcement {
     }
   }
   return enforcement;
+}
+
+const MAX_FIELDS = 100;
+const MAX_FIELD_LENGTH = 400;
+export const SHOWN_FIELDS = 5;
+
+/** A key of a custom resource can be of any length. */
+export const fieldText = (field: Path): string =>
+  pathText(field.map((key) => (typeof key === 'string' ? key.slice(0, MAX_FIELD_LENGTH) : key))).slice(
+    0,
+    MAX_FIELD_LENGTH,
+  );
+
+function fieldsOf({ offences = [], locate = (field) => field }: Result): string[] | undefined {
+  const named = offences.filter((it) => it.named).slice(0, MAX_FIELDS);
+  const fields = new Set(named.map(({ field }) => fieldText(locate(field))).filter(Boolean));
+  return fields.size > 0 ? [...fields] : undefined;
+}
+
+/** The author's message, and then the first few fields. */
+export function messageWithFields({ message, fields = [] }: Pick<Finding, 'message' | 'fields'>): string {
+  if (fields.length === 0) return message;
+  const more = fields.length > SHOWN_FIELDS ? ' and more' : '';
+  return `${message} [at ${fields.slice(0, SHOWN_FIELDS).join(', ')}${more}]`;
 }
 
 function softened(actions: readonly Action[], standing: Standing | undefined): readonly Action[] {

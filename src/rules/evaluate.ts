@@ -2,6 +2,7 @@ import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Context } from './context.js';
 import { namespaceMismatch } from './match.js';
+import { hasOffences, withOffences } from './offences.js';
 import type { AdmissionRequest } from './request.js';
 import { Unresolved, type Resolver } from './resolve/resolver.js';
 import { skipped, type Result } from './result.js';
@@ -86,6 +87,10 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
       results.push({ rule, param, at: step, outcome: 'pass' });
       continue;
     }
+    if (
+      verdicts.some((it) => hasOffences(step, it) && (it.outcome === 'fail' || rule.failurePolicy === 'Fail'))
+    )
+      verdicts = await withOffences(step, verdicts, context).catch(() => verdicts);
     for (const verdict of verdicts) {
       results.push({ rule, param, at: step, ...verdict });
       if (verdict.object) context = context.about({ ...context.request, object: verdict.object });

@@ -1,6 +1,7 @@
 import { LicenseUnknownError } from '../license/license.js';
 import { AccessUnknownError } from '../runtime/access.js';
 import { TimeoutError } from '../runtime/clock.js';
+import type { Path } from '../runtime/field-errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import type { RuleException } from './existing/exception.js';
@@ -17,6 +18,8 @@ export interface Result extends Verdict {
   at: Step | 'match' | 'params' | 'conditions';
   /** It is about the Pod that a workload's template would make. */
   pod?: boolean | undefined;
+  /** Turns a path in the object that was judged into one in the object as it was sent, where those differ. */
+  locate?: ((field: Path) => Path) | undefined;
   /** The write that was judged, where the request only stands for it. */
   write?: AdmissionRequest | undefined;
   /** Of a violation, where the snapshot tolerates or has exceptions. */

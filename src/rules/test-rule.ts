@@ -37,6 +37,8 @@ export interface RuleTestResult {
   allowed: boolean;
   denials: string[];
   warnings: string[];
+  /** Given if the rule named any. */
+  fields?: string[];
   patch: PatchOperation[];
   /** As a mutating rule left it. */
   object: Partial<KubeObject> | undefined;
@@ -71,10 +73,12 @@ export async function testCompiled(rule: Rule, test: RuleTest): Promise<RuleTest
   const messages = (action: Action): string[] =>
     admission.findings.filter((f) => f.action === action).map((f) => f.message);
   const { allowed, patch } = admission;
+  const fields = admission.findings.flatMap((it) => it.fields ?? []);
   return {
     allowed,
     denials: messages('Deny'),
     warnings: messages('Warn'),
+    ...(fields.length > 0 && { fields }),
     patch,
     object: admission.object ?? object,
   };

@@ -1,3 +1,4 @@
+import type { Offence } from '../offences/offences.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 
@@ -19,6 +20,10 @@ export interface Verdict {
   /** The namespace that a refused reference points into. */
   target?: string | undefined;
   error?: unknown;
+  /** From a rule in code that says where the fault is. */
+  fields?: readonly string[] | undefined;
+  /** What is wrong, unless that cannot be told. */
+  offences?: readonly Offence[] | undefined;
   /** What a rule in code looked at, besides the object. An expression says so beforehand. */
   consulted?: 'writer' | 'licence' | undefined;
   /** For the API server's audit log. */

@@ -31,6 +31,30 @@ export function parseJson<T>(text: string, schema: ZodType<T>): T | undefined {
   }
 }
 
+/** Equal for equal JSON values, whatever the order of their keys. No depth overflows the stack. */
+export function canonicalDigest(value: unknown, spend?: (units: number) => void): string {
+  const hash = createHash('sha256');
+  let text = '';
+  for (const pending = [value]; pending.length > 0;) {
+    const node = pending.pop();
+    if (Array.isArray(node)) {
+      text += `[${node.length},`;
+      for (const item of node) pending.push(item);
+    } else if (isObject(node)) {
+      const keys = Object.keys(node)
+        .filter((key) => node[key] !== undefined)
+        .sort();
+      text += `{${JSON.stringify(keys)}`;
+      for (const key of keys) pending.push(node[key]);
+    } else text += `${JSON.stringify(node)},`;
+    if (text.length < 4096 && pending.length > 0) continue;
+    spend?.(text.length);
+    hash.update(text);
+    text = '';
+  }
+  return hash.digest('base64url').slice(0, 22);
+}
+
 /** A deep copy of parsed JSON. Several times faster than structuredClone, and no depth overflows the stack. */
 export function copyJson<T>(value: T): T {
   const root = { value };

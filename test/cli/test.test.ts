@@ -140,7 +140,7 @@ describe.concurrent('scopegate test', () => {
     const { code, stdout, cwd } = await run(
       [
         { name: '<a & "b">\x01', object: settings({ bad: '' }), expect: admitted },
-        { object: settings({ bad: '' }), expect: denied('odd') },
+        { object: settings({ bad: '' }), expect: { ...denied('odd'), fields: ['data.odd'] } },
         { object: settings({ bad: '' }), expect: { verdict: 'denied', message: 'other words' } },
         { object: settings({ odd: '' }), expect: { ...admitted, warnings: [] } },
         { object: settings(), expect: { ...admitted, object: settings({ size: 'big' }) } },
@@ -156,6 +156,7 @@ describe.concurrent('scopegate test', () => {
       'policies/rules.test.yaml:2: failed <a & "b">',
       'verdict:\n  - admitted\n  + denied\n  trace:\n',
       'deniedBy:\n  - odd\n  + no-bad\n',
+      'fields:\n  - data.odd\n  + data.bad\n',
       'message:\n  - other words\n  + [no-bad] no-bad says no\n',
       'warnings:\n  + [odd] odd says no\n',
       'object.data.size:\n  - "big"\n  + "aGlkZGVu"\n',

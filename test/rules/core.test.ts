@@ -115,7 +115,7 @@ test('pausing before every expression changes no result', async () => {
     resolver: new Resolver({}, { budget: { pause } }),
   });
   expect(findings).toMatchObject([{ message: 'bad t' }]);
-  expect(calls).toBe(8);
+  expect(calls).toBe(10);
 });
 
 test("a mutation's objectSelector sees the labels that earlier ones set", async () => {

@@ -5,6 +5,7 @@ import { NO_LICENSE } from '../../src/license/license.js';
 import { admit } from '../../src/rules/admit.js';
 import { fromCode } from '../../src/rules/kinds/code-rule.js';
 import { Snapshot, SnapshotSource } from '../../src/rules/snapshot.js';
+import { Schemas } from '../../src/schema/schema.js';
 import { Scope } from '../../src/scope/scope.js';
 import { workload, type Loose } from '../support/workloads.js';
 import { binding, load, on, policy } from './documents.js';
@@ -43,6 +44,7 @@ export function occupied(documents: object[], { code = [], ...options }: Loose =
     cluster,
     clock: { now: () => NOW },
     license: NO_LICENSE,
+    schemas: new Schemas(cluster.schemas),
     authorize: async () => ({ allowed: false }),
   };
   const shop = {

@@ -42,19 +42,22 @@ export class Compiler {
   /** Inside a call of `format`, the only place where a literal may mix types. */
   formatDepth = 0;
   readonly checked = new Map<Expr, Type>();
+  /** For evaluating the parts of an expression, once it has failed. */
+  readonly nodes = new Map<Expr, Node>();
+  readonly declared = new Map<Expr, Local>();
   private readonly locals: Local[] = [];
 
   constructor(readonly declarations: Declarations) {}
 
   compile(expr: Expr): Node {
     const node = this.build(expr);
-    this.checked.set(expr, node.type);
+    this.nodes.set(expr, node);
     return node;
   }
 
   /** The type of an expression that is compiled already. */
   typeOf(expr: Expr): Type {
-    return this.types.finalType(this.checked.get(expr) ?? DYN);
+    return this.types.finalType(this.nodes.get(expr)?.type ?? this.checked.get(expr) ?? DYN);
   }
 
   private build(expr: Expr): Node {
@@ -115,7 +118,9 @@ export class Compiler {
       throw new CelCompileError('expected the name of a variable, as in all(x, …)', expr.offset);
     }
     this.checked.set(expr, type);
-    return { name: expr.name, type, value: undefined };
+    const local = { name: expr.name, type, value: undefined };
+    this.declared.set(expr, local);
+    return local;
   }
 
   within<T>(locals: Local[], build: () => T): T {

@@ -1,5 +1,6 @@
 import { statusOf, STATUSES, type Status, type Violation } from '../../audit/violations.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { messageWithFields } from '../../rules/enforce.js';
 import { count, table } from '../output.js';
 
 interface RuleTotals extends Record<Status, number> {
@@ -32,7 +33,7 @@ export function rollUpTable(totals: readonly RuleTotals[]): string {
 export function wideTable(violations: readonly Violation[]): string {
   const rows = violations.map((it) => {
     const { namespace, kind, name } = it.object;
-    return [namespace, `${kind}/${name}`, it.rule, statusOf(it), it.message];
+    return [namespace, `${kind}/${name}`, it.rule, statusOf(it), messageWithFields(it)];
   });
   return table([['NAMESPACE', 'OBJECT', 'RULE', 'STANDING', 'MESSAGE'], ...rows]);
 }

@@ -1,3 +1,4 @@
+import { messageWithFields } from '../../rules/enforce.js';
 import type { TraceEntry } from '../../rules/trace.js';
 import { oneLine } from '../../runtime/text.js';
 import { count, paint, table } from '../output.js';
@@ -16,7 +17,7 @@ export function describe(verdict: Verdict): string[] {
       const value = 'value' in step ? ` = ${JSON.stringify(step.value)}` : '';
       return say(['green', 'mutated'], ` ${step.op} ${step.path}${value}`);
     }),
-    ...findings.map(({ rule, action, message }) => say(VERBS[action], ` [${rule}] ${message}`)),
+    ...findings.map((it) => say(VERBS[it.action], ` [${it.rule}] ${messageWithFields(it)}`)),
     ...unknown.map(({ rule, message }) => say(['yellow', 'unknown'], ` [${rule}] ${message}`)),
     ...(trace?.length ? [say(['grey', 'trace'], ':'), traceTable(trace)] : []),
   ];

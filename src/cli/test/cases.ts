@@ -56,6 +56,7 @@ const caseSchema = z.strictObject({
       verdict: z.enum(['admitted', 'denied', 'unmanaged']),
       deniedBy: texts.optional(),
       message: text.optional(),
+      fields: texts.optional(),
       warnings: texts.optional(),
       errors: texts.default([]),
       object: objects,

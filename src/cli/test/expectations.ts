@@ -41,6 +41,11 @@ export function unmet(expected: Expected, admission: Admission): string[] {
   if (message && !denials.some((it) => it.message.includes(message)))
     differ('message', [message], denials.map(lineOf).map(shown));
 
+  if (expected.fields) {
+    const fields = new Set((allowed ? findings : denials).flatMap((it) => it.fields ?? []));
+    differ('fields', ...unpaired(expected.fields, [...fields], Object.is));
+  }
+
   if (expected.warnings) {
     const [missing, extra] = unpaired(expected.warnings, told('Warn').map(lineOf), (part, line) =>
       line.includes(part),

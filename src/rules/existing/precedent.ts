@@ -1,11 +1,13 @@
+import { redactField } from '../../kube/redact.js';
 import { messageOf } from '../../runtime/errors.js';
-import { pathText } from '../../runtime/field-errors.js';
+import type { Path } from '../../runtime/field-errors.js';
 import type { KubeObject } from '../../runtime/object.js';
 import type { Matcher } from '../../scope/matcher.js';
+import { fieldText } from '../enforce.js';
 import { isNamespaceRequest, requestFor, type AdmissionRequest } from '../request.js';
 import { isUndecided, type Result } from '../result.js';
 import { bookkeepingOf, partOf, withoutAdditions } from '../workloads/additions.js';
-import type { Evaluator } from '../workloads/evaluator.js';
+import { inTemplate, type Evaluator } from '../workloads/evaluator.js';
 import {
   controllerOf,
   isMadeBy,
@@ -17,7 +19,8 @@ import {
   type Workload,
 } from '../workloads/kinds.js';
 import { podOf } from '../workloads/pod.js';
-import { difference, isAt, judgesObject, type Violation } from './violation.js';
+import { isAt, judgesObject, type Violation } from './violation.js';
+import { areAmong, difference, worsening, type Judged } from './worse.js';
 
 /** What a controller makes an object from. */
 export interface Owner {
@@ -37,7 +40,7 @@ export class Precedents {
     private readonly matcher: Matcher,
   ) {}
 
-  /** The stored object fails the validation too, and the update changes nothing that it reads. */
+  /** The stored object fails the validation too, and the update brings no new offence. */
   async inStored(violation: Violation): Promise<Answer> {
     const { write, pod, results } = violation;
     const { operation, oldObject: stored } = write;
@@ -51,12 +54,21 @@ export class Precedents {
     const earlier = await this.failures(violation, { ...write, ...asNew, object: stored, oldObject: null });
     if (earlier.length === 0) return false;
     const workload = workloadAt(write.resource);
-    const [before, after] = pod && workload ? await this.pods(workload, write) : [];
-    const changed = pod
-      ? difference(violation, before?.object, after?.object)?.toSpliced(0, 0, ...(workload?.template ?? []))
-      : (difference(violation, stored, write.object) ?? (await this.worseTemplate(violation, workload)));
-    if (changed) return `this write changes ${pathText(changed)}`;
-
+    const [before, after = write] =
+      pod && workload ? await this.pods(workload, write) : [{ ...write, object: stored }];
+    // A rule that names a workload for one operation judges it by its template for the other, with other paths.
+    const field =
+      earlier[0]?.pod === pod
+        ? worsening(
+            violation,
+            { object: before?.object, results: earlier },
+            { object: after.object, results },
+          )
+        : await this.worse(violation, after, before?.object, after.object);
+    const changed = field
+      ? (results[0]?.locate?.(field) ?? field)
+      : !pod && (await this.worseTemplate(violation, workload));
+    if (changed) return `this write changes ${describe(changed, write)}`;
     return areAmong(results, earlier) || 'the stored object fails it in another way';
   }
 
@@ -96,12 +108,12 @@ export class Precedents {
     return true;
   }
 
-  /** Where the object differs from what the owner's template would make, in something that the validation reads. */
-  async departure(owner: Owner, violation: Violation): Promise<(string | number)[] | undefined> {
+  /** Where the object has an offence that the owner's template would not give it. */
+  async departure(owner: Owner, violation: Violation): Promise<Path | undefined> {
     const { write, pod } = violation;
     const child = workloadAt(write.resource);
     if (child && !pod)
-      return difference(violation, madeFrom(owner, child, write.object as KubeObject), write.object);
+      return this.worse(violation, write, madeFrom(owner, child, write.object as KubeObject), write.object);
 
     const template = podOf(owner.workload, owner.object);
     const expected = (await this.evaluator.pod(owner.workload, owner.object))?.object;
@@ -109,8 +121,9 @@ export class Precedents {
     if (!template || !expected || !actual?.object) return ['spec'];
     const bare = (it: Partial<KubeObject>): KubeObject => withoutAdditions(it, template, owner.object);
     const [a, b] = [bare(expected), bare(actual.object)];
-    const path = difference(violation, a, b);
-    if (!path || !isPods(write.resource) || difference(violation, a, partOf(b, a, 'shared'))) return path;
+    const path = await this.worse(violation, actual, a, b);
+    if (!path || !isPods(write.resource) || (await this.worse(violation, actual, a, partOf(b, a, 'shared'))))
+      return path;
     // Another webhook has injected containers or volumes. They may come along if they are sound by themselves.
     const injected = { ...write, object: partOf(actual.object, a, 'injected') };
     return (await this.failures(violation, injected)).length > 0 ? path : undefined;
@@ -119,7 +132,7 @@ export class Precedents {
   private async vouches(owner: Owner, violation: Violation): Promise<Answer> {
     if (!(await this.isBarred(owner, violation))) return `its ${nameOf(owner)} does not fail it`;
     const path = await this.departure(owner, violation);
-    return !path || `it differs from its ${nameOf(owner)} in ${pathText(path)}`;
+    return !path || `it differs from its ${nameOf(owner)} in ${describe(path, violation.write)}`;
   }
 
   /** Below a StatefulSet's partition, Pods are made from the revision before its template. */
@@ -133,16 +146,34 @@ export class Precedents {
   }
 
   /** A rule that names a workload and its Pods may read other things of each, and the workload vouches for both. */
-  private async worseTemplate(
-    violation: Violation,
-    workload?: Workload,
-  ): Promise<(string | number)[] | undefined> {
+  private async worseTemplate(violation: Violation, workload?: Workload): Promise<Path | undefined> {
     if (!workload) return undefined;
-    const [before, after] = await this.pods(workload, violation.write);
-    const path = after && difference(violation, before?.object, after.object);
-    return path && (await this.failures(violation, after)).length > 0
-      ? [...workload.template, ...path]
-      : undefined;
+    const pods = await this.pods(workload, violation.write);
+    const [before, after] = await Promise.all(
+      pods.map(async (pod) => ({
+        object: pod?.object,
+        results: pod ? await this.failures(violation, pod) : [],
+      })),
+    );
+    const field = before && after && worsening(violation, before, after);
+    return field && inTemplate(workload, violation.write.object, pods[1])(field);
+  }
+
+  /** The field in which `b` is worse than `a`, as the object of `request`. Match conditions have no say. */
+  private async worse(
+    violation: Violation,
+    request: AdmissionRequest,
+    a: Judged['object'],
+    b: Judged['object'],
+  ): Promise<Path | undefined> {
+    const { rule, at, results } = violation;
+    if (typeof at !== 'object' || results.every(({ offences }) => !offences))
+      return difference(violation, a, b);
+    const judged = async (object: Judged['object']): Promise<Judged> => {
+      const all = await this.evaluator.run({ ...rule, conditions: [], steps: [at] }, { ...request, object });
+      return { object, results: this.counting(violation, all) };
+    };
+    return worsening(violation, await judged(a), await judged(b));
   }
 
   private pods(
@@ -160,6 +191,11 @@ export class Precedents {
     const results = await this.evaluator.again(rule, write, (step) =>
       typeof at === 'object' ? step === at : judgesObject(rule, step),
     );
+    return this.counting(violation, results);
+  }
+
+  private counting(violation: Violation, results: Result[]): Result[] {
+    const { rule } = violation;
     const undecided = results.find(isUndecided);
     if (undecided) throw undecided.error;
     // What would only have drawn a warning, or been ignored, could have been written at any time.
@@ -171,14 +207,8 @@ export class Precedents {
   }
 }
 
-/** Whether each of `results` has an equal of its own in `earlier`. Only code is held to its words. */
-function areAmong(results: readonly Result[], earlier: readonly Result[]): boolean {
-  const keyOf = ({ rule, outcome, action, alias, target, message }: Result): string =>
-    JSON.stringify([outcome, action, alias, target, rule.traits.opaque && message]);
-  const spare = new Map<string, number>();
-  for (const key of earlier.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) + 1);
-  for (const key of results.map(keyOf)) spare.set(key, (spare.get(key) ?? 0) - 1);
-  return [...spare.values()].every((count) => count >= 0);
+function describe(field: Path, { resource }: AdmissionRequest): string {
+  return fieldText(redactField(resource, field)) || 'what the rule reads';
 }
 
 const NOBODY = { username: 'system:anonymous' };

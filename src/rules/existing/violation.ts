@@ -1,10 +1,7 @@
-import { CelError, changedPath, type Program, type Read } from '../../cel/index.js';
-import { isObject } from '../../runtime/json.js';
-import type { KubeObject } from '../../runtime/object.js';
+import { CelError, type Program, type Read } from '../../cel/index.js';
 import type { AdmissionRequest } from '../request.js';
 import { isUndecided, type Result } from '../result.js';
 import type { Rule, Step } from '../rule.js';
-import { objectAt, withAt, workloadOf } from '../workloads/kinds.js';
 import { fieldOf, holdsOnCreation } from '../workloads/template-rule.js';
 
 /** What one step of a rule found wrong, with one param. A rule in code, or on references, can find several things. */
@@ -30,7 +27,7 @@ export function violationsIn(results: readonly Result[], request: AdmissionReque
 }
 
 /** A match condition that fails hides every validation behind it. */
-function programsOf(rule: Rule, at: Result['at']): Program[] {
+export function programsOf(rule: Rule, at: Result['at']): Program[] {
   const steps = typeof at === 'object' ? [at] : rule.steps;
   const conditions = rule.conditions.filter(
     ({ program }) => at === 'conditions' || !holdsOnCreation(program),
@@ -60,27 +57,3 @@ export const isTolerable = ({ rule, at, results }: Violation): boolean =>
       (result.outcome === 'fail' ||
         (rule.traits.opaque ? !isUndecided(result) : result.error instanceof CelError)),
   );
-
-type Version = Partial<KubeObject> | null | undefined;
-
-const WHOLE = [{ steps: [], use: 'value' }] as unknown as Read[];
-
-/**
- * Where two objects differ in something that the validation reads. Match conditions only decide whether it runs.
- * Nobody knows what code reads, so there it is everything but metadata, status and replicas.
- */
-export function difference({ rule, at }: Violation, a: Version, b: Version): (string | number)[] | undefined {
-  if (rule.traits.opaque) return changedPath(substanceOf(a), substanceOf(b), WHOLE);
-  for (const { paths } of typeof at === 'object' && at.program ? [at.program] : programsOf(rule, at)) {
-    const path = changedPath(a, b, paths.get('object') ?? []);
-    if (path) return path;
-  }
-  return undefined;
-}
-
-function substanceOf(version: Version): unknown {
-  const object = { ...version, metadata: {}, status: null } as KubeObject;
-  if (isObject(object.spec)) object.spec = { ...object.spec, replicas: null };
-  const path = workloadOf(object)?.template;
-  return path && objectAt(object, path) ? withAt(object, [...path, 'metadata'], null) : object;
-}

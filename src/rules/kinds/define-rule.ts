@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { guessResource, splitApiVersion, type Kind } from '../../kube/resources.js';
 import { requirementsOf, selectorSchema, type LabelSelector, type Requirement } from '../../kube/selector.js';
 import type { License } from '../../license/license.js';
+import { parseField } from '../../offences/fields.js';
 import { AccessUnknownError } from '../../runtime/access.js';
 import { pathText } from '../../runtime/field-errors.js';
 import { copyJson, setOwn } from '../../runtime/json.js';
@@ -10,6 +11,7 @@ import type { ScopedReader } from '../../scope/reader.js';
 import type { Finding } from '../enforce.js';
 import type { AdmissionRequest, Operation } from '../request.js';
 import type { FailurePolicy, Phase } from '../rule.js';
+import type { Action } from '../verdict.js';
 import type { Authorizer, CodeRule, RuleInput } from './code-rule.js';
 
 export interface RuleOptions<T> {
@@ -43,9 +45,12 @@ export interface RuleContext<T> {
   license: License;
   /** Aborts when the rule's time is up. */
   signal: AbortSignal;
-  /** Refuses the request. The rule goes on, so that it can list every violation. */
-  deny(message: string): void;
-  warn(message: string): void;
+  /**
+   * Refuses the request. The rule goes on, so that it can list every violation. `field` is a path such as
+   * `spec.containers[0].image`. A stored object may then keep the violation for as long as that field's value stays.
+   */
+  deny(message: string, where?: { field?: string }): void;
+  warn(message: string, where?: { field?: string }): void;
 }
 
 type Body<T> = (context: RuleContext<T> & { authorizer: Authorizer }) => void | Promise<void>;
@@ -86,10 +91,13 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Code
     const { request, reader, license, signal, authorizer = NO_AUTHORIZER } = input;
     const sent = (request.object ?? request.oldObject) as KubeObject & T;
     const findings: Finding[] = [];
-    const deny = (message: string): void =>
-      void findings.push({ rule: name, action: 'Deny', message: String(message) });
-    const warn = (message: string): void =>
-      void findings.push({ rule: name, action: 'Warn', message: String(message) });
+    const reporter =
+      (action: Action): RuleContext<T>['deny'] =>
+      (message, where) => {
+        const fields = where?.field === undefined ? {} : { fields: [pathText(parseField(where.field))] };
+        findings.push({ rule: name, action, message: String(message), ...fields });
+      };
+    const [deny, warn] = [reporter('Deny'), reporter('Warn')];
     const issues = request.object ? ((await schema?.safeParseAsync(sent))?.error?.issues ?? []) : [];
     for (const { path, message } of issues) deny(`${pathText(path)}: ${message}`);
     if (issues.length > 0) return { findings, object: sent };

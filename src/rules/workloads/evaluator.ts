@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Resource } from '../../kube/resources.js';
+import { relocate } from '../../offences/fields.js';
+import type { Path } from '../../runtime/field-errors.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { orElse } from '../context.js';
 import { evaluate } from '../evaluate.js';
@@ -80,7 +82,9 @@ export class Evaluator {
       const unmet = unmetTest(onPods.match, pod);
       const results = unmet ? skip(unmet) : await evaluate(asPod, pod, this.resolver, this.deadline);
       return results.map((result) =>
-        result.consulted ? skipped(onPods, 'only the Pod can tell') : { ...result, rule: onPods, pod: true },
+        result.consulted
+          ? skipped(onPods, 'only the Pod can tell')
+          : { ...result, rule: onPods, pod: true, locate: inTemplate(workload, object, pod) },
       );
     };
     const first = await judge(bare);
@@ -141,6 +145,11 @@ export class Evaluator {
     return { ...request, object: (await mutate(rules, request, resolver, this.deadline)).object };
   }
 }
+
+/** Turns a path in the Pod into one in the workload. */
+export const inTemplate =
+  ({ template }: Workload, object: unknown, pod: AdmissionRequest | undefined) =>
+  (field: Path): Path => [...template, ...relocate(field, pod?.object, objectAt(object, template))];
 
 /** Refusing these would stall the very rollout that mends a workload, or its deletion. */
 const isHousekeeping = ({ template }: Workload, request: AdmissionRequest): boolean =>

@@ -1,0 +1,313 @@
+import { equals } from '../cel/compare.js';
+import { loopVariables } from '../cel/compiler/comprehensions.js';
+import { work } from '../cel/cost.js';
+import { CelError, type Expr, type ExprOf, type Program } from '../cel/index.js';
+import { faultOf, ofAlternatives, withoutGuards, type Fault } from './faults.js';
+import type { Fact } from './place.js';
+import { at, kept, STEP_WORK, type Collection, type Member, type Term, type Tracer } from './tracer.js';
+
+/** A term, and the result that it must have. */
+type Goal = readonly [term: Term, wanted: boolean];
+
+/** An expression as logic: `every` goal must be met, or else one of them. */
+interface Junction {
+  every: boolean;
+  goals: Goal[];
+}
+
+const literalOf = (term: Term | undefined): unknown =>
+  term?.expr.op === 'literal' ? term.expr.value : undefined;
+
+const operandsOf = (term: Term, { target, args }: ExprOf<'call'>): Term[] =>
+  [...(target ? [target] : []), ...args].map((it) => at(term, it));
+
+/** Comparisons of a size with a number that only ask whether it is empty, and what they give if it is. */
+const WHEN_EMPTY = new Map([
+  ...['size == 0', '0 == size', 'size < 1', '1 > size', 'size <= 0', '0 >= size'].map(
+    (it) => [it, true] as const,
+  ),
+  ...['size != 0', '0 != size', 'size > 0', '0 < size', 'size >= 1', '1 <= size'].map(
+    (it) => [it, false] as const,
+  ),
+]);
+
+/** Works out why an expression does not have the wanted result. Where it cannot see into a term, that is one fault. */
+export class Explainer {
+  private readonly variables = [new Map<Program, Fault[]>(), new Map<Program, Fault[]>()] as const;
+
+  constructor(private readonly tracer: Tracer) {}
+
+  /** None if the goal is met. It never short-circuits, so one fault hides no other. */
+  faults([term, wanted]: Goal): Fault[] {
+    if (this.tracer.evaluate(term) === wanted) return [];
+    work(STEP_WORK);
+    const variable = this.tracer.variable(term);
+    if (variable) {
+      const [known, { program }] = [this.variables[wanted ? 1 : 0], variable.scope];
+      if (!known.has(program)) known.set(program, this.faults([variable, wanted]));
+      return known.get(program) ?? [];
+    }
+    const { expr } = term;
+    const junction = this.junction([term, wanted]);
+    const faults = junction
+      ? this.ofJunction(junction)
+      : expr.op === 'call'
+        ? this.ofCall(term, expr, wanted)
+        : undefined;
+    return faults?.length ? faults : this.whole(term);
+  }
+
+  /** The faults of a list that must not hold `item`. */
+  ofMembers(
+    { members }: Collection,
+    isAtFault: (member: Member) => boolean,
+    besides: readonly Fact[] = [],
+  ): Fault[] {
+    return kept(members)
+      .filter(isAtFault)
+      .flatMap((member) =>
+        this.about(member, [faultOf([...this.tracer.facts(member.origin()), ...besides])]),
+      );
+  }
+
+  private whole(term: Term): Fault[] {
+    return withoutGuards([faultOf(this.tracer.facts(this.tracer.origin(term)))]);
+  }
+
+  private junction([term, wanted]: Goal): Junction | undefined {
+    const { expr } = term;
+    if (expr.op !== 'call') return undefined;
+    const operands = operandsOf(term, expr);
+    const [a, b, c] = operands as [Term, Term, Term];
+    const only = (it: Term, result: boolean): Junction => ({ every: true, goals: [[it, result]] });
+    switch (expr.name) {
+      case '!':
+        return only(a, !wanted);
+      case 'dyn':
+        return only(a, wanted);
+      case '&&':
+      case '||':
+        return { every: (expr.name === '&&') === wanted, goals: operands.map((it) => [it, wanted]) };
+      case '==':
+      case '!=': {
+        const [test, result] = typeof literalOf(b) === 'boolean' ? [a, literalOf(b)] : [b, literalOf(a)];
+        if (typeof result !== 'boolean') return undefined;
+        return only(test, ((expr.name === '==') === wanted) === result);
+      }
+      case '?': {
+        // With a constant branch it is a plain `&&` or `||`, whose other operand counts though it was not reached.
+        const constant = [b, c].find((it) => typeof literalOf(it) === 'boolean');
+        const taken = this.tracer.evaluate(a);
+        if (!constant)
+          return typeof taken === 'boolean'
+            ? {
+                every: false,
+                goals: [
+                  [a, !taken],
+                  [taken ? b : c, wanted],
+                ],
+              }
+            : undefined;
+        const every = literalOf(constant) !== wanted;
+        return {
+          every,
+          goals: [
+            [a, (constant === b) !== every],
+            [constant === b ? c : b, wanted],
+          ],
+        };
+      }
+      case 'orValue': {
+        const mapped = a.expr.op === 'call' && a.expr.name === 'optMap' && !this.tracer.isNone(a) && a.expr;
+        const body = mapped && this.tracer.optionalBody(a, mapped);
+        return body ? only(body, wanted) : undefined;
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  private ofJunction({ every, goals }: Junction): Fault[] {
+    const branches = goals.map((goal) => this.faults(goal));
+    // A branch that is met can only be one that an error has cut off.
+    if (!every) return branches.every((faults) => faults.length > 0) ? ofAlternatives(branches) : [];
+    // Beside a constant, nothing else can mend it, so the rest is only evidence.
+    const hopeless = goals.map(([term, wanted]) => literalOf(term) === !wanted);
+    return branches.flatMap((faults, index) =>
+      hopeless.includes(true) && !hopeless[index]
+        ? faults.map((it) => ({ ...it, incidental: true }))
+        : faults,
+    );
+  }
+
+  private ofCall(term: Term, expr: ExprOf<'call'>, wanted: boolean): Fault[] | undefined {
+    const { tracer } = this;
+    const [a, b, c] = operandsOf(term, expr);
+    if (!a) return undefined;
+    if (expr.target && loopVariables(expr)) return this.ofLoop(term, expr, tracer.collection(a), wanted);
+    if (!b || tracer.evaluate(term) instanceof CelError) return undefined;
+    if (expr.name === 'in' && !tracer.isMap(b)) return this.ofSearch(a, b, wanted);
+    if (a.expr.op === 'name' && a.expr.name === 'sets' && c) {
+      if (expr.name === 'contains' && wanted) return this.ofSets(c, b, false);
+      return expr.name === 'intersects' && !wanted
+        ? [...this.ofSets(b, c, true), ...this.ofSets(c, b, true)]
+        : undefined;
+    }
+    return this.ofSizes(a, expr.name, b, wanted);
+  }
+
+  private ofLoop(
+    term: Term,
+    expr: ExprOf<'call'>,
+    range: Collection | undefined,
+    wanted: boolean,
+  ): Fault[] | undefined {
+    if (!range || !/^(?:all|exists|exists_one|existsOne)$/.test(expr.name)) return undefined;
+    const body = expr.args.at(-1) as Expr;
+    const rounds = kept(range.members).map((member, index) => ({
+      member,
+      goal: [this.tracer.round(term, member, index, body), wanted] as const,
+    }));
+    if (expr.name === (wanted ? 'all' : 'exists'))
+      return rounds.flatMap(({ member, goal }) => this.about(member, this.faults(goal)));
+    if (expr.name === 'all' || expr.name === 'exists') return this.noneFound(range, rounds);
+    if (!wanted) return undefined;
+    const found = rounds.filter(({ goal: [round] }) => this.tracer.evaluate(round) !== false);
+    if (found.length === 0) return this.noneFound(range, rounds);
+    // A duplicate is no one item's fault, and the items that do not match have no part in it.
+    const facts = found.flatMap(({ member, goal: [round] }) => [
+      ...this.tracer.factsOf(member, false),
+      ...this.tracer.facts(this.tracer.origin(round)),
+    ]);
+    return withoutGuards([faultOf(facts)]);
+  }
+
+  /** `item in list`. */
+  private ofSearch(item: Term, list: Term, wanted: boolean): Fault[] | undefined {
+    const { tracer } = this;
+    const [value, range, facts] = [
+      tracer.evaluate(item),
+      tracer.collection(list),
+      tracer.facts(tracer.origin(item)),
+    ];
+    if (!range) return undefined;
+    if (!wanted) return this.ofMembers(range, (member) => equals(value, member.value), facts);
+    const isName = (member: Member): boolean => this.isAboutName(tracer.facts(member.origin()), member);
+    const others = kept(range.members).filter((member) => !isName(member));
+    return this.noneFound(range, [], [...facts, ...others.flatMap((member) => tracer.factsOf(member))]);
+  }
+
+  /** The members of `list` that are in `other`, or that are not. */
+  private ofSets(list: Term, other: Term, inOther: boolean): Fault[] {
+    const [range, values] = [this.tracer.collection(list), this.tracer.evaluate(other)];
+    if (!range || !Array.isArray(values)) return [];
+    const isAtFault = ({ value }: Member): boolean => (
+      work(values.length),
+      values.some((it) => equals(value, it)) === inOther
+    );
+    return this.ofMembers(range, isAtFault, inOther ? [] : this.tracer.facts(this.tracer.origin(other)));
+  }
+
+  /** Sizes that stand for a loop: `size(list.filter(…)) == 0`, and `size(list.filter(…)) == size(list)`. */
+  private ofSizes(a: Term, operator: string, b: Term, wanted: boolean): Fault[] | undefined {
+    const [left, right] = [this.measured(a), this.measured(b)];
+    if (left && right)
+      return operator === (wanted ? '==' : '!=')
+        ? (this.ofDropped(left, right) ?? this.ofDropped(right, left))
+        : undefined;
+
+    const isEmpty = ({ expr }: Term): boolean =>
+      (expr.op === 'list' ? expr.items : expr.op === 'map' ? expr.entries : [0]).length === 0;
+    const compared = isEmpty(b) ? a : isEmpty(a) ? b : undefined;
+    const range = left ?? right ?? (compared && this.tracer.collection(compared));
+    const test = compared
+      ? `size ${operator} 0`
+      : `${left ? 'size' : literalOf(a)} ${operator} ${right ? 'size' : literalOf(b)}`;
+    const whenEmpty = WHEN_EMPTY.get(test);
+    if (!range || whenEmpty === undefined) return undefined;
+    if (whenEmpty !== wanted) return this.noneFound(range, []);
+    return kept(range.members).flatMap((member) =>
+      this.about(member, [faultOf(this.tracer.facts(member.origin(), 'presence'))]),
+    );
+  }
+
+  /** The list or map whose size the term is. */
+  private measured(term: Term): Collection | undefined {
+    const variable = this.tracer.variable(term);
+    if (variable) return this.measured(variable);
+    const { expr } = term;
+    const operand = expr.op === 'call' && expr.name === 'size' ? (expr.target ?? expr.args[0]) : undefined;
+    return operand && this.tracer.collection(at(term, operand));
+  }
+
+  /** Undefined unless `part` is what a filter left of `all`. */
+  private ofDropped(part: Collection, all: Collection): Fault[] | undefined {
+    const isFiltered =
+      part.members.length === all.members.length &&
+      part.members.every(
+        ({ subject, droppedBy }, index) =>
+          subject && subject === all.members[index]?.subject && (droppedBy || !all.members[index].droppedBy),
+      );
+    if (!isFiltered) return undefined;
+    return part.members.flatMap(({ droppedBy }, index) => {
+      const member = all.members[index] as Member;
+      return droppedBy && !member.droppedBy ? this.about(member, this.faults([droppedBy, true])) : [];
+    });
+  }
+
+  /** The faults of one round of a loop, as its member's. Not being in the list would have been another way to pass. */
+  private about({ subject, filters, facts }: Member, faults: Fault[]): Fault[] {
+    if (faults.length === 0) return faults;
+    const ways = [
+      faults,
+      ...filters.map((filter) => this.faults([filter, false])),
+      ...(facts.length > 0 ? [[faultOf(facts)]] : []),
+    ];
+    const all = ways.length > 1 ? ofAlternatives(ways) : faults;
+    if (!subject) return all;
+    const guards = new Set(subject.lineage.slice(1));
+    return all.map((fault) => ({
+      ...fault,
+      subjects: [subject, ...fault.subjects],
+      facts: fault.facts.filter(({ place, use }) => use !== 'presence' || !guards.has(place)),
+    }));
+  }
+
+  /** Some member should have met its goal. Those that fail by their name alone are not the one that was looked for. */
+  private noneFound(
+    { members, sources }: Collection,
+    rounds: { member: Member; goal: Goal }[],
+    besides: Fact[] = [],
+  ): Fault[] {
+    const dropped = members.flatMap((member) =>
+      member.droppedBy ? { member, goal: [member.droppedBy, true] as const } : [],
+    );
+    const candidates = [...rounds, ...dropped].filter(({ member, goal }) => !this.failsByName(goal, member));
+    const facts = candidates.flatMap(({ member, goal }) => [
+      ...this.tracer.factsOf(member, false),
+      ...this.faults(goal).flatMap((fault) => fault.facts),
+    ]);
+    return withoutGuards([
+      faultOf([...sources.map((place): Fact => ({ place, use: 'identity' })), ...besides, ...facts]),
+    ]);
+  }
+
+  private failsByName(goal: Goal, member: Member): boolean {
+    const [term, wanted] = goal;
+    if (this.tracer.evaluate(term) !== !wanted) return false;
+    const junction = this.junction(goal);
+    if (junction)
+      return junction.goals[junction.every ? 'some' : 'every']((it) => this.failsByName(it, member));
+    return this.isAboutName(this.tracer.facts(this.tracer.origin(term)), member);
+  }
+
+  private isAboutName(facts: readonly Fact[], { subject }: Member): boolean {
+    const own = facts.filter(({ place }) => subject && place.lineage.includes(subject));
+    return (
+      own.length > 0 &&
+      own.every(({ place, use }) =>
+        place === subject ? use === 'key' : place.parent === subject && place.isName,
+      )
+    );
+  }
+}

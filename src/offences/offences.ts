@@ -1,0 +1,119 @@
+import { equals } from '../cel/compare.js';
+import type { Frame } from '../cel/compiler/node.js';
+import { CelError, type Activation, type Program } from '../cel/index.js';
+import { DYN } from '../cel/typing/type.js';
+import { groupBy } from '../runtime/group-by.js';
+import { canonicalDigest } from '../runtime/json.js';
+import type { Schema } from '../schema/schema.js';
+import { Explainer } from './explainer.js';
+import { subjectOf, withoutGuards, type Fault } from './faults.js';
+import { ancestorsOf, Place, type Fact, type Key } from './place.js';
+import { Tracer } from './tracer.js';
+
+/** One thing that a failed validation holds against an object. */
+export interface Offence {
+  /** A digest of its subject and its evidence. It is equal for the same offence in another version of the object. */
+  readonly key: string;
+  /** Where it is. Empty for the object as a whole. */
+  readonly field: readonly Key[];
+  /** Whether a message names its field. It does not if another offence says as much. */
+  readonly named: boolean;
+}
+
+export interface Setting {
+  /** Its `object` is the one at fault. All that is done counts against its work limit. */
+  activation: Activation;
+  schema: Schema | undefined;
+  /** Whether the params are a Secret. */
+  secretParams: boolean;
+}
+
+/** Why the program is not true, or with `unwanted`, why its list holds that. Undefined if that takes too much work. */
+export function offencesOf(program: Program, setting: Setting, unwanted?: string): Offence[] | undefined {
+  return metered(setting, (frame, root) => {
+    const tracer = new Tracer(frame, root, setting.secretParams);
+    const [explainer, term] = [
+      new Explainer(tracer),
+      { expr: program.syntax, scope: { program, bindings: [] } },
+    ];
+    const list = unwanted === undefined ? undefined : tracer.collection(term);
+    const faults = list
+      ? explainer.ofMembers(list, ({ value }) => equals(unwanted, value))
+      : explainer.faults([term, true]);
+    return faults.length > 0 ? describe(faults, root) : undefined;
+  });
+}
+
+/** For each denial by a rule in code, the offences in the fields that it names. A field's whole value is the evidence. */
+export function offencesAt(denials: readonly Key[][][], setting: Setting): (Offence[] | undefined)[] {
+  const offenceAt = (field: Key[], root: Place): Offence => {
+    const place = field.reduce((parent, key) => parent.child(key), root);
+    return { key: canonicalDigest([place.id, place.digest]), field, named: true };
+  };
+  return (
+    metered(setting, (_, root) =>
+      denials.map((fields) => (fields.length > 0 ? fields.map((it) => offenceAt(it, root)) : undefined)),
+    ) ?? []
+  );
+}
+
+function metered<T>({ activation, schema }: Setting, find: (frame: Frame, root: Place) => T): T | undefined {
+  const run = (frame: Frame): T => find(frame, new Place(frame.inputs.object, schema));
+  try {
+    return activation.evaluate({ root: { type: DYN, cost: 0, run } }) as T;
+  } catch (error) {
+    if (error instanceof CelError) return undefined;
+    throw error;
+  }
+}
+
+function describe(given: readonly Fault[], root: Place): Offence[] {
+  // A missing leaf is missing however many of its parents are.
+  const faults = withoutGuards(given, ({ place }) => place.value === undefined);
+  const serials = new Map<Place, number>();
+  const serialOf = (place: Place): number => serials.get(place) ?? serials.set(place, serials.size).size - 1;
+  const found: { key: string; field: Place; incidental: boolean }[] = [];
+  for (const group of groupBy(faults, ({ subjects }) => subjects.map(serialOf).join()).values()) {
+    const ids = group[0].subjects.map(({ id }) => id);
+    const keys = new Set<string>();
+    const add = (fault: Fault, facts: readonly Fact[], incidental: boolean): void => {
+      const evidence = facts.map(({ place, use }) => `${place.id}=${use === 'identity' ? '' : place.digest}`);
+      const key = canonicalDigest([ids, [...new Set(evidence)].sort()]);
+      if (!keys.has(key)) found.push({ key, field: fieldOf(fault, root), incidental });
+      keys.add(key);
+    };
+    const real = group.filter(({ incidental }) => !incidental);
+    for (const fault of [...real, ...group])
+      if (fault.facts.length > 0) add(fault, fault.facts, fault.incidental);
+    // That the subject is at fault at all is an offence too, even where no value of its own shows it.
+    if (real[0])
+      add(
+        real[0],
+        [],
+        real.some(({ facts }) => facts.length > 0),
+      );
+  }
+  const told = ancestorsOf(found.flatMap(({ field, incidental }) => (incidental ? [] : field)));
+  return found.map(({ key, field, incidental }) => {
+    const named = !incidental && !told.has(field);
+    if (named) told.add(field);
+    return { key, field: field.path, named };
+  });
+}
+
+/** The innermost place that holds all that is wrong, preferring the subject's own fields, and those that are not its name. */
+function fieldOf(fault: Fault, root: Place): Place {
+  const subject = subjectOf(fault);
+  const facts =
+    fault.incidental && fault.facts.length > 0 ? fault.facts : [...fault.facts, ...fault.alternatives];
+  const own = facts.filter(({ place }) => !subject || place.lineage.includes(subject));
+  const telling = own.filter(({ place }) => !place.isName);
+  const chosen = telling.length > 0 ? telling : own;
+  // Where a search found nothing, the field is the list, and not an item that happens to be in it.
+  const holders = ancestorsOf(chosen.map(({ place }) => place));
+  const leaves = chosen.filter(({ place, use }) => use === 'identity' || !holders.has(place));
+  let common = leaves[0]?.place.lineage ?? [subject ?? root];
+  for (const { lineage } of leaves.map(({ place }) => place))
+    common = common.filter((it) => lineage.includes(it));
+  return common[0] ?? root;
+}

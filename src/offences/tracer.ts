@@ -1,0 +1,389 @@
+import type { Local } from '../cel/compiler/compiler.js';
+import { loopVariables } from '../cel/compiler/comprehensions.js';
+import type { Frame } from '../cel/compiler/node.js';
+import { charge, EXPRESSION_BUDGET, meter, work } from '../cel/cost.js';
+import { absorb, CelError } from '../cel/errors.js';
+import { childrenOf, type Expr, type ExprOf, type Program } from '../cel/index.js';
+import { isMap, keysOf, lookUp, Optional, toNumber } from '../cel/values.js';
+import type { Fact, Key, Place } from './place.js';
+
+/** What counts against the rule's work limit. It bounds the memory too, since each step makes a small object or two. */
+export const STEP_WORK = 30;
+const MEMBER_WORK = 100;
+const WORK_PER_COST = 2;
+
+/** An expression, with what its loop variables stand for. */
+export interface Term {
+  readonly expr: Expr;
+  readonly scope: Scope;
+}
+
+export interface Scope {
+  readonly program: Program;
+  readonly bindings: readonly { local: Local; value: unknown; origin(): Origin }[];
+}
+
+/** Where a value comes from. */
+export interface Origin {
+  /** The value is this part of the object. */
+  readonly place?: Place | undefined;
+  /** The value is a list that the expression made. */
+  readonly members?: readonly Member[] | undefined;
+  /** The lists and maps of the object that its members were taken from. */
+  readonly sources?: readonly Place[] | undefined;
+  /** The value is a map that is written out. */
+  readonly entries?: ReadonlyMap<unknown, Origin> | undefined;
+  /** Missing parts of the object that the value stands in for. */
+  readonly absent?: readonly Place[] | undefined;
+  /** All else that decided it. */
+  readonly facts: readonly Fact[];
+}
+
+/** An item of a list, or an entry of a map. */
+export interface Member {
+  /** The item or entry of the object that it is, or was made from. */
+  readonly subject: Place | undefined;
+  /** Given for an entry. */
+  readonly key?: unknown;
+  readonly value: unknown;
+  origin(): Origin;
+  /** The filters that it has passed. */
+  readonly filters: readonly Term[];
+  /** A filter that it has failed, so that it is not in the list after all. */
+  readonly droppedBy?: Term | undefined;
+  /** What chose the list that it is in. */
+  readonly facts: readonly Fact[];
+}
+
+export interface Collection {
+  readonly members: readonly Member[];
+  readonly sources: readonly Place[];
+}
+
+const NOWHERE: Origin = { facts: [] };
+
+export const at = ({ scope }: Term, expr: Expr): Term => ({ expr, scope });
+export const kept = (members: readonly Member[]): Member[] => members.filter(({ droppedBy }) => !droppedBy);
+
+function once<T>(make: () => T): () => T {
+  let made: T | undefined;
+  return () => (made ??= make());
+}
+
+/** Follows the values of an expression back to the parts of the object that they come from. */
+export class Tracer {
+  private readonly variables = new Map<Program, Origin>();
+
+  constructor(
+    private readonly frame: Frame,
+    private readonly root: Place,
+    /** Whether a key that the expression computes may be a Secret's data. */
+    private readonly secretKeys: boolean,
+  ) {}
+
+  /** The value, or the CelError that it ends in. */
+  evaluate({ expr, scope }: Term): unknown {
+    const node = scope.program.nodeOf(expr);
+    if (!node) return new CelError('it is only part of an expression');
+    for (const { local, value } of scope.bindings) local.value = value;
+    meter.cost = EXPRESSION_BUDGET;
+    try {
+      charge(node.cost);
+      return node.run(this.frame);
+    } catch (error) {
+      return absorb(error);
+    } finally {
+      for (const { local } of scope.bindings) local.value = undefined;
+      work(1 + (EXPRESSION_BUDGET - meter.cost) * WORK_PER_COST);
+    }
+  }
+
+  /** What `variables.x` stands for. */
+  variable({ expr, scope }: Term): Term | undefined {
+    if (expr.op !== 'select' || expr.target.op !== 'name' || expr.target.name !== 'variables')
+      return undefined;
+    const program = scope.bindings.some(({ local }) => local.name === 'variables')
+      ? undefined
+      : scope.program.variables.get(expr.field);
+    return program && { expr: program.syntax, scope: { program, bindings: [] } };
+  }
+
+  origin(term: Term): Origin {
+    work(STEP_WORK);
+    const { expr, scope } = term;
+    const variable = this.variable(term);
+    if (variable) {
+      const origin = this.variables.get(variable.scope.program) ?? this.origin(variable);
+      this.variables.set(variable.scope.program, origin);
+      return origin;
+    }
+    switch (expr.op) {
+      case 'name': {
+        const bound = scope.bindings.findLast(({ local }) => local.name === expr.name);
+        return bound?.origin() ?? (expr.name === 'object' ? { place: this.root, facts: [] } : NOWHERE);
+      }
+      case 'select':
+        return this.step(this.origin(at(term, expr.target)), expr.field);
+      case 'index':
+        return this.lookUp(at(term, expr.target), at(term, expr.index));
+      case 'list': {
+        if (expr.items.some(({ optional }) => optional)) break;
+        const members = expr.items.map(({ value }) =>
+          this.made(at(term, value), { subject: undefined, filters: [], facts: [] }),
+        );
+        return { members, facts: [] };
+      }
+      case 'map': {
+        if (!expr.entries.every(({ key, optional }) => key.op === 'literal' && !optional)) break;
+        const entries = expr.entries.map(
+          ({ key, value }) => [this.evaluate(at(term, key)), this.origin(at(term, value))] as const,
+        );
+        return { entries: new Map(entries), facts: [] };
+      }
+      case 'call':
+        return this.call(term, expr) ?? this.opaque(term);
+    }
+    return this.opaque(term);
+  }
+
+  /** All that the value depends on. */
+  facts({ place, members = [], entries, absent = [], facts }: Origin, use: Fact['use'] = 'value'): Fact[] {
+    const own = [...absent, ...(place ? [place] : [])].map((it): Fact => ({ place: it, use }));
+    const all = own.concat(
+      facts,
+      kept(members).flatMap((member) => this.factsOf(member)),
+      [...(entries?.values() ?? [])].flatMap((origin) => this.facts(origin)),
+    );
+    work(all.length * STEP_WORK);
+    return all;
+  }
+
+  /** That it is there, and why. With `content`, its value too. */
+  factsOf(member: Member, content = true): Fact[] {
+    const { subject, filters, facts } = member;
+    return [
+      ...(subject ? [{ place: subject, use: 'identity' } as const] : []),
+      ...facts,
+      ...filters.flatMap((filter) => this.facts(this.origin(filter))),
+      ...(content ? this.facts(member.origin()) : []),
+    ];
+  }
+
+  /** Undefined unless the value is a list or a map. */
+  collection(term: Term): Collection | undefined {
+    const range = this.evaluate(term);
+    const isList = Array.isArray(range);
+    if (range instanceof CelError || (!isList && !isMap(range))) return undefined;
+    const origin = this.origin(term);
+    const chosen = origin.facts;
+    const sources = [origin.sources ?? [], origin.absent ?? [], origin.place ?? []].flat();
+    work((origin.members ?? (isList ? range : [])).length * MEMBER_WORK);
+    if (origin.members)
+      return {
+        sources,
+        members: origin.members.map((it) =>
+          chosen.length > 0 ? { ...it, facts: [...it.facts, ...chosen] } : it,
+        ),
+      };
+    const place = origin.place?.value === range ? origin.place : undefined;
+    const facts = place ? chosen : this.facts(origin);
+    const members = (isList ? [...range.keys()] : keysOf(range)).map((key) => {
+      const subject = place?.child(key as Key);
+      const value = isList ? (range[key as number] as unknown) : lookUp(range, key);
+      if (!isList) work(MEMBER_WORK);
+      return {
+        subject,
+        key: isList ? undefined : key,
+        value,
+        origin: () => ({ place: subject, facts: [] }),
+        filters: [],
+        facts,
+      };
+    });
+    return { members, sources };
+  }
+
+  /** A comprehension's argument in the round for one member. */
+  round({ expr, scope }: Term, member: Member, index: number, argument: Expr): Term {
+    const call = expr as ExprOf<'call'>;
+    const { subject, key, value, origin } = member;
+    const item = { value, origin };
+    const place = key === undefined ? undefined : subject;
+    const name = {
+      value: key ?? index,
+      origin: (): Origin => ({ facts: place ? [{ place, use: 'key' }] : [] }),
+    };
+    const values = loopVariables(call) === 2 ? [name, item] : [key === undefined ? item : name];
+    const bindings = values.map((it, position) => ({
+      ...it,
+      local: scope.program.localOf(call.args[position] as Expr),
+    }));
+    return { expr: argument, scope: { ...scope, bindings: [...scope.bindings, ...bindings] } };
+  }
+
+  /** The body of `optMap` or `optFlatMap`. */
+  optionalBody(term: Term, { target, args: [name, body] }: ExprOf<'call'>): Term | undefined {
+    if (!target || !name || !body) return undefined;
+    const content = this.evaluate(at(term, target));
+    const value = content instanceof Optional ? (content.value ?? null) : null;
+    const binding = {
+      local: term.scope.program.localOf(name),
+      value,
+      origin: once(() => this.origin(at(term, target))),
+    };
+    return { expr: body, scope: { ...term.scope, bindings: [...term.scope.bindings, binding] } };
+  }
+
+  isNone(term: Term): boolean {
+    const value = this.evaluate(term);
+    return value instanceof Optional && value.value === undefined;
+  }
+
+  private opaque(term: Term): Origin {
+    return { facts: childrenOf(term.expr).flatMap((child) => this.facts(this.origin(at(term, child)))) };
+  }
+
+  private step(origin: Origin, key: Key): Origin {
+    const { place, members, entries, absent = [], facts } = origin;
+    const member = typeof key === 'number' && members ? kept(members)[key] : undefined;
+    const inner = entries?.get(key) ?? member?.origin() ?? NOWHERE;
+    return {
+      ...inner,
+      place: place?.child(key) ?? inner.place,
+      absent: [...absent.map((it) => it.child(key)), ...(inner.absent ?? [])],
+      facts: [...facts, ...inner.facts, ...(member ? this.factsOf(member, false) : [])],
+    };
+  }
+
+  private lookUp(target: Term, index: Term): Origin {
+    const [from, value, chosen] = [this.origin(target), this.evaluate(index), this.facts(this.origin(index))];
+    const key = typeof value === 'string' ? value : toNumber(value);
+    if (key === undefined) return { facts: [...this.facts(from), ...chosen] };
+    const found = this.step(from, key);
+    if (typeof key === 'string' && index.expr.op !== 'literal' && (chosen.length > 0 || this.secretKeys))
+      for (const place of [found.place ?? [], found.absent ?? []].flat())
+        place.unquotable ||= place.value === undefined;
+    return { ...found, facts: [...found.facts, ...chosen] };
+  }
+
+  private made(term: Term, from: Pick<Member, 'subject' | 'filters' | 'facts'>): Member {
+    return { ...from, key: undefined, value: this.evaluate(term), origin: once(() => this.origin(term)) };
+  }
+
+  private presence(origin: Origin): Origin {
+    return { facts: this.facts(origin, 'presence') };
+  }
+
+  /** Undefined for a call that depends on all of its operands. */
+  private call(term: Term, expr: ExprOf<'call'>): Origin | undefined {
+    const [a, b, c] = [...(expr.target ? [expr.target] : []), ...expr.args].map((it) => at(term, it));
+    if (!a) return undefined;
+    if (expr.target && loopVariables(expr)) return this.loop(term, expr, a);
+    switch (expr.name) {
+      case 'dyn':
+      case 'value':
+        return this.origin(a);
+      case 'of':
+        return b && this.origin(b);
+      case 'has':
+      case 'hasValue':
+        return this.presence(this.origin(a));
+      case '==':
+      case '!=': {
+        const other = [a, b].find((_, index) => isNull([b, a][index]?.expr));
+        return other && this.presence(this.origin(other));
+      }
+      case 'in':
+        return b && this.isMap(b) ? this.presence(this.lookUp(b, a)) : undefined;
+      case 'or':
+      case 'orValue':
+        return b && this.isNone(a) ? this.standingIn(this.origin(b), this.origin(a)) : this.origin(a);
+      case 'optMap':
+      case 'optFlatMap': {
+        const body = this.optionalBody(term, expr);
+        return body && (this.isNone(a) ? { facts: this.facts(this.origin(body)) } : this.origin(body));
+      }
+      case '?':
+        return b && c && this.choice(a, b, c);
+      case '+': {
+        if (!b || !Array.isArray(this.evaluate(term))) return undefined;
+        const [left, right] = [this.collection(a), this.collection(b)];
+        return (
+          left &&
+          right && {
+            members: [...left.members, ...right.members],
+            sources: [...left.sources, ...right.sources],
+            facts: [],
+          }
+        );
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  /** A missing value is taken for what the schema says it would be. */
+  isMap(term: Term): boolean {
+    const value = this.evaluate(term);
+    if (!(value instanceof CelError)) return isMap(value);
+    const { place } = this.origin(term);
+    return place !== undefined && place.schema?.type !== 'array';
+  }
+
+  private standingIn(fallback: Origin, { place, absent = [], facts }: Origin): Origin {
+    return {
+      ...fallback,
+      absent: [...absent, ...(place ? [place] : []), ...(fallback.absent ?? [])],
+      facts: [...facts, ...fallback.facts],
+    };
+  }
+
+  private choice(test: Term, yes: Term, no: Term): Origin {
+    const [taken, other] = (this.evaluate(test) === false ? [no, yes] : [yes, no]).map((it) =>
+      this.origin(it),
+    ) as [Origin, Origin];
+    const facts = this.facts(this.origin(test));
+    // After `has(a.b) ? a.b.c : d`, what is missing is `a.b.c`, whether or not `a.b` is.
+    const missing = new Set(facts.flatMap(({ place }) => (place.value === undefined ? place : [])));
+    const isCutOff = (place: Place): boolean => place.lineage.some((it) => missing.has(it));
+    const beyond = missing.size > 0 ? other.facts.filter(({ place }) => isCutOff(place)) : [];
+    const absent = [other.place ?? [], other.absent ?? []].flat().filter(isCutOff);
+    return this.standingIn(taken, { absent, facts: [...facts, ...beyond] });
+  }
+
+  private loop(term: Term, expr: ExprOf<'call'>, range: Term): Origin {
+    const { members, sources } = this.collection(range) ?? {};
+    if (!members) return { facts: this.facts(this.origin(range)) };
+    const rest = expr.args.slice(loopVariables(expr));
+    const makesList = /^(?:filter|map|transformList)$/.test(expr.name) && Array.isArray(this.evaluate(term));
+    const filter = expr.name === 'filter' || rest.length > 1 ? rest[0] : undefined;
+    const body = expr.name === 'filter' ? expr.args[0] : rest.at(-1);
+    let index = 0;
+    if (makesList && body) {
+      const transformed = members.map((member): Member => {
+        if (member.droppedBy) return member;
+        const position = index++;
+        const test = filter && this.round(term, member, position, filter);
+        if (test && this.evaluate(test) !== true) return { ...member, droppedBy: test };
+        const round = this.round(term, member, position, body);
+        const filters = test ? [...member.filters, test] : member.filters;
+        if (expr.name !== 'filter') return this.made(round, { ...member, filters });
+        return {
+          ...member,
+          filters,
+          key: undefined,
+          value: member.key ?? member.value,
+          origin: () => this.origin(round),
+        };
+      });
+      return { members: transformed, sources: sources, facts: [] };
+    }
+    const facts = kept(members).flatMap((member, position) => [
+      ...this.factsOf(member, false),
+      ...rest.flatMap((argument) => this.facts(this.origin(this.round(term, member, position, argument)))),
+    ]);
+    return { facts };
+  }
+}
+
+const isNull = (expr: Expr | undefined): boolean => expr?.op === 'literal' && expr.value === null;
