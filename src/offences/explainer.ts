@@ -6,6 +6,8 @@ import { faultOf, ofAlternatives, withoutGuards, type Fault } from './faults.js'
 import type { Fact } from './place.js';
 import { at, kept, STEP_WORK, type Collection, type Member, type Term, type Tracer } from './tracer.js';
 
+const FACT_WORK = 2;
+
 /** A term, and the result that it must have. */
 type Goal = readonly [term: Term, wanted: boolean];
 
@@ -38,9 +40,16 @@ export class Explainer {
   constructor(private readonly tracer: Tracer) {}
 
   /** None if the goal is met. It never short-circuits, so one fault hides no other. */
-  faults([term, wanted]: Goal): Fault[] {
-    if (this.tracer.evaluate(term) === wanted) return [];
-    work(STEP_WORK);
+  faults(goal: Goal): Fault[] {
+    if (this.tracer.evaluate(goal[0]) === goal[1]) return [];
+    const faults = this.find(goal);
+    // A variable's faults are found once, but each use of it goes through them again.
+    for (const { facts, alternatives } of faults)
+      work(STEP_WORK + (facts.length + alternatives.length) * FACT_WORK);
+    return faults;
+  }
+
+  private find([term, wanted]: Goal): Fault[] {
     const variable = this.tracer.variable(term);
     if (variable) {
       const [known, { program }] = [this.variables[wanted ? 1 : 0], variable.scope];
@@ -71,7 +80,9 @@ export class Explainer {
   }
 
   private whole(term: Term): Fault[] {
-    return withoutGuards([faultOf(this.tracer.facts(this.tracer.origin(term)))]);
+    const facts = this.tracer.facts(this.tracer.origin(term));
+    if (facts.length > 0) return withoutGuards([faultOf(facts)]);
+    return [{ ...faultOf(facts), test: `${term.expr.offset}/${term.scope.program.source.length}` }];
   }
 
   private junction([term, wanted]: Goal): Junction | undefined {
@@ -117,11 +128,6 @@ export class Explainer {
           ],
         };
       }
-      case 'orValue': {
-        const mapped = a.expr.op === 'call' && a.expr.name === 'optMap' && !this.tracer.isNone(a) && a.expr;
-        const body = mapped && this.tracer.optionalBody(a, mapped);
-        return body ? only(body, wanted) : undefined;
-      }
       default:
         return undefined;
     }
@@ -145,6 +151,7 @@ export class Explainer {
     const [a, b, c] = operandsOf(term, expr);
     if (!a) return undefined;
     if (expr.target && loopVariables(expr)) return this.ofLoop(term, expr, tracer.collection(a), wanted);
+    if (expr.name === 'orValue') return this.ofOptional(a, wanted);
     if (!b || tracer.evaluate(term) instanceof CelError) return undefined;
     if (expr.name === 'in' && !tracer.isMap(b)) return this.ofSearch(a, b, wanted);
     if (a.expr.op === 'name' && a.expr.name === 'sets' && c) {
@@ -154,6 +161,16 @@ export class Explainer {
         : undefined;
     }
     return this.ofSizes(a, expr.name, b, wanted);
+  }
+
+  /** `x.optMap(v, body)`, where `x` is there. Its being there is part of what is wrong. */
+  private ofOptional(term: Term, wanted: boolean): Fault[] | undefined {
+    const { expr } = term;
+    if (expr.op !== 'call' || expr.name !== 'optMap' || !expr.target || this.tracer.isNone(term))
+      return undefined;
+    const body = this.tracer.optionalBody(term, expr);
+    const presence = this.tracer.facts(this.tracer.origin(at(term, expr.target)), 'presence');
+    return body && ofAlternatives([this.faults([body, wanted]), [faultOf(presence)]]);
   }
 
   private ofLoop(
@@ -170,10 +187,11 @@ export class Explainer {
     }));
     if (expr.name === (wanted ? 'all' : 'exists'))
       return rounds.flatMap(({ member, goal }) => this.about(member, this.faults(goal)));
-    if (expr.name === 'all' || expr.name === 'exists') return this.noneFound(range, rounds);
+    const searched = { ...range, basis: this.tracer.basisOf(term, range) };
+    if (expr.name === 'all' || expr.name === 'exists') return this.noneFound(searched, rounds);
     if (!wanted) return undefined;
     const found = rounds.filter(({ goal: [round] }) => this.tracer.evaluate(round) !== false);
-    if (found.length === 0) return this.noneFound(range, rounds);
+    if (found.length === 0) return this.noneFound(searched, rounds);
     // A duplicate is no one item's fault, and the items that do not match have no part in it.
     const facts = found.flatMap(({ member, goal: [round] }) => [
       ...this.tracer.factsOf(member, false),
@@ -226,6 +244,10 @@ export class Explainer {
     const whenEmpty = WHEN_EMPTY.get(test);
     if (!range || whenEmpty === undefined) return undefined;
     if (whenEmpty !== wanted) return this.noneFound(range, []);
+    // The fields of a struct are no items. `size(v) == 0 || …` asks only whether `v` is there.
+    const [place] = range.sources;
+    if (place?.schema?.fields && range.members.every(({ subject }) => subject?.parent === place))
+      return [faultOf([{ place, use: 'presence' }, ...range.basis])];
     return kept(range.members).flatMap((member) =>
       this.about(member, [faultOf(this.tracer.facts(member.origin(), 'presence'))]),
     );
@@ -275,7 +297,7 @@ export class Explainer {
 
   /** Some member should have met its goal. Those that fail by their name alone are not the one that was looked for. */
   private noneFound(
-    { members, sources }: Collection,
+    { members, sources, basis }: Collection,
     rounds: { member: Member; goal: Goal }[],
     besides: Fact[] = [],
   ): Fault[] {
@@ -283,10 +305,13 @@ export class Explainer {
       member.droppedBy ? { member, goal: [member.droppedBy, true] as const } : [],
     );
     const candidates = [...rounds, ...dropped].filter(({ member, goal }) => !this.failsByName(goal, member));
-    const facts = candidates.flatMap(({ member, goal }) => [
-      ...this.tracer.factsOf(member, false),
-      ...this.faults(goal).flatMap((fault) => fault.facts),
-    ]);
+    const facts =
+      candidates.length === 0
+        ? basis
+        : candidates.flatMap(({ member, goal }) => [
+            ...this.tracer.factsOf(member, false),
+            ...this.faults(goal).flatMap((fault) => fault.facts),
+          ]);
     return withoutGuards([
       faultOf([...sources.map((place): Fact => ({ place, use: 'identity' })), ...besides, ...facts]),
     ]);

@@ -12,6 +12,8 @@ export interface Fault {
   readonly alternatives: readonly Fact[];
   /** It is part of the evidence, but it is not what is wrong: a Pod-level setting beside a container's, say. */
   readonly incidental: boolean;
+  /** Which test it is, for one that reads nothing of the object, such as a test of the request. */
+  readonly test?: string;
 }
 
 export const faultOf = (facts: readonly Fact[]): Fault => ({

@@ -1,5 +1,6 @@
 import { equals } from '../cel/compare.js';
 import type { Frame } from '../cel/compiler/node.js';
+import { work } from '../cel/cost.js';
 import { CelError, type Activation, type Program } from '../cel/index.js';
 import { DYN } from '../cel/typing/type.js';
 import { groupBy } from '../runtime/group-by.js';
@@ -75,16 +76,20 @@ function describe(given: readonly Fault[], root: Place): Offence[] {
   const found: { key: string; field: Place; incidental: boolean }[] = [];
   for (const group of groupBy(faults, ({ subjects }) => subjects.map(serialOf).join()).values()) {
     const ids = group[0].subjects.map(({ id }) => id);
-    const keys = new Set<string>();
-    const add = (fault: Fault, facts: readonly Fact[], incidental: boolean): void => {
-      const evidence = facts.map(({ place, use }) => `${place.id}=${use === 'identity' ? '' : place.digest}`);
-      const key = canonicalDigest([ids, [...new Set(evidence)].sort()]);
-      if (!keys.has(key)) found.push({ key, field: fieldOf(fault, root), incidental });
-      keys.add(key);
+    const added = new Set<string>();
+    const add = (fault: Fault, facts: readonly Fact[], incidental: boolean, test = ''): void => {
+      const evidence = evidenceOf(facts);
+      // Equal items have one id, and yet each counts. So it is by their places that faults are told apart.
+      const places = `${test} ${[...evidence.keys()].map(serialOf).sort()}`;
+      const key = canonicalDigest([ids, test, [...evidence.values()].sort()], work);
+      if (!added.has(key + places)) found.push({ key, field: fieldOf(fault, root), incidental });
+      added.add(key + places);
     };
     const real = group.filter(({ incidental }) => !incidental);
-    for (const fault of [...real, ...group])
+    for (const fault of [...real, ...group.filter(({ incidental }) => incidental)])
       if (fault.facts.length > 0) add(fault, fault.facts, fault.incidental);
+      else if (fault.test && !fault.incidental && fault.alternatives.length === 0)
+        add(fault, [], false, fault.test);
     // That the subject is at fault at all is an offence too, even where no value of its own shows it.
     if (real[0])
       add(
@@ -99,6 +104,15 @@ function describe(given: readonly Fault[], root: Place): Offence[] {
     if (named) told.add(field);
     return { key, field: field.path, named };
   });
+}
+
+/** What each place adds to an offence's key. */
+function evidenceOf(facts: readonly Fact[]): Map<Place, string> {
+  const evidence = new Map(facts.map(({ place }) => [place, `${place.id}=`]));
+  for (const { place, use } of facts)
+    if (use !== 'identity')
+      for (const it of [place, ...place.rivals]) evidence.set(it, `${it.id}=${it.digest}`);
+  return evidence;
 }
 
 /** The innermost place that holds all that is wrong, preferring the subject's own fields, and those that are not its name. */

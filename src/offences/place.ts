@@ -6,6 +6,7 @@ export type Key = string | number;
 
 /** Fields that say which thing this is, and not what is wrong with it. */
 const NAMES = new Set<Key>(['name', 'namespace', 'kind', 'apiVersion']);
+const LONG_KEY = 64;
 
 /** A part of the object, which may be missing. There is one Place for each path, so they compare by identity. */
 export class Place {
@@ -57,12 +58,23 @@ export class Place {
     return NAMES.has(this.key) || this.parent?.parent?.schema?.keys?.includes(String(this.key)) === true;
   }
 
+  /** A volume has one source. Where it lacks the one that is asked for, the one that it has is what is wrong. */
+  get rivals(): Place[] {
+    const { parent, value } = this;
+    if (!parent || value !== undefined) return [];
+    if (parent.parent?.key !== 'volumes' || !isObject(parent.value)) return parent.rivals;
+    const others = Object.keys(parent.value).map((key) => parent.child(key));
+    work(others.length);
+    return others.filter((it) => isObject(it.value));
+  }
+
   /** The same in another version of the object, wherever its list items have moved. */
   get id(): string {
     const { parent, key, value } = this;
     if (!parent) return '';
+    // A long key would be repeated in the id of all that it holds.
     if (typeof key === 'string' || value === undefined)
-      return (this.knownId ??= `${parent.id}/${JSON.stringify(key)}`);
+      return (this.knownId ??= `${parent.id}/${String(key).length > LONG_KEY ? canonicalDigest(key) : JSON.stringify(key)}`);
     // A list item is known by its merge keys, or else by its value.
     const keys = isObject(value) ? (parent.schema?.keys ?? []) : [];
     const keyValues = (): unknown[] =>

@@ -31,6 +31,7 @@ export interface Origin {
   readonly members?: readonly Member[] | undefined;
   /** The lists and maps of the object that its members were taken from. */
   readonly sources?: readonly Place[] | undefined;
+  readonly basis?: Collection['basis'] | undefined;
   /** The value is a map that is written out. */
   readonly entries?: ReadonlyMap<unknown, Origin> | undefined;
   /** Missing parts of the object that the value stands in for. */
@@ -58,9 +59,12 @@ export interface Member {
 export interface Collection {
   readonly members: readonly Member[];
   readonly sources: readonly Place[];
+  /** What was read to make it. Where it has no member to show that, this is the evidence. */
+  readonly basis: readonly Fact[];
 }
 
 const NOWHERE: Origin = { facts: [] };
+const NOBODY: Member = { subject: undefined, value: null, origin: () => NOWHERE, filters: [], facts: [] };
 
 export const at = ({ scope }: Term, expr: Expr): Term => ({ expr, scope });
 export const kept = (members: readonly Member[]): Member[] => members.filter(({ droppedBy }) => !droppedBy);
@@ -147,14 +151,17 @@ export class Tracer {
   }
 
   /** All that the value depends on. */
-  facts({ place, members = [], entries, absent = [], facts }: Origin, use: Fact['use'] = 'value'): Fact[] {
+  facts(origin: Origin, use: Fact['use'] = 'value'): Fact[] {
+    const { place, members = [], basis = [], entries, absent = [], facts } = origin;
     const own = [...absent, ...(place ? [place] : [])].map((it): Fact => ({ place: it, use }));
+    const held = kept(members);
+    work(members.length);
     const all = own.concat(
       facts,
-      kept(members).flatMap((member) => this.factsOf(member)),
+      held.length > 0 ? held.flatMap((member) => this.factsOf(member)) : basis,
       [...(entries?.values() ?? [])].flatMap((origin) => this.facts(origin)),
     );
-    work(all.length * STEP_WORK);
+    work((1 + all.length) * STEP_WORK);
     return all;
   }
 
@@ -177,10 +184,12 @@ export class Tracer {
     const origin = this.origin(term);
     const chosen = origin.facts;
     const sources = [origin.sources ?? [], origin.absent ?? [], origin.place ?? []].flat();
-    work((origin.members ?? (isList ? range : [])).length * MEMBER_WORK);
+    const choices = chosen.filter(({ use }) => use !== 'presence');
+    work((1 + (origin.members ?? (isList ? range : [])).length) * (MEMBER_WORK + chosen.length));
     if (origin.members)
       return {
         sources,
+        basis: [...(origin.basis ?? []), ...choices],
         members: origin.members.map((it) =>
           chosen.length > 0 ? { ...it, facts: [...it.facts, ...chosen] } : it,
         ),
@@ -195,12 +204,22 @@ export class Tracer {
         subject,
         key: isList ? undefined : key,
         value,
-        origin: () => ({ place: subject, facts: [] }),
+        origin: () => ({ place: subject, facts: subject ? [] : facts }),
         filters: [],
         facts,
       };
     });
-    return { members, sources };
+    return { members, sources, basis: place ? choices : facts };
+  }
+
+  /** What a comprehension reads besides its members, as `list.exists(x, x == a.b)` reads `a.b`. */
+  basisOf(term: Term, { sources, basis }: Omit<Collection, 'members'>): Fact[] {
+    const expr = term.expr as ExprOf<'call'>;
+    const read = expr.args
+      .slice(loopVariables(expr))
+      .flatMap((argument) => this.facts(this.origin(this.round(term, NOBODY, 0, argument))));
+    work(basis.length + read.length * sources.length);
+    return [...basis, ...read.filter(({ place }) => !sources.includes(place))];
   }
 
   /** A comprehension's argument in the round for one member. */
@@ -208,10 +227,10 @@ export class Tracer {
     const call = expr as ExprOf<'call'>;
     const { subject, key, value, origin } = member;
     const item = { value, origin };
-    const place = key === undefined ? undefined : subject;
     const name = {
       value: key ?? index,
-      origin: (): Origin => ({ facts: place ? [{ place, use: 'key' }] : [] }),
+      origin: (): Origin =>
+        key === undefined ? NOWHERE : subject ? { facts: [{ place: subject, use: 'key' }] } : origin(),
     };
     const values = loopVariables(call) === 2 ? [name, item] : [key === undefined ? item : name];
     const bindings = values.map((it, position) => ({
@@ -245,6 +264,7 @@ export class Tracer {
 
   private step(origin: Origin, key: Key): Origin {
     const { place, members, entries, absent = [], facts } = origin;
+    work(facts.length + (members?.length ?? 0));
     const member = typeof key === 'number' && members ? kept(members)[key] : undefined;
     const inner = entries?.get(key) ?? member?.origin() ?? NOWHERE;
     return {
@@ -260,7 +280,8 @@ export class Tracer {
     const key = typeof value === 'string' ? value : toNumber(value);
     if (key === undefined) return { facts: [...this.facts(from), ...chosen] };
     const found = this.step(from, key);
-    if (typeof key === 'string' && index.expr.op !== 'literal' && (chosen.length > 0 || this.secretKeys))
+    const isValue = chosen.length > 0 || this.secretKeys || index.scope.program.reads.has('oldObject');
+    if (index.expr.op !== 'literal' && isValue)
       for (const place of [found.place ?? [], found.absent ?? []].flat())
         place.unquotable ||= place.value === undefined;
     return { ...found, facts: [...found.facts, ...chosen] };
@@ -296,12 +317,18 @@ export class Tracer {
       case 'in':
         return b && this.isMap(b) ? this.presence(this.lookUp(b, a)) : undefined;
       case 'or':
-      case 'orValue':
-        return b && this.isNone(a) ? this.standingIn(this.origin(b), this.origin(a)) : this.origin(a);
+      case 'orValue': {
+        // A missing parent makes it an error, and the fallback counts all the same.
+        const first = this.origin(a);
+        const isMissing = this.isNone(a) || (first.place && first.place.value === undefined);
+        return b && isMissing ? this.standingIn(this.origin(b), first) : first;
+      }
       case 'optMap':
       case 'optFlatMap': {
         const body = this.optionalBody(term, expr);
-        return body && (this.isNone(a) ? { facts: this.facts(this.origin(body)) } : this.origin(body));
+        if (!body) return undefined;
+        const result = this.isNone(a) ? { facts: this.facts(this.origin(body)) } : this.origin(body);
+        return { ...result, facts: [...result.facts, ...this.presence(this.origin(a)).facts] };
       }
       case '?':
         return b && c && this.choice(a, b, c);
@@ -313,6 +340,7 @@ export class Tracer {
           right && {
             members: [...left.members, ...right.members],
             sources: [...left.sources, ...right.sources],
+            basis: [...left.basis, ...right.basis],
             facts: [],
           }
         );
@@ -339,10 +367,16 @@ export class Tracer {
   }
 
   private choice(test: Term, yes: Term, no: Term): Origin {
-    const [taken, other] = (this.evaluate(test) === false ? [no, yes] : [yes, no]).map((it) =>
-      this.origin(it),
-    ) as [Origin, Origin];
+    const result = this.evaluate(test);
+    const [taken, other] = (result === false ? [no, yes] : [yes, no]).map((it) => this.origin(it)) as [
+      Origin,
+      Origin,
+    ];
     const facts = this.facts(this.origin(test));
+    // An error takes neither branch, and must hide neither.
+    if (typeof result !== 'boolean')
+      return this.standingIn(taken, { facts: [...facts, ...this.facts(other)] });
+    work(other.facts.length * STEP_WORK);
     // After `has(a.b) ? a.b.c : d`, what is missing is `a.b.c`, whether or not `a.b` is.
     const missing = new Set(facts.flatMap(({ place }) => (place.value === undefined ? place : [])));
     const isCutOff = (place: Place): boolean => place.lineage.some((it) => missing.has(it));
@@ -352,8 +386,14 @@ export class Tracer {
   }
 
   private loop(term: Term, expr: ExprOf<'call'>, range: Term): Origin {
-    const { members, sources } = this.collection(range) ?? {};
-    if (!members) return { facts: this.facts(this.origin(range)) };
+    const collection = this.collection(range);
+    if (!collection) {
+      // Where the object lacks the list, that is all that is wrong.
+      const origin = this.origin(range);
+      const basis = this.facts(origin);
+      return { facts: origin.place ? basis : this.basisOf(term, { sources: [], basis }) };
+    }
+    const { members, sources } = collection;
     const rest = expr.args.slice(loopVariables(expr));
     const makesList = /^(?:filter|map|transformList)$/.test(expr.name) && Array.isArray(this.evaluate(term));
     const filter = expr.name === 'filter' || rest.length > 1 ? rest[0] : undefined;
@@ -376,8 +416,9 @@ export class Tracer {
           origin: () => this.origin(round),
         };
       });
-      return { members: transformed, sources: sources, facts: [] };
+      return { members: transformed, sources, basis: this.basisOf(term, collection), facts: [] };
     }
+    if (kept(members).length === 0) return { facts: this.basisOf(term, collection) };
     const facts = kept(members).flatMap((member, position) => [
       ...this.factsOf(member, false),
       ...rest.flatMap((argument) => this.facts(this.origin(this.round(term, member, position, argument)))),

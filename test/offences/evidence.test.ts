@@ -1,0 +1,123 @@
+import { expect, test } from 'vitest';
+import { Activation, compile, type Program } from '../../src/cel/index.js';
+import { offencesOf } from '../../src/offences/offences.js';
+import { denying, inShop, occupied } from '../rules/occupied.js';
+import { generate } from '../cel/generate.js';
+import { outcomeOf, recorded } from '../cel/outcome.js';
+import type { Loose } from '../support/workloads.js';
+
+const stored = (): Loose =>
+  inShop('Pod', 'web', {
+    hostNetwork: true,
+    hostname: 'hunter2',
+    priority: 31337,
+    containers: [
+      {
+        name: 'a',
+        image: 'app',
+        volumeMounts: [{ name: 'gone', mountPath: '/m' }],
+      },
+    ],
+    tolerations: [{ tolerationSeconds: 90 }, { tolerationSeconds: 1 }],
+    volumes: [
+      { name: 'share', nfs: { server: 's', path: '/app' } },
+      { name: 'logs', hostPath: { path: '/var/log' } },
+    ],
+  });
+
+const judging = (expression: string) =>
+  occupied(denying('rule', expression, undefined, { variables: [{ name: 'none', expression: 'dyn([])' }] }))
+    .write;
+
+const newImage = ({ containers }) => (containers[0].image = 'other');
+const widen = ({ volumes }) => (volumes[1].hostPath.path = '/');
+const repeat = ({ tolerations }) => (tolerations[1] = tolerations[0]);
+const eachContainer = (sound: string) => `object.spec.containers.all(c, ${sound})`;
+const eachVolume = (sound: string) => `object.spec.volumes.all(v, ${sound})`;
+
+test.each<[string, (spec: Loose) => unknown]>([
+  // A volume that is not of a listed type.
+  [eachVolume('has(v.configMap) || has(v.secret)'), widen],
+  [
+    eachVolume('v.?configMap.?name.hasValue()'),
+    ({ volumes }) => (volumes[0] = { ...volumes[1], name: 'share' }),
+  ],
+  // A search with nothing to go through.
+  [eachContainer('variables.none.exists(r, c.image.startsWith(r))'), newImage],
+  [eachContainer('size(variables.none.filter(r, c.image.startsWith(r)) + []) > 0'), newImage],
+  [eachContainer("string(variables.none.exists(r, c.image.startsWith(r))) == 'true'"), newImage],
+  [eachContainer("c.image.findAll(':.*').exists(tag, tag != ':latest')"), newImage],
+  [
+    eachContainer('c.volumeMounts.all(m, object.spec.volumes.exists(v, v.name == m.name))'),
+    ({ containers }) => (containers[0].volumeMounts[0].name = 'other'),
+  ],
+  // Equal items.
+  ['object.spec.tolerations.map(t, t.tolerationSeconds).sum() < 60', ({ tolerations: it }) => it.push(it[0])],
+  ['[0, 1].all(i, object.spec.tolerations[i].tolerationSeconds < 60)', repeat],
+  // A presence that only an optional tests.
+  [eachVolume('v.?hostPath.optMap(h, false).orValue(true)'), widen],
+  [eachVolume('v.?hostPath.optMap(h, 1).orValue(0) == 0'), widen],
+  // What an error cuts off.
+  [eachContainer("c.absent == 1 ? c.name == 'a' : c.image == 'app'"), newImage],
+  [eachContainer("c.absent.?image.orValue(c.image) == 'app'"), newImage],
+  [eachContainer('variables.none[0].all(r, !c.image.startsWith(r))'), newImage],
+])('under %s, a changed offence is refused, and an unrelated edit is not', async (expression, worse) => {
+  const allows = async (edit) => {
+    const object = stored();
+    edit(object.spec);
+    return (await judging(expression)(object, { old: stored() })).allowed;
+  };
+  expect(await allows(({ containers }) => (containers[0].tty = true))).toBe(true);
+  expect(await allows(worse)).toBe(false);
+});
+
+test.each([
+  ["!object.spec.hostNetwork && request.operation != 'UPDATE'", false],
+  ["!object.spec.hostNetwork && (request.operation == 'CREATE' || request.name == 'mine')", false],
+  ["!object.spec.hostNetwork || request.operation == 'CREATE' && request.name == 'mine'", true],
+])('a stored offence does not excuse one of the request, in %s', async (expression, allowed) => {
+  expect(await judging(expression)(stored(), { old: stored() })).toMatchObject({ allowed });
+});
+
+test.each([
+  [eachContainer("object.spec.hostname.split(',').all(k, k in c.resources)"), 'spec.containers[0].resources'],
+  [eachContainer('{object.spec.hostname: 1}.all(k, k in c.resources)'), 'spec.containers[0].resources'],
+  ['oldObject.spec.hostname in object.metadata.labels', 'metadata.labels'],
+  [eachContainer("c.args[object.spec.priority] == ''"), 'spec.containers[0].args'],
+  ['object.spec.absent.all(x, x == object.spec.hostname)', 'spec.absent'],
+  [eachVolume('size(v) == 0 || !has(v.hostPath)'), 'spec.volumes[1].hostPath'],
+])('%s names %s, and no value', async (expression, field) => {
+  const { findings } = await judging(expression)(stored(), { old: stored() });
+  expect(findings.map(({ fields }) => fields?.join())).toEqual([field]);
+});
+
+/** The offences of the last expression. Each may use those before it, as `variables.v0` and so on. */
+function explain(object: unknown, ...sources: string[]) {
+  const variables = new Map<string, Program>();
+  for (const source of sources)
+    variables.set(`v${variables.size}`, compile(source, { names: ['object'], variables }));
+  const setting = { activation: new Activation({ object }).fork(), schema: undefined, secretParams: false };
+  return offencesOf([...variables.values()].at(-1)!, setting);
+}
+
+const doubling = (twice: (variable: string) => string, count: number) =>
+  Array.from({ length: count }, (_, at) => twice(`variables.v${at}`));
+
+test.each([
+  [1000, ['object.all(x, x < 0)', 'object.all(x, variables.v0)']],
+  [1, ['object[0] < 0', ...doubling((it) => `${it} && ${it}`, 21)]],
+  [1, ['1', ...doubling((it) => `dyn({'a': ${it}, 'b': ${it}})`, 21), 'type(variables.v21) == int']],
+  [6000, ['object + []', 'object.all(i, x, variables.v0[i] < 0)']],
+  [4000, ['object.exists(x, x < 0) ? [] : object + []', 'variables.v0.all(x, x > 0)']],
+])('what is cheap to judge but not to explain meets the work limit, case %#', (length, sources) => {
+  expect(explain([...Array(length).keys()], ...sources)?.length).toBeUndefined();
+});
+
+test('every generated expression that fails is explained', () => {
+  const object = JSON.parse(recorded.objectJson);
+  const failing = generate(1, 3000, () => '').filter(
+    (it) => !/variables|request|oldObject/.test(it) && /false|error/.test(outcomeOf(it).result),
+  );
+  expect(failing.length).toBeGreaterThan(1000);
+  expect(failing.filter((it) => !explain(object, it)?.length)).toEqual([]);
+});
