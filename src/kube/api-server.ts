@@ -13,6 +13,7 @@ import { apiPath, builtIn, pathOf, type Kind, type ObjectName, type Resource } f
 
 type WriteOptions = ReadOptions & { subresource?: string | undefined };
 type CreateOptions = ReadOptions & { dryRun?: boolean };
+type MergeOptions = WriteOptions & CreateOptions & { manager?: string };
 
 /** Go writes an empty list as null, and an aggregated API's answer is passed on as it came. */
 type List<T> = T[] | null | undefined;
@@ -107,9 +108,14 @@ export class ApiServer implements Cluster {
   }
 
   /** A JSON merge patch. It never creates, and a `resourceVersion` in it makes it conditional. */
-  merge(resource: Resource, name: ObjectName, body: object, options?: WriteOptions): Promise<KubeObject> {
+  merge(resource: Resource, name: ObjectName, body: object, options?: MergeOptions): Promise<KubeObject> {
     const contentType = 'application/merge-patch+json';
-    return this.http.json('PATCH', writePath(resource, name, options), { ...options, body, contentType });
+    const query = new URLSearchParams({
+      ...(options?.manager && { fieldManager: options.manager }),
+      ...(options?.dryRun && { dryRun: 'All' }),
+    });
+    const path = writePath(resource, name, options) + (query.size > 0 ? `?${query}` : '');
+    return this.http.json('PATCH', path, { ...options, body, contentType });
   }
 
   /** Server-side apply, taking over the fields it names. */
