@@ -29,6 +29,7 @@ metadata:
   name: pull
   annotations: { scopegate.dev/copy-from: registry }
 ---
+# "pull" is added beside any pull Secrets that the tenant has there.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

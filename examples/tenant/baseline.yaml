@@ -21,6 +21,7 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: deployer }
 subjects:
   - { kind: ServiceAccount, name: deployer, namespace: '${namespace}' }
 ---
+# This cuts off other namespaces at once, also from Pods that already run. docs/tenants.md shows how to stage it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

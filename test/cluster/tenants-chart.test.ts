@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { CHART, helm, mount, objectsIn } from '../support/chart.js';
 import { ControlPlane } from '../support/control-plane.js';
@@ -24,10 +25,21 @@ metadata:
 spec: {limits: [{type: Container, default: {memory: 64Mi}}]}
 `;
 
+const ADOPTING = `
+apiVersion: ${RBAC}/v1
+kind: RoleBinding
+metadata:
+  name: shared
+  annotations: {scopegate.dev/adopt: 'true', scopegate.dev/tenants: guests}
+roleRef: {apiGroup: ${RBAC}, kind: ClusterRole, name: edit}
+subjects: [{kind: Group, name: '\${namespace.labels.guests}'}, {kind: Group, name: auditors}]
+`;
+
 let plane: ControlPlane;
 let link: Link;
 let replica: Replica;
 let config: string;
+const writes: string[] = [];
 
 const pod = (name: string) => ({
   apiVersion: 'v1',
@@ -62,7 +74,12 @@ beforeAll(async () => {
     enforcement: { workloads: true },
     tenants: {
       holdPods: true,
-      templates: { onboarding: readFileSync(join(ROOT, 'examples/onboarding.yaml'), 'utf8'), limits: LIMITS },
+      onRemoval: 'delete',
+      templates: {
+        onboarding: readFileSync(join(ROOT, 'examples/onboarding.yaml'), 'utf8'),
+        limits: LIMITS,
+        shared: ADOPTING,
+      },
     },
     rbac: {
       extraRules: [
@@ -82,6 +99,10 @@ beforeAll(async () => {
     spec: {},
   });
   link = await Link.start(plane, status.token);
+  link.intercept = ({ method, url = '' }) => {
+    if (method !== 'GET') writes.push(url);
+    return false;
+  };
   config = mount(await plane.get(`/api/v1/namespaces/${OWN}/configmaps/scopegate`), plane.dir);
   replica = await Replica.start({ config, kubeconfig: link.kubeconfig, port });
   await plane.createNamespace('teamless', MANAGED);
@@ -207,9 +228,227 @@ test('explain shows what would be provisioned, and no Secret', async () => {
     ['Secret/pull', 'apply', 'a copy of registry'],
     ['ServiceAccount/default', 'adopt'],
     ['ResourceQuota/tier', 'skip', 'it is for tier!=gold'],
+    ['RoleBinding/shared', 'skip', 'it is for guests'],
   ]);
   expect(JSON.parse(json.stdout).templates[2].object.subjects).toEqual([
     { kind: 'Group', name: 'team-blue' },
   ]);
   expect(json.stdout + replica.process.output()).not.toMatch(new RegExp(`hunter2|${btoa('hunter2')}`));
+});
+
+type Stored = Awaited<ReturnType<ControlPlane['get']>>;
+const account = (namespace: string) => `/api/v1/namespaces/${namespace}/serviceaccounts/default`;
+const shared = (namespace: string) => `/apis/${RBAC}/v1/namespaces/${namespace}/rolebindings/shared`;
+const named = (...names: string[]) => names.map((name) => ({ name }));
+const groups = (...names: string[]) => names.map((name) => ({ kind: 'Group', name }));
+const namesIn = (items: { name: string }[] = []) => items.map(({ name }) => name);
+const pullSecrets = async (namespace: string) =>
+  namesIn((await plane.get(account(namespace))).imagePullSecrets);
+const subjectsBecome = (namespace: string, ...names: string[]) =>
+  eventually(async () => expect(namesIn((await plane.get(shared(namespace))).subjects)).toEqual(names));
+const writesTo = (path: string) => writes.filter((url) => url.startsWith(path)).length;
+const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: 'edit' };
+
+async function occupied(name: string, ...secrets: string[]) {
+  const { metadata } = tenant(name);
+  await plane.must('POST', '/api/v1/namespaces', { metadata: { ...metadata, labels: { team: 'red' } } });
+  await plane.takesPods(name);
+  await plane.must('PATCH', account(name), { imagePullSecrets: named(...secrets) });
+}
+
+async function enter(name: string, labels = {}) {
+  await plane.label(name, { ...MANAGED, ...labels });
+  await reaches(name, 'Active');
+}
+
+async function leave(name: string) {
+  await plane.label(name, { 'scopegate.dev/managed': null });
+  await reaches(name, 'Removed');
+}
+
+/** Time for something that must not happen. It counts renewals of the Lease, so it slows down with the replica. */
+async function idle() {
+  const renewals = () => writes.filter((url) => url.includes('/leases/scopegate')).length;
+  const until = renewals() + 2;
+  await eventually(() => renewals() >= until, 60_000);
+}
+
+/** Another controller. It looks at an object time after time, and makes the patch that `change` gives. */
+function controller(path: string, change: (object: Stored) => object | false) {
+  const state = { writes: 0, stopped: false };
+  const running = (async () => {
+    for (; !state.stopped; await sleep(20)) {
+      const { status, body } = await plane.request('GET', path);
+      const patch = status === 200 && change(body);
+      if (!patch) continue;
+      const metadata = { resourceVersion: body.metadata.resourceVersion };
+      const answer = await plane.request('PATCH', `${path}?fieldManager=other`, { ...patch, metadata });
+      if (answer.status === 200) state.writes++;
+    }
+  })();
+  return Object.assign(state, { stop: () => ((state.stopped = true), running) });
+}
+
+test.concurrent.for([
+  ['keeps', ['a', 'b'], ['a', 'b', 'pull']],
+  ['had', ['pull', 'a'], ['pull', 'a']],
+  ['only', ['pull'], ['pull']],
+  ['none', [], ['pull']],
+] as const)('adoption adds to a list, and leaving takes out only that: %s', async ([name, own, adopted]) => {
+  await occupied(name, ...own);
+  await enter(name);
+  expect(await pullSecrets(name)).toEqual(adopted);
+  await leave(name);
+  const { metadata, imagePullSecrets } = await plane.get(account(name));
+  expect([namesIn(imagePullSecrets), metadata.labels, metadata.annotations]).toEqual([
+    own,
+    undefined,
+    undefined,
+  ]);
+});
+
+test.concurrent(
+  'items are known in their defaulted form, through a change of the template and its end',
+  async () => {
+    await occupied('guests');
+    const binding = { metadata: { name: 'shared' }, roleRef, subjects: groups('auditors', 'own') };
+    await plane.must('POST', shared('guests').replace('/shared', ''), binding);
+    await enter('guests', { guests: 'first' });
+    await subjectsBecome('guests', 'auditors', 'own', 'first');
+    await plane.label('guests', { guests: 'second' });
+    await subjectsBecome('guests', 'auditors', 'own', 'second');
+    await plane.label('guests', { guests: null });
+    await subjectsBecome('guests', 'auditors', 'own');
+  },
+);
+
+test.concurrent('an object that adoption had to create keeps what others add to it', async () => {
+  await occupied('made');
+  await enter('made', { guests: 'first' });
+  await plane.must('PATCH', shared('made'), { subjects: groups('first', 'auditors', 'own') });
+  await leave('made');
+  await subjectsBecome('made', 'own');
+});
+
+test.concurrent.for([
+  ['untouched', [], ['pull'], undefined, ['pull'], []],
+  ['outdated', [], ['old'], undefined, ['pull'], []],
+  ['edited', [], ['pull'], ['pull', 'own'], ['pull', 'own'], ['own']],
+  ['equal', ['pull'], ['pull'], undefined, ['pull'], ['pull']],
+] as const)(
+  'a list that an earlier release applied whole is taken over: %s',
+  async ([name, own, applied, edited, adopted, left]) => {
+    await occupied(name, ...own);
+    const body = {
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { name: 'default', labels: { 'scopegate.dev/instance': 'scopegate' }, annotations: {} },
+      imagePullSecrets: named(...applied),
+    };
+    const url = `${account(name)}?force=true&fieldManager=scopegate/provisioning`;
+    const answer = await plane.request('PATCH', url, body, {
+      'content-type': 'application/apply-patch+yaml',
+    });
+    expect(answer.status).toBe(200);
+    if (edited) await plane.must('PATCH', account(name), { imagePullSecrets: named(...edited) });
+    await enter(name);
+    expect(await pullSecrets(name)).toEqual(adopted);
+    await leave(name);
+    expect(await pullSecrets(name)).toEqual(left);
+  },
+);
+
+test.concurrent(
+  'a controller that puts its own item back has to do so once, and then nobody writes',
+  async () => {
+    await occupied('openshift');
+    const other = controller(account('openshift'), ({ imagePullSecrets: items = [] }) => {
+      return !namesIn(items).includes('dockercfg') && { imagePullSecrets: [...items, { name: 'dockercfg' }] };
+    });
+    try {
+      await eventually(() => other.writes === 1);
+      await enter('openshift', { guests: 'first' });
+      await idle();
+      const settled = writes.length;
+      await idle();
+      expect(writes.slice(settled).filter((url) => url.includes('/openshift'))).toEqual([]);
+      expect(await pullSecrets('openshift')).toEqual(['dockercfg', 'pull']);
+      await leave('openshift');
+      expect([await pullSecrets('openshift'), other.writes]).toEqual([['dockercfg'], 1]);
+    } finally {
+      await other.stop();
+    }
+  },
+);
+
+test.concurrent.for([
+  [
+    'adopted',
+    'ServiceAccount/default',
+    { imagePullSecrets: named('own') },
+    { imagePullSecrets: named('own', 'pull') },
+  ],
+  ['created', 'ResourceQuota/tier', { spec: { hard: { pods: '99' } } }, { spec: { hard: { pods: '20' } } }],
+] as const)(
+  'a fight is backed off from and reported, until it ends: %s',
+  async ([name, what, theirs, ours]) => {
+    const path = `/api/v1/namespaces/${name}/${what.toLowerCase().replace('/', 's/')}`;
+    const status = async () => {
+      const { stdout } = await scopegate(['status', '-o', 'json', '--kubeconfig', plane.kubeconfig]);
+      return JSON.parse(stdout).problems.filter((it: string) => it.startsWith(`tenant ${name}:`));
+    };
+    const report = `${what}: another writer (field manager "other") keeps undoing the template`;
+    await occupied(name);
+    await enter(name);
+    const other = controller(
+      path,
+      (object) =>
+        Object.entries(theirs).some(([key, it]) => JSON.stringify(object[key]) !== JSON.stringify(it)) &&
+        theirs,
+    );
+    try {
+      await reaches(name, 'Failed');
+      const { conditions } = (await plane.get(`/api/v1/namespaces/${name}`)).status;
+      expect(conditions).toContainEqual(
+        expect.objectContaining({ message: expect.stringContaining(report) }),
+      );
+      const reports = writesTo(`/api/v1/namespaces/${name}/status`);
+      await eventually(async () => expect(await status()).toEqual([expect.stringContaining(report)]));
+      await eventually(() => other.writes >= 8);
+      // However slow the machine, the pauses allow no more than this within the test's time.
+      expect(other.writes).toBeLessThan(14);
+      expect(writesTo(`/api/v1/namespaces/${name}/status`)).toBe(reports);
+    } finally {
+      await other.stop();
+    }
+    await reaches(name, 'Active');
+    expect(await plane.get(path)).toMatchObject(ours);
+    await eventually(async () => expect(await status()).toEqual([]));
+  },
+);
+
+test('an item that is added between our read and our write is not lost, on entering or on leaving', async () => {
+  await occupied('raced', 'own');
+  const stale = async (secrets: string[], step: () => Promise<void>) => {
+    const before = JSON.stringify(await plane.get(account('raced')));
+    await plane.must('PATCH', account('raced'), { imagePullSecrets: named(...secrets) });
+    const { intercept } = link;
+    link.intercept = ({ method, url }, response) => {
+      if (method !== 'GET' || url !== account('raced')) return false;
+      link.intercept = intercept;
+      return Boolean(response.writeHead(200, { 'content-type': 'application/json' }).end(before));
+    };
+    await step();
+    expect(link.intercept).toBe(intercept);
+  };
+  await stale(['own', 'early'], () => enter('raced'));
+  expect(await pullSecrets('raced')).toEqual(['own', 'early', 'pull']);
+  // Otherwise the tenant's edit would itself be looked at, and use up the stale answer.
+  link.stallWatches();
+  await stale(['own', 'early', 'pull', 'late'], async () => {
+    await plane.label('raced', { 'scopegate.dev/managed': null });
+    link.resumeWatches();
+    await reaches('raced', 'Removed');
+  });
+  expect(await pullSecrets('raced')).toEqual(['own', 'early', 'late']);
 });

@@ -1,7 +1,11 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect } from 'vitest';
+import { parse } from 'yaml';
 import { ControlPlane } from '../support/control-plane.js';
 import { eventually } from '../support/eventually.js';
 import { configMap, configMaps, OWN, scenarios, type Tenancy } from '../support/tenancy.js';
+import { ROOT } from '../support/tools.js';
 
 let plane: ControlPlane;
 beforeAll(async () => {
@@ -187,6 +191,79 @@ test('an adopted object gets the fields, loses them again, and is never deleted'
     undefined,
     undefined,
   ]);
+});
+
+test('adopted lists that are nested, keyed or respelled outlast a new leader, and lose ours with the template', async (t) => {
+  const pods = (spec: object) => ({ template: { spec } });
+  const deployment = '/apis/apps/v1/namespaces/lists/deployments/web';
+  const limits = core('lists', 'limitranges/limits');
+  const own = { containers: [{ name: 'web', image: 'web' }], tolerations: [{ key: 'own' }] };
+  const labels = { app: 'web' };
+  await t.create('lists');
+  await plane.must('POST', deployment.replace('/web', ''), {
+    metadata: { name: 'web' },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: own } },
+  });
+  await plane.must('POST', core('lists', 'limitranges'), {
+    metadata: { name: 'limits' },
+    spec: { limits: [{ type: 'Pod', max: { cpu: '2' } }] },
+  });
+  const specs = () => Promise.all([deployment, limits].map(async (path) => (await plane.get(path)).spec));
+  const before = await specs();
+  const ours = { containers: [{ name: 'proxy', image: 'proxy' }], tolerations: [{ key: 'ours' }] };
+  const templates = [
+    object('Deployment', 'web', { spec: pods(ours) }, 'apps/v1'),
+    object('LimitRange', 'limits', {
+      spec: {
+        limits: [
+          { type: 'Container', max: { cpu: '1000m' } },
+          { type: 'Pod', max: { cpu: '2000m' } },
+        ],
+      },
+    }),
+  ].map((it) => given({ adopt: 'true' }, it));
+  const first = await t.start({ templates });
+  await t.reaches('lists', 'Active');
+  await first.stop();
+  const objects = () => Promise.all([deployment, limits].map((path) => plane.get(path)));
+  const adopted = await objects();
+  expect(adopted).toMatchObject([
+    { spec: pods({ containers: [{}, {}], tolerations: [{ key: 'own' }, { key: 'ours' }] }) },
+    { spec: { limits: [{ type: 'Pod' }, { type: 'Container', default: { cpu: '1' } }] } },
+  ]);
+
+  const second = await t.start({ templates });
+  await eventually(() => second.writes().some((it) => it.includes(`${limits}?force`)));
+  await second.stop();
+  expect(await objects()).toEqual(adopted);
+  await t.start();
+  await eventually(async () => expect(await specs()).toEqual(before));
+});
+
+test('a default-deny template is staged as the guide shows', async (t) => {
+  const guide = readFileSync(join(ROOT, 'docs/tenants.md'), 'utf8');
+  const section = guide.split('## Stage a default-deny policy')[1]?.split('\n## ')[0] ?? '';
+  const [template = '', mark, move, back] = Array.from(
+    section.matchAll(/```\w+\n([^`]*)\n```/g),
+    (it) => it[1],
+  );
+  const run = async (commands = '') => {
+    for (const line of commands.split('\n'))
+      expect(await plane.kubectl(line.split(' ').slice(1)), line).toMatchObject({ code: 0 });
+  };
+  const has = async (name: string) =>
+    Boolean(await t.uid(`/apis/networking.k8s.io/v1/namespaces/${name}/networkpolicies/default-deny`));
+  const matchLabels = { 'scopegate.dev/managed': 'true' };
+  await plane.createNamespace('shop', matchLabels);
+  await run(mark);
+  await t.start({ templates: [parse(template)], config: { scope: { namespaceSelector: { matchLabels } } } });
+  await plane.createNamespace('newcomer', matchLabels);
+  await Promise.all([t.reaches('shop', 'Active'), t.reaches('newcomer', 'Active')]);
+  expect([await has('shop'), await has('newcomer')]).toEqual([false, true]);
+  await run(move);
+  expect(await has('shop')).toBe(true);
+  await run(back);
+  expect(await has('shop')).toBe(false);
 });
 
 test("an earlier release's marks count, and a namesake's inherited ones do not", async (t) => {

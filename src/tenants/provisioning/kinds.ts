@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
+import type { Path } from './fields.js';
 import type { Marks } from './ownership.js';
 import { groupKindOf, holdsData, type Named } from './templates.js';
 
@@ -36,6 +37,10 @@ export function withoutAdditions(wanted: Named, live: KubeObject = wanted): Name
       return wanted;
   }
 }
+
+/** The fields that stay when an adopted object is let go. Without its role, RBAC answers a binding's update with a 500. */
+export const indispensable = (object: KubeObject): Path[] =>
+  groupKindOf(object) === 'rbac.authorization.k8s.io RoleBinding' ? [['roleRef']] : [];
 
 const STATELESS = [
   'rbac.authorization.k8s.io RoleBinding',

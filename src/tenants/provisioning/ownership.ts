@@ -8,6 +8,8 @@ import { conditionOf, conditionType, fieldManager } from '../states.js';
 
 export const PROVISIONED = 'scopegate.dev/provisioned';
 export const ADOPT = 'scopegate.dev/adopt';
+/** On an adopted object: which items of its lists Scopegate added. */
+export const ADDED = 'scopegate.dev/added';
 
 /** One object that Scopegate looks after. Only one that it created may be deleted. */
 export interface Owned extends KubeObject {
@@ -73,10 +75,13 @@ export const ownedOf = ({ apiVersion, kind }: Kind, { metadata }: KubeObject, ad
 /** The label and annotation on provisioned objects. They show who created one that the inventory does not list yet. */
 export class Marks {
   readonly manager: string;
+  /** Patches the lists of adopted objects. */
+  readonly listManager: string;
   readonly labels: Record<string, string>;
 
   constructor(private readonly instance: string) {
     this.manager = fieldManager(instance, 'provisioning');
+    this.listManager = fieldManager(instance, 'adoption');
     this.labels = { [INSTANCE_LABEL]: instance };
   }
 

@@ -6,6 +6,7 @@ import type { Condition, Namespace } from '../../scope/namespace.js';
 import type { ControllerContext } from '../controller-context.js';
 import { changedCondition, conditionOf, isAlive, stateOf } from '../states.js';
 import type { TenantView } from '../store.js';
+import { Fights } from './fights.js';
 import { hasPods } from './hold.js';
 import { ObjectCache } from './object-cache.js';
 import { Objects, problemWith, type Verified } from './objects.js';
@@ -22,6 +23,9 @@ import { couldMake, identityOf, render, type Rendered, type Template } from './t
 
 /** The API server applies a LimitRange before it calls webhooks, and from a cache, so Pods in flight may lack it. */
 const LIMIT_RANGE_LAG_MS = 300;
+
+/** A timer can fire just before the clock shows its time. */
+const TIMER_SLACK_MS = 20;
 
 export interface Progress {
   pending: boolean;
@@ -42,9 +46,12 @@ interface ProvisionerOptions {
   changed(namespace?: string): void;
 }
 
-/** What the last reconcile of a tenant found. It only saves calls, so a new leader can do without it. */
+/** What the last reconcile of a tenant found. It only saves and spaces out calls, so a new leader can do without it. */
 interface Memo {
   verified: Map<string, Verified>;
+  fights: Fights;
+  /** The fights, as `status` shows them. */
+  reported: string[];
   /** The versions at which there was nothing left to do. */
   upToDateAt?: { namespace: number; sources: number } | undefined;
 }
@@ -67,16 +74,17 @@ export class Provisioner {
     this.sources = new Sources(options.templates, context, options.changed);
   }
 
-  /** The problems that no one tenant causes, such as a missing source or a kind that cannot be watched. */
+  /** The problems that no one tenant causes, such as a missing source or a kind that cannot be watched, and the fights. */
   problems(): string[] {
-    return this.options.templates.flatMap((template) => {
+    const general = this.options.templates.flatMap((template) => {
       const problem = this.sources.problem(template) ?? this.cache.problem(template.object);
       return problem ? `tenant template ${problemWith(template.object, problem)}` : [];
     });
+    return [...general, ...[...this.memos.values()].flatMap(({ reported }) => reported)];
   }
 
   async apply(tenant: TenantView): Promise<Progress> {
-    const memo = this.memos.get(tenant.uid) ?? { verified: new Map<string, Verified>() };
+    const memo = this.memos.get(tenant.uid) ?? this.newMemo(tenant.name);
     this.memos.set(tenant.uid, memo);
     if (this.isUpToDate(tenant, memo)) return DONE;
     memo.upToDateAt = undefined;
@@ -88,13 +96,14 @@ export class Provisioner {
     const sources = this.sources.version;
     const before = readInventory(namespace, this.context.instance);
     const wanted = render(this.options.templates, namespace.metadata);
-    const failures = await this.ensureAll(tenant.name, wanted, before, memo);
-    const stage = failures.length === 0 ? 'Applied' : await this.stageOf(namespace, before);
+    const { failures, fights, adopted } = await this.ensureAll(tenant.name, wanted, before, memo);
+    memo.reported = fights.map((fight) => `tenant ${tenant.name}: ${fight}`);
+    const stage = memo.verified.size === wanted.length ? 'Applied' : await this.stageOf(namespace, before);
     if (this.options.holdPods && stage === 'Applied' && before.stage === 'Pending')
       await sleep(LIMIT_RANGE_LAG_MS, this.context.signal, this.context.api.clock);
 
     const marked = [...this.cache.in(tenant.name).values()].filter((it) => it.marked);
-    const known = [...before.objects, ...marked.map((it) => ownedOf(it, it, false))];
+    const known = [...before.objects, ...adopted, ...marked.map((it) => ownedOf(it, it, false))];
     const rest = known.filter((owned) => !memo.verified.has(identityOf(owned)));
     // A template that fails keeps what it made, even under a name that cannot be worked out now.
     const isSpared = (owned: Owned): boolean => wanted.some(({ object }) => couldMake(object, owned));
@@ -104,7 +113,7 @@ export class Provisioner {
     const objects = [...applied, ...rest.filter(isSpared), ...pruned.left];
 
     const unwatched = new Set(wanted.flatMap(({ object }) => this.cache.problem(object) ?? []));
-    const problems = [...unwatched, ...failures, ...pruned.problems];
+    const problems = [...unwatched, ...failures, ...fights, ...pruned.problems];
     const inventory = this.changeTo({ stage, objects }, namespace);
     if (problems.length === 0 && !inventory)
       memo.upToDateAt = { namespace: Number(namespace.metadata.resourceVersion), sources };
@@ -140,9 +149,20 @@ export class Provisioner {
         unlisted.push(messageOf(error));
       }
     }
-    const { left, problems } = await this.removeAll(tenant.name, objects);
+    const { left, problems } = await this.removeAll(
+      tenant.name,
+      objects,
+      render(this.options.templates, namespace.metadata),
+    );
     const inventory = this.changeTo({ stage: 'Pending', objects: left }, namespace);
     return { pending: false, problems: [...unlisted, ...problems], inventory };
+  }
+
+  private newMemo(namespace: string): Memo {
+    const { api, signal } = this.context;
+    const wake = (ms: number): void =>
+      void sleep(ms + TIMER_SLACK_MS, signal, api.clock).then(() => this.options.changed(namespace));
+    return { verified: new Map(), fights: new Fights(api.clock, wake), reported: [] };
   }
 
   private isUpToDate({ name, resourceVersion }: TenantView, { upToDateAt, verified }: Memo): boolean {
@@ -158,13 +178,13 @@ export class Provisioner {
     );
   }
 
-  /** Gives the problems, and leaves in `memo` the objects that now agree with their templates. */
+  /** Leaves in `memo` the objects that now agree with their templates. */
   private async ensureAll(
     namespace: string,
     wanted: readonly Rendered[],
     inventory: Inventory,
     memo: Memo,
-  ): Promise<string[]> {
+  ): Promise<{ failures: string[]; fights: string[]; adopted: Owned[] }> {
     const { marks } = this;
     const seen = this.cache.in(namespace);
     const created = (live: KubeObject): boolean => {
@@ -174,7 +194,9 @@ export class Provisioner {
       const inherited = [...seen.values()].some((it) => it.marked && it.metadata.name === live.metadata.name);
       return inventory.stage !== 'Applied' && marks.suggest(live) && !inherited;
     };
-    const problems: string[] = [];
+    const result = { failures: [] as string[], fights: [] as string[], adopted: [] as Owned[] };
+    const common = { created, fights: memo.fights, adopted: (it: Owned) => void result.adopted.push(it) };
+    memo.fights.keepOnly(wanted.map(({ object }) => identityOf(object)));
     const known = memo.verified;
     memo.verified = new Map();
     for (const { template, object: bare, problem = this.sources.problem(template) } of wanted) {
@@ -182,23 +204,33 @@ export class Provisioner {
       const identity = identityOf(object);
       try {
         if (problem) throw new Error(problem);
-        const claim = { adopt: template.adopt, created, last: known.get(identity), seen: seen.get(identity) };
-        memo.verified.set(identity, await this.objects.ensure(object, claim));
+        const claim = {
+          ...common,
+          adopt: template.adopt,
+          last: known.get(identity),
+          seen: seen.get(identity),
+        };
+        const verified = await this.objects.ensure(object, claim);
+        if (verified) memo.verified.set(identity, verified);
+        const fight = memo.fights.problem(identity);
+        if (fight) result.fights.push(problemWith(object, fight));
       } catch (error) {
-        problems.push(problemWith(object, error));
+        result.failures.push(problemWith(object, error));
       }
     }
-    return problems;
+    return result;
   }
 
   private async removeAll(
     namespace: string,
     objects: Owned[],
+    templates: readonly Rendered[] = [],
   ): Promise<{ left: Owned[]; problems: string[] }> {
     const left: Owned[] = [];
     const problems: string[] = [];
     for (const owned of new Map(objects.map((it) => [it.metadata.uid, it])).values()) {
-      await this.objects.remove(owned, namespace).catch((error: unknown) => {
+      const template = templates.find(({ object }) => identityOf(object) === identityOf(owned))?.object;
+      await this.objects.remove(owned, namespace, template).catch((error: unknown) => {
         left.push(owned);
         problems.push(problemWith(owned, error));
       });

@@ -7,7 +7,7 @@ import { messageOf } from '../../runtime/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { KubeObject, ObjectMeta } from '../../runtime/object.js';
 import { builtInSchemas } from '../../schema/offline.js';
-import { ADOPT, PROVISIONED } from './ownership.js';
+import { ADDED, ADOPT, PROVISIONED } from './ownership.js';
 import { couldBe, strayPlaceholders, substitute } from './placeholders.js';
 
 const TENANTS = 'scopegate.dev/tenants';
@@ -95,6 +95,7 @@ function compileTemplate({ object, source }: Manifest): Template {
   const {
     'kubectl.kubernetes.io/last-applied-configuration': _applied,
     [PROVISIONED]: _mark,
+    [ADDED]: _added,
     [TENANTS]: selector,
     [COPY_FROM]: copyFrom,
     [ADOPT]: adopt = 'false',
