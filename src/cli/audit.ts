@@ -88,9 +88,10 @@ async function run(names: string[], options: Options): Promise<void> {
   } else {
     const totals = totalsOf(violations);
     const rows = violations.map((it) => {
-      const { object, rule, action, message, exception, until } = it;
+      const { object, rule, action, message, fields, exception, until } = it;
       const { namespace, kind, name } = object;
-      return { namespace, kind, name, rule, action, message, standing: statusOf(it), exception, until };
+      const standing = statusOf(it);
+      return { namespace, kind, name, rule, action, message, fields, standing, exception, until };
     });
     const report = { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread };
     print(options, { ...report, warnings }, () => {
