@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { Activation, compile, type Program } from '../../src/cel/index.js';
 import { offencesOf } from '../../src/offences/offences.js';
+import { difference } from '../../src/rules/existing/worse.js';
 import { denying, inShop, occupied } from '../rules/occupied.js';
 import { generate } from '../cel/generate.js';
 import { outcomeOf, recorded } from '../cel/outcome.js';
@@ -69,6 +70,18 @@ test.each<[string, (spec: Loose) => unknown]>([
   };
   expect(await allows(({ containers }) => (containers[0].tty = true))).toBe(true);
   expect(await allows(worse)).toBe(false);
+});
+
+test('where offences are unknown, a volume that is not of a listed type cannot change either', () => {
+  const program = compile(eachVolume('has(v.configMap)'), { names: ['object'], variables: new Map() });
+  const violation: Loose = { rule: { traits: {} }, at: { program } };
+  const after = (edit) => {
+    const object = stored();
+    edit(object.spec);
+    return difference(violation, stored(), object);
+  };
+  expect(after(newImage)).toBeUndefined();
+  expect(after(widen)).toEqual(['spec', 'volumes', 1, 'hostPath', 'path']);
 });
 
 test.each([

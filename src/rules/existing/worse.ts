@@ -76,7 +76,12 @@ function evidenceOf({ paths }: Program): Read[] {
   const all = reads.map(keysOf);
   const isEntered = (keys: string): boolean =>
     all.some((other) => other.length > keys.length && other.startsWith(keys));
-  return reads.map((read) => (isEntered(keysOf(read)) ? read : { ...read, use: 'value' }));
+  return reads.map((read) => {
+    // A volume has one source, so whichever is asked for, the one that it has counts.
+    const volumes = read.steps.findIndex((it) => it.kind === 'field' && it.name === 'volumes');
+    if (volumes >= 0) return { ...read, steps: read.steps.slice(0, volumes + 1), use: 'value' };
+    return isEntered(keysOf(read)) ? read : { ...read, use: 'value' };
+  });
 }
 
 function substanceOf(version: Version): unknown {
