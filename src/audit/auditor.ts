@@ -14,6 +14,7 @@ import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtim
 import { groupBy } from '../runtime/group-by.js';
 import type { Memory, Reservation } from '../runtime/memory.js';
 import type { KubeObject } from '../runtime/object.js';
+import { sizeOf } from '../runtime/size.js';
 import { isRetired, topOf } from './owners.js';
 import type { Target } from './targets.js';
 import type { Violation } from './violations.js';
@@ -23,8 +24,8 @@ const AUDIT_USER = { username: 'system:scopegate:audit' };
 const MAX_MESSAGE_LENGTH = 400;
 const MAX_FINDINGS_PER_RULE = 10;
 const MAX_QUESTIONS_LENGTH = 2000;
-/** Code may depend on what no read shows, such as the date. */
-const CODE_EXPIRES_MS = 600_000;
+/** For what no recorded read shows: the date that code may look at, or that something too large has shrunk. */
+const UNSEEN_EXPIRES_MS = 600_000;
 const PATIENCE_MS = 30_000;
 
 /** The audit's own name has no permissions, so every object would seem a violation. No retry changes that. */
@@ -97,7 +98,12 @@ export class Auditor {
       const undecided = [
         { what: `what the rules need for a ${target.resource.kind}`, problem: cut(error.message), lasting },
       ];
-      return { violations: [], undecided, reads: [], expires: lasting ? Infinity : 0 };
+      return {
+        violations: [],
+        undecided,
+        reads: [],
+        expires: lasting ? this.deps.clock.now() + UNSEEN_EXPIRES_MS : 0,
+      };
     }
   }
 
@@ -106,7 +112,7 @@ export class Auditor {
     object: KubeObject,
     namespace: KubeObject,
   ): Promise<Judgement> {
-    const resolver = this.resolver(this.record);
+    const resolver = this.resolver(this.record, sizeOf(object));
     this.record.take();
     const { results } = await admit(
       this.deps,
@@ -137,16 +143,16 @@ export class Auditor {
     if (isUndecided(result) && !(error instanceof RequesterUnknownError)) return 0;
     return Math.min(
       standing?.is === 'excepted' ? standing.exception.expires : Infinity,
-      rule.traits.opaque ? this.deps.clock.now() + CODE_EXPIRES_MS : Infinity,
+      rule.traits.opaque ? this.deps.clock.now() + UNSEEN_EXPIRES_MS : Infinity,
     );
   }
 
-  private resolver(record?: ReadRecord): Resolver {
+  private resolver(record?: ReadRecord, size = 0): Resolver {
     if (!this.options.share) return new Resolver(this.deps, { record });
     const { pause, memory, account } = this.options.share;
     const reservation = (this.reservation ??= { account, patienceMs: PATIENCE_MS, bytes: 0 });
     const charge: Charge = (bytes) => memory.charge(reservation, bytes);
-    return new Resolver(this.deps, { record, budget: { pause, charge, size: reservation.bytes } });
+    return new Resolver(this.deps, { record, budget: { pause, charge, size } });
   }
 }
 
