@@ -56,7 +56,12 @@ test('a denial is a 403, logged with who, what and which rule', async () => {
   expect(body.response).toEqual({
     uid: 'u-1',
     allowed: false,
-    status: { status: 'Failure', code: 403, reason: 'Forbidden', message: '[no-bad] bad is not allowed' },
+    status: {
+      status: 'Failure',
+      code: 403,
+      reason: 'Forbidden',
+      message: '[no-bad] bad is not allowed [at data.bad]',
+    },
   });
   const line = await eventually(() =>
     JSON.parse(

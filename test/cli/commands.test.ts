@@ -20,7 +20,7 @@ describe('check', () => {
     const { code, stdout, stderr } = await cli(`check ${EXAMPLE} -n shop manifests`);
     expect(code).toBe(1);
     expect(stdout).toContain(
-      'manifests/bad-deployment.yaml:1: Deployment shop/cache: denied [no-privileged] privileged containers are not allowed: tune-kernel\n',
+      'manifests/bad-deployment.yaml:1: Deployment shop/cache: denied [no-privileged] privileged containers are not allowed: tune-kernel [at spec.template.spec.initContainers[0].securityContext.privileged]\n',
     );
     expect(stdout).toContain(
       'manifests/good-pod.yaml:1: Pod shop/web: mutated add /metadata/labels/team = "retail"\n',

@@ -85,7 +85,8 @@ describe('through kubectl', () => {
   test('a warning is printed', async () => {
     expect(await apply('shop', 'warned-pod')).toMatchObject({
       code: 0,
-      stderr: 'Warning: [pinned-images] pin images to a version: registry.example.com/web:latest\n',
+      stderr:
+        'Warning: [pinned-images] pin images to a version: registry.example.com/web:latest [at spec.containers[0].image]\n',
     });
   });
 

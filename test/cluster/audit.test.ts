@@ -41,8 +41,8 @@ test('violators get Events when their namespace enters, and referrers when their
   const first = await t.start({ policies });
   await t.label('audited');
   const onEntry = [
-    'Warning PolicyViolation ConfigMap/bad x1: [no-bad] CREATE by system:scopegate:audit of x',
-    'Warning PolicyViolation Secret/hidden x1: [no-bad] message withheld for a Secret',
+    'Warning PolicyViolation ConfigMap/bad x1: [no-bad] CREATE by system:scopegate:audit of x [at data.bad]',
+    'Warning PolicyViolation Secret/hidden x1: [no-bad] message withheld for a Secret [at data]',
   ];
   await eventually(async () => expect(await warnings()).toEqual(onEntry));
 

@@ -85,8 +85,8 @@ describe('kubectl', () => {
 
   test('apply shows a denial and a warning on one line each', async () => {
     const { stderr } = await apply(settings({ bad: FORGED, odd: FORGED }));
-    expect(stderr).toContain('Warning: [no-odd] odd is x [2K [forged] y\n');
-    expect(stderr).toContain('[no-bad] bad is x [2K [forged] y\n');
+    expect(stderr).toContain('Warning: [no-odd] odd is x [2K [forged] y [at data.odd]\n');
+    expect(stderr).toContain('[no-bad] bad is x [2K [forged] y [at data.bad]\n');
   });
 
   test('edit shows the message of a denial whose reason is Invalid', async () => {
@@ -100,7 +100,7 @@ describe('kubectl', () => {
       HOME: plane.dir,
     };
     expect((await run(tool('kubectl'), ['edit', '-n', 'shop', 'configmap/edited'], { env })).code).toBe(1);
-    expect(readFileSync(shown, 'utf8')).toMatch(/^# .*\[no-bad\] bad is value$/m);
+    expect(readFileSync(shown, 'utf8')).toMatch(/^# .*\[no-bad\] bad is value \[at data.bad\]$/m);
   });
 });
 

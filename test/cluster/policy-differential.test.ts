@@ -35,7 +35,11 @@ async function install(object) {
 
 /** Only the cause of a run-time error is worded differently. */
 const tidy = (message: string) =>
-  message.replace(/^\[(expression .*)\]$/s, '$1').replace(/(resulted in error).*/s, '$1');
+  // Only Scopegate names the fields.
+  message
+    .replace(/ \[at .*\]$/s, '')
+    .replace(/^\[(expression .*)\]$/s, '$1')
+    .replace(/(resulted in error).*/s, '$1');
 
 /** One shape for what a native policy and what Scopegate made of a request. */
 function verdict({ status, body, warnings }: Answer, annotations: Record<string, string>) {
