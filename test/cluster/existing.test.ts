@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
+import { readPresets } from '../../src/rules/loading/presets.js';
 import { every } from '../../src/runtime/clock.js';
 import { binding, on, policy } from '../rules/documents.js';
 import { CHART, helm, mount } from '../support/chart.js';
@@ -31,8 +32,16 @@ const examples = ['no-privileged', 'no-host-access'].flatMap((name) => {
     binding(`${name}-${style}`, { matchResources: { namespaceSelector: { matchLabels: { style } } } }),
   ]);
 });
+const restricted = readPresets({ 'pod-security-restricted': 'Deny' }).map(({ object }) =>
+  object.kind.endsWith('Binding')
+    ? binding(object.metadata.name, {
+        matchResources: { namespaceSelector: { matchLabels: { style: 'restricted' } } },
+      })
+    : object,
+);
 const documents = [
   ...examples,
+  ...restricted,
   policy('limits', {
     matchConstraints: {
       resourceRules: [on('v1', 'pods')],
@@ -381,6 +390,57 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
     forged.metadata.ownerReferences = ownedBy(agent);
     templateIn(forged).metadata.labels.app = forged.spec.selector.matchLabels.app = 'agent';
     refused(await here.create(forged));
+  });
+
+  test('everyday edits with kubectl are tolerated, and a refusal names the offence that is new', async () => {
+    const mount = { name: 'logs', mountPath: '/logs', readOnly: true };
+    const legacy = workload('Deployment', 'web', {
+      containers: [{ name: 'a', image: 'app:1', volumeMounts: [mount] }, container('b', true)],
+      volumes: [{ name: 'logs', hostPath: { path: '/var/log/app' } }],
+    });
+    templateIn(legacy).metadata.annotations = {
+      'container.apparmor.security.beta.kubernetes.io/b': 'unconfined',
+    };
+    const here = await occupy('edits', 'restricted', [legacy]);
+    const [{ metadata: pod }] = await here.pods('web', 1);
+    const kubectl = (...args: string[]) => plane.kubectl(['-n', 'edits', ...args]);
+    const patch = (spec) =>
+      kubectl(
+        'patch',
+        'deployment/web',
+        '--dry-run=server',
+        '-p',
+        JSON.stringify({ spec: { template: { spec } } }),
+      );
+    const debug = (profile) => kubectl('debug', pod.name, '--image=app:1', `--profile=${profile}`);
+    const securityContext = {
+      allowPrivilegeEscalation: false,
+      runAsNonRoot: true,
+      capabilities: { drop: ['ALL'] },
+      seccompProfile: { type: 'RuntimeDefault' },
+    };
+
+    for (const [spec, field] of [
+      [{ volumes: [{ name: 'logs', hostPath: { path: '/' } }] }, 'volumes[0].hostPath'],
+      [
+        { containers: [{ name: 'a', volumeMounts: [{ ...mount, readOnly: null }] }] },
+        'containers[0].volumeMounts[0].readOnly',
+      ],
+      [{ containers: [{ name: 'b', volumeMounts: [mount] }] }, 'containers[1].volumeMounts[0]'],
+      [{ containers: [container('c', true)] }, 'containers[0].securityContext.privileged'],
+    ])
+      expect((await patch(spec)).stderr).toContain(`this write changes spec.template.spec.${field}`);
+    expect((await debug('sysadmin')).stderr).toContain('this write changes spec.ephemeralContainers[0]');
+
+    for (const edit of [
+      () => patch({ volumes: [{ name: 'config', configMap: { name: 'c' } }] }),
+      () => patch({ containers: [{ name: 'side', image: 'app:1', securityContext }] }),
+      () => patch({ containers: [{ name: 'a', $patch: 'delete' }] }),
+      () => patch({ containers: [{ name: 'a', securityContext: { readOnlyRootFilesystem: true } }] }),
+      () => debug('restricted'),
+      () => kubectl('rollout', 'restart', 'deployment/web'),
+    ])
+      expect(await edit()).toMatchObject({ code: 0, stderr: expect.stringContaining('tolerated') });
   });
 
   test('the chart lets it read workloads, and no Secret but its own', async () => {
