@@ -112,5 +112,5 @@ function resolved<T>(work: () => T | Promise<T>, deadline: number): T | Promise<
 function retry<T>(error: unknown, work: () => T | Promise<T>, deadline: number): Promise<T> {
   if (!(error instanceof Unresolved)) throw error;
   const timeLeftMs = Math.max(deadline - performance.now(), 1);
-  return within(timeLeftMs, error.ready, 'the rule').then(() => resolved(work, deadline));
+  return within(timeLeftMs, error.ready, 'the rule').then(() => resolved(work, deadline), error.late);
 }

@@ -61,6 +61,18 @@ test('a read that found no room leaves no verdict for the objects that are audit
   }
 });
 
+test('an object that comes too late for a rule leaves no verdict, and is not left to its failure policy', async () => {
+  const { get, verdict } = setUp(0);
+  get.mockReturnValue(new Promise(() => {}));
+  const { resolver } = verdict();
+  const rule = {
+    ...fromCode(defineValidation({ name: 'slow', for: REPLICA_SET, validate() {} })),
+    params: { find: () => resolver.need(WEB) },
+  };
+  await evaluate(rule, REQUEST, resolver, performance.now());
+  expect(resolver.failure).toBeInstanceOf(Overloaded);
+});
+
 test('what a rule in code has read is charged when the audit asks for it again', async () => {
   const again = setUp(20 << 20).verdict();
   await again.resolver.ask(throughReader('get', [{ apiVersion: 'v1', kind: 'Node', name: 'a' }]));

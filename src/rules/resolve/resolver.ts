@@ -10,7 +10,11 @@ import { readObjects } from './shared.js';
 
 /** Thrown through a rule that needs what is not here yet. Nothing absorbs it: the step is run again after `ready`. */
 export class Unresolved {
-  constructor(readonly ready: Promise<unknown>) {}
+  constructor(
+    readonly ready: Promise<unknown>,
+    /** For the error of a wait that was given up. */
+    readonly late?: (error: unknown) => never,
+  ) {}
 }
 
 export interface ResolverOptions {
@@ -46,7 +50,12 @@ export class Resolver {
   /** The answer, or its error. Until there is one, it throws Unresolved. */
   need<T>(question: Question<T>): T {
     const { promise, result } = this.answer(question);
-    if (!result) throw new Unresolved(promise.catch(() => {}));
+    const late = question.readsObjects ? (error: unknown): never => this.fail(question, error) : undefined;
+    if (!result)
+      throw new Unresolved(
+        promise.catch(() => {}),
+        late,
+      );
     if ('error' in result) throw result.error;
     return result.value as T;
   }
