@@ -6,6 +6,7 @@ scope:
 policies: [./policies]
 enforcement:
   existing: tolerate
+  rollbackHours: 24
 tenants:
   templates: [./tenant]
 tls:

@@ -6,6 +6,8 @@ presets:
 # What already runs when a namespace is labelled keeps running, and is reported.
 enforcement:
   existing: tolerate
+  # A release that mends a violation can be rolled back for a day.
+  rollbackHours: 24
 # Writes that provably pass never leave the API server, so they go on while Scopegate is down.
 registration:
   screen: true

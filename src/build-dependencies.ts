@@ -1,9 +1,11 @@
 import type { Logger } from 'pino';
 import type { Installation } from './installation.js';
+import { ApiServer } from './kube/api-server.js';
 import type { Cluster } from './kube/cluster.js';
 import { LicenseChecker } from './license/checker.js';
 import { licenseFrom, NO_LICENSE } from './license/license.js';
 import type { Dependencies } from './rules/dependencies.js';
+import { readRecord } from './rules/existing/known.js';
 import { LiveParams } from './rules/params/live.js';
 import { SnapshotSource } from './rules/snapshot.js';
 import { definedSchemas, definitionsIn } from './schema/offline.js';
@@ -40,6 +42,10 @@ export function buildDependencies(
       license,
       params,
       schemas: schemasFor(installation, cluster),
+      records:
+        cluster instanceof ApiServer
+          ? (tenant, options) => readRecord(cluster, config, tenant, options)
+          : undefined,
       authorize: (review) => cluster.authorize(review),
     },
     checker,

@@ -61,6 +61,7 @@ export async function loadInstallation(config: Config, given: Extensions = {}): 
     new Snapshot([...rules, ...inCode], {
       workloads: config.enforcement.workloads,
       tolerate: config.enforcement.existing === 'tolerate',
+      rollbackHours: config.enforcement.rollbackHours,
       exceptions,
       holdsPods: config.tenants.holdPods && templates.length > 0,
     });

@@ -39,7 +39,8 @@ export function buildLeader(replica: Replica, api: ApiServer): () => Promise<voi
   function onStartedLeading(leading: AbortSignal): void {
     if (tenantOptions)
       void runTenants(new ControllerContext(instance, api, scope, deps.license, log, leading), tenantOptions);
-    if (tenants.enabled && tenants.audit) {
+    // Tolerance needs the audit's passes for its record, even where nobody is told of them.
+    if ((tenants.enabled && tenants.audit) || installation.snapshot.tolerate) {
       const audit = new AuditController(parts, leading);
       health.add('audit', () => audit.diagnose(), leading);
       metrics.exposeViolations(() => audit.openViolations(), leading);

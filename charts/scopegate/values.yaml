@@ -31,6 +31,8 @@ enforcement:
   workloads: false
   # refuse or tolerate. With tolerate, a violation that is already stored only draws a warning.
   existing: refuse
+  # With tolerate, for how long a workload may go back to an offence that it has mended, as in a rollback.
+  rollbackHours: 0
 
 live:
   # Read policies from ConfigMaps in this namespace that are labelled scopegate.dev/policies=<instance>.

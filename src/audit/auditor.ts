@@ -9,13 +9,17 @@ import { ReadRecord, versionOf, type Read } from '../rules/resolve/record.js';
 import { Resolver } from '../rules/resolve/resolver.js';
 import { isUndecided, type Result } from '../rules/result.js';
 import type { Snapshot } from '../rules/snapshot.js';
+import { isViolation } from '../rules/verdict.js';
+import { Evaluator } from '../rules/workloads/evaluator.js';
+import { workloadOf } from '../rules/workloads/kinds.js';
+import { ownersOf } from '../rules/workloads/owners.js';
 import { AccessUnknownError } from '../runtime/access.js';
 import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtime/budget.js';
 import { groupBy } from '../runtime/group-by.js';
 import type { Memory, Reservation } from '../runtime/memory.js';
 import type { KubeObject } from '../runtime/object.js';
 import { sizeOf } from '../runtime/size.js';
-import { isRetired, topOf } from './owners.js';
+import { isPast, makerIn, sightingOf, type Sighting } from './sightings.js';
 import type { Target } from './targets.js';
 import type { Violation } from './violations.js';
 
@@ -33,6 +37,9 @@ class RequesterUnknownError extends AccessUnknownError {}
 
 export interface Judgement {
   violations: Violation[];
+  /** How many rules it passes. */
+  passes: number;
+  sighting?: Sighting | undefined;
   /** The rules that could not decide. One that is `lasting` never will. */
   undecided: (Unread & { lasting: boolean })[];
   /** What it depends on, besides the object, its namespace and the rules. */
@@ -43,6 +50,8 @@ export interface Judgement {
 
 export interface AuditorOptions {
   snapshot?: Snapshot;
+  /** Whether judgements are for the record of known offences too. */
+  recording?: boolean;
   /** Left out, nothing is charged. */
   share?: { pause: Pause; memory: Memory; account: string };
 }
@@ -87,9 +96,9 @@ export class Auditor {
     return now === version;
   }
 
-  /** As if `namespace` were managed. Undefined for an object that is on its way out, or runs nothing. */
+  /** As if `namespace` were managed. Undefined for an object that runs nothing any more, unless the record needs it. */
   async judge(target: Target, object: KubeObject, namespace: KubeObject): Promise<Judgement | undefined> {
-    if (object.metadata.deletionTimestamp || isRetired(object)) return undefined;
+    if (!this.options.recording && isPast(object, target.resource)) return undefined;
     try {
       return await inTurn(this.options.share?.pause, () => this.judgement(target, object, namespace));
     } catch (error) {
@@ -98,12 +107,8 @@ export class Auditor {
       const undecided = [
         { what: `what the rules need for a ${target.resource.kind}`, problem: cut(error.message), lasting },
       ];
-      return {
-        violations: [],
-        undecided,
-        reads: [],
-        expires: lasting ? this.deps.clock.now() + UNSEEN_EXPIRES_MS : 0,
-      };
+      const expires = lasting ? this.deps.clock.now() + UNSEEN_EXPIRES_MS : 0;
+      return { violations: [], passes: 0, undecided, reads: [], expires };
     }
   }
 
@@ -114,20 +119,51 @@ export class Auditor {
   ): Promise<Judgement> {
     const resolver = this.resolver(this.record, sizeOf(object));
     this.record.take();
-    const { results } = await admit(
+    const { snapshot = this.deps.snapshots.current, recording } = this.options;
+    const admission = await admit(
       this.deps,
       { resource, object, user: AUDIT_USER },
-      { snapshot: this.options.snapshot, resolver, versionPath, assume: namespace, asStored: true },
+      { snapshot, resolver, versionPath, assume: namespace, asStored: true },
     );
-    const { findings } = enforce(results.filter((result) => !isUndecided(result)));
+    const { request } = admission;
+    const evaluator = new Evaluator(snapshot, resolver, performance.now() + PATIENCE_MS);
+    resolver.namespaceObject = namespace;
+    const results = admission.results.filter(({ pending }) => !pending);
+    const unforeseen = recording && workloadOf(resource) ? await evaluator.unforeseen(request) : [];
+    const past = isPast(object, resource);
+    const { findings } = enforce(past ? [] : results.filter((result) => !isUndecided(result)));
     const { apiVersion, kind } = resource;
     const { name = '', namespace: home = '', uid } = object.metadata;
     const about = { apiVersion, kind, namespace: home, name, uid };
-    const workload = findings.length > 0 ? await topOf(object, resolver) : undefined;
+    const top = [...results, ...unforeseen].some(isViolation)
+      ? (await ownersOf(request, evaluator)).at(-1)
+      : undefined;
+    const workload = top && {
+      apiVersion: top.apiVersion,
+      kind: top.kind,
+      namespace: home,
+      name: top.name,
+      uid: top.uid,
+    };
+    if (resolver.failure) throw resolver.failure;
+    const owner = workload ?? makerIn(object, resource);
+    const failed = new Set(results.filter(isViolation).map(({ rule }) => rule));
     const reads = this.record.take();
     const kept = reads.reduce((sum, { question }) => sum + question.key.length, 0) <= MAX_QUESTIONS_LENGTH;
     return {
       violations: abridged(findings, resource).map((finding) => ({ ...finding, object: about, workload })),
+      // A workload counts once, as its violations do.
+      passes:
+        past || owner
+          ? 0
+          : new Set(
+              results.flatMap(({ rule, outcome }) =>
+                outcome === 'pass' && !failed.has(rule) ? rule.name : [],
+              ),
+            ).size,
+      sighting: recording
+        ? sightingOf({ resource, self: about, owner }, request, [...results, ...unforeseen])
+        : undefined,
       undecided: results.filter(isUndecided).map(({ rule, message = '', error }) => ({
         what: `what rule ${rule.name} needs`,
         problem: cut(message),

@@ -3,9 +3,11 @@ import type { Config } from '../config/schema.js';
 import type { ApiServer } from '../kube/api-server.js';
 import type { Unread } from '../kube/cluster.js';
 import { recorder, type Recorder } from '../kube/events.js';
+import { hasStatus } from '../kube/http.js';
 import type { Resource } from '../kube/resources.js';
 import { remembering, type License } from '../license/license.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import type { Snapshot } from '../rules/snapshot.js';
 import type { Pause } from '../runtime/budget.js';
 import { reconcileOn } from '../runtime/changes.js';
 import { messageOf } from '../runtime/errors.js';
@@ -14,6 +16,7 @@ import type { Memory } from '../runtime/memory.js';
 import { WorkQueue } from '../runtime/queue.js';
 import { incomplete } from './events.js';
 import { Informer } from './informer.js';
+import { Records } from './records.js';
 import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';
 import { targetsOf, type Target } from './targets.js';
 import { TenantAudit, type OpenViolations, type Pass } from './tenant-audit.js';
@@ -28,6 +31,9 @@ const RETRIES_PER_ROUND = 10;
 const EVENT_QUIET_MS = 3_600_000;
 
 const keyOf = ({ apiVersion, plural }: Resource): string => `${apiVersion} ${plural}`;
+
+const listOf = (names: readonly string[]): string =>
+  names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 
 export interface AuditOptions {
   config: Config;
@@ -56,6 +62,10 @@ export class AuditController {
   /** A "no" costs a list of Secrets, so all tenants share one answer for a round. */
   private license: License;
   private rounds = 0;
+  /** The rules that the targets were found for. */
+  private snapshot: Snapshot | undefined;
+  private records: Records | undefined;
+  private recordProblem: string | undefined;
 
   constructor(
     private readonly options: AuditOptions,
@@ -84,6 +94,16 @@ export class AuditController {
         this.invalidate(name);
     }, this.signal);
     params?.changes.subscribe((name) => (name ? this.checking.add(name) : this.gather('')), this.signal);
+    if (snapshots.current.tolerate) {
+      const records = (this.records = new Records(
+        this.options.api,
+        this.options.config,
+        (name) => this.gather(name),
+        this.signal,
+      ));
+      await records.cache.answered(this.signal);
+      void records.cache.synced.then(() => scope.managedNames().forEach((name) => this.gather(name)));
+    }
     let audited: unknown;
     await reconcileOn([snapshots], this.options.api.clock, this.signal, async () => {
       const snapshot = snapshots.current;
@@ -109,9 +129,25 @@ export class AuditController {
     for (const [name, tenant] of this.tenants) {
       for (const it of tenant.unread) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
       for (const it of tenant.unknowable) notes.add(`the audit ${incomplete([it])}`);
+      const { omitted = [], uncarried = [] } = tenant.recorded ?? {};
+      if (omitted.length > 0)
+        problems.set(
+          `full ${name}`,
+          `the record of known offences in "${name}" is full, so only templates count for ${listOf(omitted)}`,
+        );
+      if (uncarried.length > 0)
+        notes.add(
+          `a rule has changed while nothing of ${listOf(uncarried)} ran in "${name}", so its known offences may not have been carried over`,
+        );
       if (tenant.reportProblem)
         problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
     }
+    const unkept = this.records?.cache.problem ?? this.recordProblem;
+    if (unkept)
+      problems.set(
+        'record',
+        `the record of known offences cannot be kept, so only templates count: ${unkept}`,
+      );
     if (this.reports === null) problems.set('report', NO_REPORT_KIND);
     if (this.reports?.cache.problem)
       problems.set('report', `reports are not current: ${this.reports.cache.problem}`);
@@ -120,12 +156,13 @@ export class AuditController {
 
   private async discover(): Promise<void> {
     const { api, deps, config } = this.options;
-    const { targets, unread } = await targetsOf(deps.snapshots.current, api);
+    const snapshot = deps.snapshots.current;
+    const { targets, unread } = await targetsOf(snapshot, api);
     const kind = config.tenants.reports ? await reportKind(api) : undefined;
     if (this.signal.aborted) return;
     this.undiscovered = unread;
     const before = this.targets;
-    this.targets = targets;
+    [this.targets, this.snapshot] = [targets, snapshot];
     for (const { resource } of before) {
       if (targets.some((it) => keyOf(it.resource) === keyOf(resource))) continue;
       this.informers.get(keyOf(resource))?.stop();
@@ -205,33 +242,47 @@ export class AuditController {
 
   private async reconcile(name: string): Promise<void> {
     const { signal } = this;
-    const { deps, giveWay } = this.options;
+    const { deps, giveWay, config } = this.options;
     if (!this.isTenant(name)) {
       this.tenants.delete(name);
+      await this.records?.remove(name);
       return await this.reports?.remove(name, signal);
     }
     // Until then a list could miss a change, and a new leader's report would be missing rows.
-    if (this.targets.some(({ resource }) => !this.informerOf(resource).answered)) return;
+    if (!this.snapshot || this.targets.some(({ resource }) => !this.informerOf(resource).answered)) return;
 
     const tenant = this.tenants.get(name) ?? new TenantAudit(name, this.record, giveWay);
     this.tenants.set(name, tenant);
-    await tenant.refresh(this.pass());
+    const pass = this.pass();
+    await tenant.refresh(pass);
     const namespace = deps.scope.cache.get(name);
     if (!namespace || !this.isTenant(name) || signal.aborted) return;
-    await tenant.publish(namespace, this.reports ?? undefined, signal);
-    this.telling.add(name);
+    const failure =
+      this.records &&
+      (await tenant.record(this.records, pass).then(
+        () => undefined,
+        (error: unknown) => ({ error }),
+      ));
+    this.recordProblem = failure && hasStatus(failure.error, 403) ? messageOf(failure.error) : undefined;
+    if (config.tenants.enabled && config.tenants.audit) {
+      await tenant.publish(namespace, this.reports ?? undefined, signal);
+      this.telling.add(name);
+    }
+    if (failure) throw failure.error;
   }
 
   private async recheck(name: string): Promise<void> {
     const tenant = this.tenants.get(name);
     await tenant?.recheck(this.pass());
-    if (tenant?.isDue) this.queue.add(name);
+    const expired = (tenant?.recorded?.due ?? Infinity) * 1000 <= this.options.deps.clock.now();
+    if (tenant?.isDue || expired) this.queue.add(name);
   }
 
   private pass(): Pass {
     const { api, deps, memory } = this.options;
     return {
-      deps: { ...deps, license: this.license },
+      deps: { ...deps, license: this.license, records: async (name) => this.records?.get(name) },
+      snapshot: this.snapshot ?? deps.snapshots.current,
       cluster: api,
       memory,
       targets: this.targets,

@@ -40,8 +40,9 @@ export async function reportKind(api: Pick<ApiServer, 'discover'>): Promise<Reso
 export function reportOf(
   violations: readonly Violation[],
   source: string,
+  pass = 0,
 ): { summary: object; results: object[] } {
-  const summary = { pass: 0, fail: 0, warn: 0, error: 0, skip: 0 };
+  const summary = { pass, fail: 0, warn: 0, error: 0, skip: 0 };
   for (const violation of violations) summary[RESULTS[statusOf(violation)]]++;
   const gravest = STATUSES.flatMap((standing) => violations.filter((it) => statusOf(it) === standing));
   const results = gravest.slice(0, MAX_ROWS).map((violation) => {
@@ -88,11 +89,16 @@ export class Reports {
     for (const report of this.cache.values()) await this.api.delete(this.resource, report, { signal });
   }
 
-  async write(namespace: string, violations: readonly Violation[], signal: AbortSignal): Promise<void> {
+  async write(
+    namespace: string,
+    violations: readonly Violation[],
+    passes: number,
+    signal: AbortSignal,
+  ): Promise<void> {
     if (!this.cache.hasSynced) return;
     const { api, resource, instance } = this;
     const name = { namespace, name: instance };
-    const report = reportOf(violations, instance);
+    const report = reportOf(violations, instance, passes);
     const known = this.cache.get(keyOf(name));
     if (known?.digest === contentDigest(report)) return;
     if (known) {

@@ -12,7 +12,7 @@ const MAX_SINGLE_READS = 20;
 export class ResultCache {
   /** Why the last read failed. What was known before it stands. */
   failure: Unread | undefined;
-  /** By name. An object that passes, and will until it changes, has none. */
+  /** By name. */
   judgements = new Map<string, Judgement>();
   private stale: Set<string> | 'all' = 'all';
 
@@ -44,9 +44,7 @@ export class ResultCache {
       object?: KubeObject,
     ): Promise<void> => {
       const found = object && (await auditor.judge(target, object, namespace));
-      const { violations = [], undecided = [], reads = [], expires = Infinity } = found ?? {};
-      if (found && (violations.length + undecided.length + reads.length > 0 || expires < Infinity))
-        judgements.set(name, found);
+      if (found) judgements.set(name, found);
       else judgements.delete(name);
       // A list keeps its last item alive while it waits for room for the next.
       for (const field in object) delete object[field];

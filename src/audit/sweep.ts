@@ -2,6 +2,7 @@ import type { Cluster, Unread } from '../kube/cluster.js';
 import { hasStatus } from '../kube/http.js';
 import { resourceName } from '../kube/resources.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import type { RecordSource } from '../rules/existing/known.js';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import { Auditor } from './auditor.js';
@@ -28,7 +29,14 @@ export async function sweep(
   { oneByOne, progress }: SweepOptions = {},
 ): Promise<Sweep> {
   const { targets, unread: undiscovered } = await targetsOf(deps.snapshots.current, cluster);
-  const auditor = new Auditor(deps);
+  // Where the user may not read the record, it is a preview of the first pass.
+  const records = new Map<string, ReturnType<RecordSource>>();
+  const readOnce: RecordSource = (name) => {
+    if (!records.has(name))
+      records.set(name, deps.records?.(name, {}).catch(() => ({})) ?? Promise.resolve({}));
+    return records.get(name) as ReturnType<RecordSource>;
+  };
+  const auditor = new Auditor({ ...deps, records: readOnce });
   const unread = new Map(undiscovered.map(({ what, problem }) => [what, problem]));
   const violations: Violation[] = [];
   let judged = 0;

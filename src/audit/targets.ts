@@ -2,6 +2,7 @@ import type { Cluster, Unread } from '../kube/cluster.js';
 import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
 import { listed, namesResource, type ResourceRule } from '../rules/matching/resources.js';
 import type { Snapshot } from '../rules/snapshot.js';
+import { PODS, workloadOf } from '../rules/workloads/kinds.js';
 
 /** Reporting on Events and reports would make more of them, and a revision only repeats its workload. */
 const NEVER_AUDITED = [
@@ -38,6 +39,7 @@ export async function targetsOf(
     versionPath.resources.flatMap((entry) => entry.apiGroups),
   );
   if (groups.length === 0) return { targets: [], unread: [] };
+  if (snapshot.tolerate) groups.push('apps', 'batch');
   const { resources, unread } = await cluster.discover((group) => listed(groups, group));
   const written = resources.filter(
     (it) => it.namespaced && !it.readOnly && !NEVER_AUDITED.includes(resourceName(it)),
@@ -46,7 +48,9 @@ export async function targetsOf(
   for (const { name: versionPath, resources: entries } of versionPaths) {
     for (const resource of written) {
       const name = `${resourceName(resource)} ${versionPath}`;
-      if (!targets.has(name) && judgesCreationOf(entries, resource))
+      // The record follows a Pod up to its workload, whatever the rules name.
+      const owns = snapshot.tolerate && workloadOf(resource) && judgesCreationOf(entries, PODS);
+      if (!targets.has(name) && (owns || judgesCreationOf(entries, resource)))
         targets.set(name, { key: `${name} ${resource.apiVersion}`, resource, versionPath });
     }
   }

@@ -1,8 +1,13 @@
 import type { Cluster, Unread } from '../kube/cluster.js';
 import type { Recorder } from '../kube/events.js';
-import type { Resource } from '../kube/resources.js';
+import { resourceName, type Resource } from '../kube/resources.js';
+import { identityOnly } from '../kube/trim.js';
 import type { Dependencies } from '../rules/dependencies.js';
+import { validationOf } from '../rules/existing/ids.js';
+import { namespaceMismatch } from '../rules/match.js';
 import { versionOf, type Read } from '../rules/resolve/record.js';
+import type { Snapshot } from '../rules/snapshot.js';
+import { POD_CREATION } from '../rules/workloads/template-rule.js';
 import { eachInTurn, inTurn, type Pause } from '../runtime/budget.js';
 import { messageOf } from '../runtime/errors.js';
 import { accountOfNamespace, type Memory } from '../runtime/memory.js';
@@ -10,6 +15,8 @@ import type { KubeObject } from '../runtime/object.js';
 import { Auditor, type Judgement } from './auditor.js';
 import { Announcer } from './events.js';
 import type { Informer } from './informer.js';
+import { revise, type Revised } from './record.js';
+import type { Records } from './records.js';
 import type { Reports } from './reports.js';
 import { ResultCache } from './result-cache.js';
 import type { Target } from './targets.js';
@@ -25,6 +32,8 @@ export interface Pass {
   deps: Dependencies;
   cluster: Cluster;
   memory: Memory;
+  /** The rules that `targets` were found for. */
+  snapshot: Snapshot;
   targets: readonly Target[];
   informerOf(resource: Resource): Pick<Informer, 'cache'>;
   signal: AbortSignal;
@@ -37,8 +46,13 @@ export class TenantAudit {
   readonly announcer: Announcer;
   open: OpenViolations[] = [];
   reportProblem: string | undefined;
+  /** How the record of known offences stands. */
+  recorded: Omit<Revised, 'data'> | undefined;
   private undecided: Judgement['undecided'] = [];
   private outdated = false;
+  /** The rules and the Namespace that all the judgements go by. */
+  private snapshot: Snapshot | undefined;
+  private namespace: KubeObject | undefined;
 
   constructor(
     private readonly name: string,
@@ -95,12 +109,18 @@ export class TenantAudit {
   }
 
   async refresh(pass: Pass): Promise<void> {
-    const { deps, cluster, targets, signal } = pass;
+    const { deps, cluster, targets, snapshot, signal } = pass;
     this.results = new Map(targets.map(({ key }) => [key, this.results.get(key) ?? new ResultCache()]));
-    if (this.outdated) for (const results of this.results.values()) results.invalidate();
-    this.outdated = false;
+    if (this.outdated || snapshot !== this.snapshot) {
+      for (const results of this.results.values()) results.invalidate();
+      [this.outdated, this.snapshot, this.namespace] = [false, snapshot, undefined];
+    }
     const auditor = this.auditor(pass);
     let namespace;
+    if (snapshot.tolerate && !this.namespace) {
+      namespace = await deps.scope.content(this.name);
+      this.namespace = namespace && (snapshot.namespaceView?.of(namespace) ?? identityOnly(namespace));
+    }
     for (const target of targets) {
       const results = this.results.get(target.key) as ResultCache;
       if (pass.informerOf(target.resource).cache?.hasAnyIn(this.name) === false) results.clear();
@@ -108,6 +128,45 @@ export class TenantAudit {
       namespace ??= await deps.scope.content(this.name);
       if (namespace) await results.refresh({ cluster, auditor, signal }, target, namespace);
     }
+  }
+
+  /** Brings the record of known offences up to date with the last refresh. */
+  async record(records: Records, { targets, deps }: Pass): Promise<void> {
+    const { snapshot, namespace, name } = this;
+    const before = records.get(name);
+    if (!before || !snapshot || !namespace) return;
+    const all = targets.map(({ key, resource }) => ({
+      resource,
+      results: this.results.get(key) as ResultCache,
+    }));
+    const judgements = all.flatMap(({ results }) => [...results.judgements.values()]);
+    const here = { ...POD_CREATION, namespace: name };
+    const rules = snapshot
+      .of('validate')
+      .filter(({ traits, match }) => traits.tolerable && !namespaceMismatch(match, here, namespace));
+    const { data, ...recorded } = await revise(
+      before,
+      {
+        uid: namespace.metadata.uid ?? '',
+        validations: [
+          ...new Set(
+            rules.flatMap((rule) =>
+              [...rule.steps, 'conditions' as const].map((at) => validationOf(rule, at)),
+            ),
+          ),
+        ].sort(),
+        resources: all.flatMap(({ resource, results }) => (results.failure ? [] : resourceName(resource))),
+        sightings: judgements.flatMap(({ sighting }) => sighting ?? []),
+        incomplete:
+          all.some(({ results }) => results.failure && !/forbidden/.test(results.failure.problem)) ||
+          judgements.some(({ undecided }) => undecided.some(({ lasting }) => !lasting)),
+        now: Math.floor(deps.clock.now() / 1000),
+        rollback: snapshot.rollbackHours * 3600,
+      },
+      this.giveWay,
+    );
+    await records.write(name, before, data);
+    this.recorded = recorded;
   }
 
   async publish(namespace: KubeObject, reports: Reports | undefined, signal: AbortSignal): Promise<void> {
@@ -126,12 +185,19 @@ export class TenantAudit {
       open.set(`${rule} ${standing}`, { rule, standing, count });
     });
     this.open = [...open.values()];
-    this.reportProblem = await reports?.write(this.name, violations, signal).then(() => undefined, messageOf);
+    this.reportProblem = await reports
+      ?.write(
+        this.name,
+        violations,
+        judgements.reduce((sum, { passes }) => sum + passes, 0),
+        signal,
+      )
+      .then(() => undefined, messageOf);
     await this.announcer.update(namespace, violations, [...this.unread, ...this.unknowable]);
   }
 
-  private auditor({ deps, memory }: Pass): Auditor {
+  private auditor({ deps, memory, snapshot }: Pass): Auditor {
     const share = { pause: this.giveWay, memory, account: accountOfNamespace(this.name) };
-    return new Auditor(deps, { snapshot: deps.snapshots.current, share });
+    return new Auditor(deps, { snapshot, share, recording: snapshot.tolerate });
   }
 }

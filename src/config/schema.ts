@@ -82,6 +82,12 @@ const enforcement = z.strictObject({
     .describe(
       'With tolerate, a violation that is already stored only draws a warning. It implies workloads.',
     ),
+  rollbackHours: z
+    .number()
+    .min(0)
+    .max(2160)
+    .default(0)
+    .describe('With tolerate, for how long a workload may go back to an offence that it has mended.'),
 });
 
 const action = z.enum(['Deny', 'Warn', 'Audit']);

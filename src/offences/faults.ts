@@ -61,7 +61,9 @@ export function ofAlternatives(given: readonly (readonly Fault[])[]): Fault[] {
     branch.flatMap((fault) => {
       const subject = subjectOf(fault);
       if (explained && !fault.incidental && !failsAll(fault) && !involved.has(subject)) return [];
-      const others = bySubject.flatMap((it, other) => (other === index ? [] : (it.get(subject) ?? [])));
+      const others = bySubject.flatMap((it, other) =>
+        other === index ? [] : [...new Set([subject, undefined])].flatMap((key) => it.get(key) ?? []),
+      );
       const alternatives = [...fault.alternatives, ...others.flatMap(({ facts }) => facts)];
       work((1 + alternatives.length) * STEP_WORK);
       return {

@@ -15,6 +15,12 @@ import { Tracer } from './tracer.js';
 export interface Offence {
   /** A digest of its subject and its evidence. It is equal for the same offence in another version of the object. */
   readonly key: string;
+  /** The same, less generated suffixes, hashes and ordinals. It is equal in the Pod that replaces this one. */
+  readonly likeness: string;
+  /** The missing fields, and the lists that lack an item, of which any might mend it. */
+  readonly lacking: readonly (readonly Key[])[];
+  /** It is only part of another offence's evidence. */
+  readonly incidental: boolean;
   /** Where it is. Empty for the object as a whole. */
   readonly field: readonly Key[];
   /** Whether a message names its field. It does not if another offence says as much. */
@@ -49,7 +55,9 @@ export function offencesOf(program: Program, setting: Setting, unwanted?: string
 export function offencesAt(denials: readonly Key[][][], setting: Setting): (Offence[] | undefined)[] {
   const offenceAt = (field: Key[], root: Place): Offence => {
     const place = field.reduce((parent, key) => parent.child(key), root);
-    return { key: canonicalDigest([place.id, place.digest]), field, named: true };
+    const keyOf = (mask: boolean): string => canonicalDigest([place.id(mask), place.digest(mask)]);
+    const lacking = place.value === undefined ? [field] : [];
+    return { key: keyOf(false), likeness: keyOf(true), lacking, incidental: false, field, named: true };
   };
   return (
     metered(setting, (_, root) =>
@@ -68,22 +76,30 @@ function metered<T>({ activation, schema }: Setting, find: (frame: Frame, root: 
   }
 }
 
+/** A list or a map counts by its identity when it was searched in vain. */
+const isLack = ({ place, use }: Fact): boolean =>
+  place.value === undefined || (use === 'identity' && typeof place.key === 'string');
+
 function describe(given: readonly Fault[], root: Place): Offence[] {
   // A missing leaf is missing however many of its parents are.
   const faults = withoutGuards(given, ({ place }) => place.value === undefined);
   const serials = new Map<Place, number>();
   const serialOf = (place: Place): number => serials.get(place) ?? serials.set(place, serials.size).size - 1;
-  const found: { key: string; field: Place; incidental: boolean }[] = [];
+  const found: (Omit<Offence, 'field' | 'named'> & { field: Place })[] = [];
   for (const group of groupBy(faults, ({ subjects }) => subjects.map(serialOf).join()).values()) {
-    const ids = group[0].subjects.map(({ id }) => id);
     const added = new Set<string>();
     const add = (fault: Fault, facts: readonly Fact[], incidental: boolean, test = ''): void => {
-      const evidence = evidenceOf(facts);
+      const keyOf = (mask: boolean): string =>
+        canonicalDigest(
+          [fault.subjects.map((it) => it.id(mask)), test, [...evidenceOf(facts, mask).values()].sort()],
+          { spend: work },
+        );
+      const key = keyOf(false);
       // Equal items have one id, and yet each counts. So it is by their places that faults are told apart.
-      const places = `${test} ${[...evidence.keys()].map(serialOf).sort()}`;
-      const key = canonicalDigest([ids, test, [...evidence.values()].sort()], work);
-      if (!added.has(key + places)) found.push({ key, field: fieldOf(fault, root), incidental });
-      added.add(key + places);
+      const places = facts.map(({ place }) => serialOf(place));
+      if (added.size === added.add(`${key} ${[...new Set(places)].sort()}`).size) return;
+      const lacking = [...fault.facts, ...fault.alternatives].filter(isLack).map(({ place }) => place.path);
+      found.push({ key, likeness: keyOf(true), lacking, field: fieldOf(fault, root), incidental });
     };
     const real = group.filter(({ incidental }) => !incidental);
     for (const fault of [...real, ...group.filter(({ incidental }) => incidental)])
@@ -99,19 +115,19 @@ function describe(given: readonly Fault[], root: Place): Offence[] {
       );
   }
   const told = ancestorsOf(found.flatMap(({ field, incidental }) => (incidental ? [] : field)));
-  return found.map(({ key, field, incidental }) => {
-    const named = !incidental && !told.has(field);
+  return found.map(({ field, ...offence }) => {
+    const named = !offence.incidental && !told.has(field);
     if (named) told.add(field);
-    return { key, field: field.path, named };
+    return { ...offence, field: field.path, named };
   });
 }
 
 /** What each place adds to an offence's key. */
-function evidenceOf(facts: readonly Fact[]): Map<Place, string> {
-  const evidence = new Map(facts.map(({ place }) => [place, `${place.id}=`]));
+function evidenceOf(facts: readonly Fact[], mask: boolean): Map<Place, string> {
+  const evidence = new Map(facts.map(({ place }) => [place, `${place.id(mask)}=`]));
   for (const { place, use } of facts)
     if (use !== 'identity')
-      for (const it of [place, ...place.rivals]) evidence.set(it, `${it.id}=${it.digest}`);
+      for (const it of [place, ...place.rivals]) evidence.set(it, `${it.id(mask)}=${it.digest(mask)}`);
   return evidence;
 }
 

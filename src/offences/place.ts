@@ -13,8 +13,8 @@ export class Place {
   /** Its key was computed from values that no message may quote. */
   unquotable = false;
   private children: Map<Key, Place> | undefined;
-  private knownId: string | undefined;
-  private knownDigest: string | undefined;
+  private readonly ids: string[] = [];
+  private readonly digests: string[] = [];
 
   constructor(
     readonly value: unknown,
@@ -68,25 +68,40 @@ export class Place {
     return others.filter((it) => isObject(it.value));
   }
 
-  /** The same in another version of the object, wherever its list items have moved. */
-  get id(): string {
+  /** The same in another version of the object, wherever its list items have moved. With `mask`, in another Pod too. */
+  id(mask = false): string {
     const { parent, key, value } = this;
     if (!parent) return '';
-    // A long key would be repeated in the id of all that it holds.
-    if (typeof key === 'string' || value === undefined)
-      return (this.knownId ??= `${parent.id}/${String(key).length > LONG_KEY ? canonicalDigest(key) : JSON.stringify(key)}`);
-    // A list item is known by its merge keys, or else by its value.
-    const keys = isObject(value) ? (parent.schema?.keys ?? []) : [];
-    const keyValues = (): unknown[] =>
-      keys.map((name) => this.child(name)).map((it) => it.value ?? it.schema?.default);
-    return (this.knownId ??= `${parent.id}/#${keys.length > 0 ? canonicalDigest(keyValues()) : this.digest}`);
+    const text = mask ? masked : undefined;
+    const own = (): string => {
+      if (typeof key === 'string' || value === undefined) {
+        const name = text?.(String(key)) ?? String(key);
+        // A long key would be repeated in the id of all that it holds.
+        return name.length > LONG_KEY ? canonicalDigest(name) : JSON.stringify(name);
+      }
+      // A list item is known by its merge keys, or else by its value.
+      const keys = isObject(value) ? (parent.schema?.keys ?? []) : [];
+      const values = keys.map((name) => this.child(name)).map((it) => it.value ?? it.schema?.default);
+      return `#${keys.length > 0 ? canonicalDigest(values, { text }) : this.digest(mask)}`;
+    };
+    return (this.ids[Number(mask)] ??= `${parent.id(mask)}/${own()}`);
   }
 
   /** Empty if it is missing. */
-  get digest(): string {
-    return (this.knownDigest ??= this.value === undefined ? '' : canonicalDigest(this.value, work));
+  digest(mask = false): string {
+    if (this.value === undefined) return '';
+    return (this.digests[Number(mask)] ??= canonicalDigest(this.value, {
+      spend: work,
+      text: mask ? masked : undefined,
+    }));
   }
 }
+
+/** An ordinal, a generated suffix or a hash after a dash, or a hash or uid alone. Kubernetes generates no vowels. */
+const GENERATED =
+  /(?<=-)(?:\d+|[bcdfghjklmnpqrstvwxz24-9]{5,10}|[\da-f]{8,})(?=$|-)|^(?=.*[a-z])(?:[bcdfghjklmnpqrstvwxz24-9]{8,10}|[\da-f]{8,})(?=$|-)/g;
+
+export const masked = (text: string): string => (text.length <= 253 ? text.replace(GENERATED, '*') : text);
 
 /**
  * Something that a result depends on.

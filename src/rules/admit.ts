@@ -46,6 +46,7 @@ export async function admit(deps: Dependencies, write: Write, given: DecideOptio
     findings: [...mutation.findings, ...(moved ? enforce(results) : validation).findings],
     annotations: [...mutation.annotations, ...validation.annotations],
     patch: mutation.patch,
+    retry: validation.retry,
     object,
   };
 }

@@ -115,5 +115,12 @@ export async function decide(
   }
   if (resolver.failure) throw resolver.failure;
   const { allowed, findings, annotations } = enforce(results);
+  const refusals = allowed
+    ? []
+    : results.flatMap(({ standing }) => (standing?.is === 'refused' ? standing : []));
+  if (refusals.length > 0 && refusals.every(({ retry }) => retry))
+    return retryLater(
+      `Scopegate is still recording what already runs in namespace "${request.namespace}"; try again`,
+    );
   return { allowed, findings, annotations, patch: [], results: traced(results, OTHER_PATH) };
 }

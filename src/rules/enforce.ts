@@ -100,8 +100,9 @@ export function describeStanding(
   };
 }
 
-function remarksOn({ pod, standing }: Result): string[] {
+function remarksOn({ pod, pending, standing }: Result): string[] {
   const remarks = pod ? ['in the Pod template'] : [];
+  if (pending) remarks.push('its Pods fail unless they are given this');
   if (standing?.is === 'tolerated') remarks.push('tolerated as an existing violation');
   if (standing?.is === 'excepted') {
     const { name, expires } = standing.exception;

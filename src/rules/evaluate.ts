@@ -62,7 +62,13 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
       if (unmet) return [{ rule, param, at: 'conditions', outcome: 'skip', message }];
     } catch (error) {
       return [
-        { rule, param, at: 'conditions', ...errored(upstream && early.exhausted ? OUT_OF_BUDGET : error) },
+        {
+          rule,
+          param,
+          at: 'conditions',
+          judged: request.object,
+          ...errored(upstream && early.exhausted ? OUT_OF_BUDGET : error),
+        },
       ];
     }
   }
@@ -79,7 +85,7 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
     } catch (error) {
       // Upstream forgets what it had found, and leaves the whole policy to its failure policy.
       if (upstream && kind === 'validation' && context.exhausted)
-        return [{ rule, param, at: step, ...errored(OUT_OF_BUDGET) }];
+        return [{ rule, param, at: step, judged: request.object, ...errored(OUT_OF_BUDGET) }];
       verdicts = [errored(error)];
     }
     // A pass must stay cheap, and a spread is not.
@@ -92,7 +98,7 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
     )
       verdicts = await withOffences(step, verdicts, context).catch(() => verdicts);
     for (const verdict of verdicts) {
-      results.push({ rule, param, at: step, ...verdict });
+      results.push({ rule, param, at: step, judged: context.request.object, ...verdict });
       if (verdict.object) context = context.about({ ...context.request, object: verdict.object });
     }
   }
@@ -100,7 +106,7 @@ async function evaluateWith(rule: Rule, context: Context): Promise<Result[]> {
 }
 
 /** Runs `work` until nothing that it needs is missing. It is a promise only if there was a wait. */
-function resolved<T>(work: () => T | Promise<T>, deadline: number): T | Promise<T> {
+export function resolved<T>(work: () => T | Promise<T>, deadline: number): T | Promise<T> {
   try {
     const value = work();
     return value instanceof Promise ? value.catch((error: unknown) => retry(error, work, deadline)) : value;

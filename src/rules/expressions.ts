@@ -55,7 +55,7 @@ export class Expressions {
 
   constructor(
     private readonly source: Source,
-    spec: CommonSpec,
+    spec: Pick<CommonSpec, 'variables' | 'matchConditions'>,
     { native = false, hasParams = false } = {},
   ) {
     this.native = native;

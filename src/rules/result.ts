@@ -20,8 +20,10 @@ export interface Result extends Verdict {
   pod?: boolean | undefined;
   /** Turns a path in the object that was judged into one in the object as it was sent, where those differ. */
   locate?: ((field: Path) => Path) | undefined;
-  /** The write that was judged, where the request only stands for it. */
-  write?: AdmissionRequest | undefined;
+  /** Of a violation: the object that it is about. */
+  judged?: AdmissionRequest['object'];
+  /** The template lacks only what its Pod may still be given. */
+  pending?: boolean | undefined;
   /** Of a violation, where the snapshot tolerates or has exceptions. */
   standing?: Standing | undefined;
 }
@@ -30,8 +32,8 @@ export type Standing =
   | { is: 'tolerated' }
   /** It is `ending` in its last week. */
   | { is: 'excepted'; exception: RuleException; ending: boolean }
-  /** With `why` it is not tolerated, if it nearly was, and the exception that used to cover it. */
-  | { is: 'refused'; why?: string | undefined; lapsed?: RuleException | undefined };
+  /** With `why` it is not tolerated, if it nearly was, and the exception that used to cover it. With `retry`, it may soon be. */
+  | { is: 'refused'; why?: string | undefined; lapsed?: RuleException | undefined; retry?: true };
 
 export const skipped = (rule: Rule, message: string): Result => ({
   rule,

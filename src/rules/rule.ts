@@ -84,6 +84,8 @@ export interface Step {
   readonly name: string;
   /** The expression, where that alone decides the outcome. */
   readonly program?: Program | undefined;
+  /** The source of users' code, as far as it is known. */
+  readonly code?: string | undefined;
   /** What a mutation writes, unless it is in code. */
   readonly patches?: readonly Patch[] | undefined;
   /** May be run again from its start, if the context had to wait. */

@@ -20,6 +20,8 @@ export interface SnapshotOptions {
   workloads?: boolean | undefined;
   /** Implies `workloads`, or a new Deployment could launder its Pods. */
   tolerate?: boolean | undefined;
+  /** For how long a mended offence may come back. */
+  rollbackHours?: number | undefined;
   exceptions?: readonly RuleException[] | undefined;
   /** Every new Pod must be sent, whatever the rules say, for `tenants.holdPods`. */
   holdsPods?: boolean | undefined;
@@ -32,6 +34,8 @@ export class Snapshot {
   readonly namespaceView: NamespaceView | undefined;
   readonly workloads: boolean;
   readonly tolerate: boolean;
+  readonly rollbackHours: number;
+  /** Those that last longest come first. */
   readonly exceptions: readonly RuleException[];
   readonly holdsPods: boolean;
   /** The forms of the rules on Pods that judge workloads. They are in the version paths, but not in `rules`. */
@@ -41,23 +45,31 @@ export class Snapshot {
 
   constructor(
     readonly rules: readonly Rule[],
-    { workloads = false, tolerate = false, exceptions = [], holdsPods = false }: SnapshotOptions = {},
+    {
+      workloads = false,
+      tolerate = false,
+      rollbackHours = 0,
+      exceptions = [],
+      holdsPods = false,
+    }: SnapshotOptions = {},
   ) {
     this.workloads = workloads || tolerate;
     this.tolerate = tolerate;
+    this.rollbackHours = rollbackHours;
     this.holdsPods = holdsPods;
     this.exceptions = exceptions.toSorted((a, b) => b.expires - a.expires);
-    const excepted = exceptions.map((exception) => ({ ...exception, source: undefined }));
+    const excepted = exceptions.map((exception) => [exception.name, exception.digest]);
     this.digest = digestOf([
       rules.map(({ digest }) => digest),
       this.workloads,
       tolerate,
+      rollbackHours,
       excepted,
       holdsPods,
     ]);
     if (this.workloads) {
       const mutations = this.covering('mutate', POD_CREATION);
-      this.onTemplates = this.of('validate').flatMap((rule) => templateRule(rule, tolerate, mutations) ?? []);
+      this.onTemplates = this.of('validate').flatMap((rule) => templateRule(rule, mutations) ?? []);
     }
     this.namespaceView = namespaceViewOf(rules);
   }
@@ -71,11 +83,6 @@ export class Snapshot {
       this.judging(phase),
       phase === 'validate' && this.holdsPods,
     ));
-  }
-
-  /** Those that last longest come first. */
-  exceptionsIn(namespace: string | undefined): RuleException[] {
-    return this.exceptions.filter((exception) => exception.namespace === namespace);
   }
 
   /** The rules that name the request's resource and operation. */

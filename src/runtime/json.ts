@@ -32,7 +32,13 @@ export function parseJson<T>(text: string, schema: ZodType<T>): T | undefined {
 }
 
 /** Equal for equal JSON values, whatever the order of their keys. No depth overflows the stack. */
-export function canonicalDigest(value: unknown, spend?: (units: number) => void): string {
+export function canonicalDigest(
+  value: unknown,
+  {
+    spend,
+    text: asText,
+  }: { spend?: (units: number) => void; text?: ((text: string) => string) | undefined } = {},
+): string {
   const hash = createHash('sha256');
   let text = '';
   for (const pending = [value]; pending.length > 0;) {
@@ -46,7 +52,7 @@ export function canonicalDigest(value: unknown, spend?: (units: number) => void)
         .sort();
       text += `{${JSON.stringify(keys)}`;
       for (const key of keys) pending.push(node[key]);
-    } else text += `${JSON.stringify(node)},`;
+    } else text += `${JSON.stringify(asText && typeof node === 'string' ? asText(node) : node)},`;
     if (text.length < 4096 && pending.length > 0) continue;
     spend?.(text.length);
     hash.update(text);

@@ -50,6 +50,9 @@ async function audited(snapshot: Snapshot, objects, watching = true) {
     cluster,
     targets,
     informerOf,
+    get snapshot() {
+      return deps.snapshots.current;
+    },
     memory: new Memory(48 << 20),
     signal: new AbortController().signal,
   };

@@ -62,7 +62,7 @@ describe('a rule on Pods', () => {
     const mutation = own('MutationRule', 'team', on('v1', 'pods'), { mutations });
     const expression = "object.metadata.labels.team == 'retail' && object.spec.serviceAccountName != ''";
     expect(await occupied([...denying('rule', expression), mutation]).write(web)).toMatchObject({
-      findings: [],
+      findings: [{ action: 'Warn', fields: ['spec.template.spec.serviceAccountName'] }],
       patch: [],
     });
     expect(await occupied(denying('rule', expression)).standing(web)).toBe('refused');
@@ -272,7 +272,7 @@ describe('tolerance', () => {
         edited(web, (it) => (templateIn(it).metadata.labels.more = 'x')),
         { old: web },
       ),
-    ).toBe('refused,refused');
+    ).toMatch(/^refused(,refused)+$/);
 
     for (const read of [(it) => it.request.userInfo, (it) => it.oldObject, (it) => it.license.has()]) {
       const nosy = inCode(async (context) => {

@@ -2,7 +2,8 @@
 {{- $licensesFrom := ternary "" .Values.license.from (eq (include "scopegate.text" .Values.license.product) "") -}}
 {{- $eventsEverywhere := or .Values.tenants.enabled (eq $licensesFrom "managed") -}}
 {{- $enforcement := .Values.enforcement | default dict -}}
-{{- $readsWorkloads := or $enforcement.workloads (eq (toString $enforcement.existing) "tolerate") (include "scopegate.audits" .) -}}
+{{- $tolerates := eq (toString $enforcement.existing) "tolerate" -}}
+{{- $readsWorkloads := or $enforcement.workloads $tolerates (include "scopegate.audits" .) -}}
 {{- /* Exceptions and mutations read an object's owners. Any policy file may hold one, and Helm cannot read them all as the server does. */ -}}
 {{- $readsOwners := or (values (.Values.policies | default dict) | compact) (.Values.live | default dict).policies -}}
 apiVersion: v1
@@ -48,10 +49,10 @@ rules:
   {{- end }}
   {{- if $readsWorkloads }}
   - apiGroups: ['']
-    resources: [pods, replicationcontrollers, limitranges]
+    resources: [pods, replicationcontrollers, limitranges{{ if $tolerates }}, persistentvolumeclaims{{ end }}]
     verbs: [get, list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
     verbs: [get, list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
@@ -102,7 +103,9 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [list, watch]
-  {{- /* It writes only the accepted copies, whose names cannot be known here. */}}
+  {{- end }}
+  {{- if or (.Values.live).policies $tolerates }}
+  {{- /* It writes only accepted copies and records of known offences, whose names cannot be known here. */}}
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]

@@ -1,63 +1,63 @@
-import { isDeepStrictEqual } from 'node:util';
 import { guessResource } from '../../kube/resources.js';
-import { requestFor, type AdmissionRequest } from '../request.js';
-import type { Snapshot } from '../snapshot.js';
-import {
-  controllerOf,
-  isByController,
-  isHousekeeper,
-  isPods,
-  objectAt,
-  revives,
-  workloadAt,
-  WORKLOADS,
-} from '../workloads/kinds.js';
+import { meetsAll } from '../../kube/selector.js';
+import type { Offence } from '../../offences/offences.js';
+import { inTurn } from '../../runtime/budget.js';
+import { isObject } from '../../runtime/json.js';
+import { Context } from '../context.js';
+import { resolved } from '../evaluate.js';
+import { isClusterScoped, type AdmissionRequest } from '../request.js';
+import { wholeNamespace } from '../resolve/questions.js';
+import type { Result } from '../result.js';
+import type { Evaluator } from '../workloads/evaluator.js';
+import { isHousekeeper, isPods, workloadAt, WORKLOADS } from '../workloads/kinds.js';
+import { isControllerOf, mayUpdate, ownersOf, type Owner } from '../workloads/owners.js';
 import type { RuleException } from './exception.js';
-import { madeFrom, type Owner, type Precedents } from './precedent.js';
+import { Tolerance, type Circumstances } from './tolerance.js';
 import { isTolerable, type Violation } from './violation.js';
 
-/** The one that lasts longest, even if it has lapsed. */
-export async function exceptionFor(
+/** The exceptions that are for this violation, whatever their dates and images. Those that last longest come first. */
+export async function exceptionsFor(
   violation: Violation,
-  snapshot: Snapshot,
-  precedents: Precedents,
-  stored: boolean,
-): Promise<RuleException | undefined> {
-  const { write } = violation;
-  const candidates = snapshot.exceptionsIn(write.namespace).filter((it) => namesRule(it, violation));
-  const [longest] = candidates;
-  if (!longest || namesObject(longest, write)) return longest;
-  const writes = [write, ...(await makersOf(violation, precedents, stored).catch(() => []))];
-  return candidates.find((exception) => writes.some((it) => namesObject(exception, it)));
+  circumstances: Circumstances,
+): Promise<RuleException[]> {
+  const { evaluator } = circumstances;
+  const { rule, results, write } = violation;
+  if (!rule.traits.exceptable || results.some(({ consulted }) => consulted === 'licence')) return [];
+  const found: RuleException[] = [];
+  let makers: Promise<Owner[]> | undefined;
+  for (const exception of evaluator.snapshot.exceptions) {
+    const { rules, objects, namespace = write.namespace } = exception;
+    if (
+      namespace !== write.namespace ||
+      !(rules.includes(rule.name) || rules.includes(rule.binding ?? rule.name))
+    )
+      continue;
+    const names = (owner: Owner): boolean =>
+      objects?.some(
+        ({ kind, name }) =>
+          name === owner.name &&
+          kind === owner.kind &&
+          isBuiltIn(kind) === Boolean(owner.object ?? owner.error),
+      ) === true;
+    const isNamed = async (): Promise<boolean> =>
+      namesObject(exception, write) || (await (makers ??= makersOf(violation, circumstances))).some(names);
+    const holds = async (): Promise<boolean> =>
+      (await selects(exception, write, evaluator)) &&
+      (await isNamed()) &&
+      meetsConditions(exception, violation, evaluator);
+    if (await holds().catch(() => false)) found.push(exception);
+  }
+  return found;
 }
 
-/** Only its controller may make an excepted workload's object. Others may update one, but not its violation. */
-async function makersOf(
-  violation: Violation,
-  precedents: Precedents,
-  stored: boolean,
-): Promise<AdmissionRequest[]> {
-  const { write } = violation;
-  if (!controllerOf(write.oldObject ?? write.object)) return [];
-  if (write.operation === 'CREATE')
-    return stored || isByController(write) ? ancestors(precedents, violation, false) : [];
-  if (!isTolerable(violation) || (await precedents.inStored(violation)) !== true) return [];
-  return ancestors(precedents, violation, isHousekeeper(write.userInfo) && !revives(write));
-}
+/** A custom resource does not pass for a built-in kind of its name. */
+const isBuiltIn = (kind: string): boolean => kind === 'Pod' || WORKLOADS.some((it) => it.kind === kind);
 
-/** Whether the exception is for the violation's rule, whatever its objects and its date. */
-const namesRule = ({ rules }: RuleException, { rule, results }: Violation): boolean =>
-  rule.traits.exceptable &&
-  !results.some(({ consulted }) => consulted === 'licence') &&
-  (rules.includes(rule.name) || rules.includes(rule.binding ?? rule.name));
-
-/** Whether it names the object that is written. A custom resource does not pass for a built-in kind of its name. */
 function namesObject({ objects }: RuleException, write: AdmissionRequest): boolean {
   const { resource, subResource, object, oldObject } = write;
   const name = (oldObject ?? object)?.metadata?.name ?? write.name;
   const isKind = (kind: string): boolean => {
-    const builtIn = kind === 'Pod' || WORKLOADS.some((it) => it.kind === kind);
-    if (builtIn) return kind === (isPods(resource) ? 'Pod' : workloadAt(resource)?.kind);
+    if (isBuiltIn(kind)) return kind === (isPods(resource) ? 'Pod' : workloadAt(resource)?.kind);
     return subResource
       ? guessResource({ apiVersion: resource.version, kind }).plural === resource.resource
       : kind === write.kind.kind;
@@ -65,28 +65,80 @@ function namesObject({ objects }: RuleException, write: AdmissionRequest): boole
   return !objects || objects.some((it) => it.name === name && isKind(it.kind));
 }
 
-const writeOf = ({ workload, object }: Owner): AdmissionRequest => requestFor(workload, { object }, {});
+async function selects(
+  { namespaceSelector }: RuleException,
+  write: AdmissionRequest,
+  { resolver }: Evaluator,
+): Promise<boolean> {
+  if (!namespaceSelector) return true;
+  return (
+    !isClusterScoped(write) &&
+    meetsAll(namespaceSelector, (await resolver.ask(wholeNamespace(write.namespace)))?.metadata.labels)
+  );
+}
 
-/**
- * The workloads that the object was made from, nearest first. Anyone can write an owner reference, so each link
- * must hold by its values too, unless `trusted`.
- */
-async function ancestors(
-  precedents: Precedents,
-  violation: Violation,
-  trusted: boolean,
-): Promise<AdmissionRequest[]> {
-  const owner = await precedents.ownerOf(violation.write);
-  if (!owner || (!trusted && (await precedents.departure(owner, violation)))) return [];
-  const above = await precedents.ownerOf(writeOf(owner));
-  if (!above) return [writeOf(owner)];
+/** For a template, it is enough that they hold for the workload, or for its Pod. */
+async function meetsConditions(
+  { conditions }: RuleException,
+  { write, pod }: Violation,
+  evaluator: Evaluator,
+): Promise<boolean> {
+  const { resolver, deadline } = evaluator;
+  const holdFor = async (request: AdmissionRequest | undefined): Promise<boolean> => {
+    if (!request) return false;
+    const context = new Context(request, resolver, deadline, undefined, 'conditions');
+    return !(await inTurn(resolver.pause, () => resolved(() => context.unmet(conditions), deadline)));
+  };
+  if (conditions.length === 0 || (await holdFor(write).catch(() => false))) return true;
+  const workload = pod && workloadAt(write.resource);
+  return holdFor(workload ? await evaluator.pod(workload, write.object ?? {}) : undefined);
+}
 
-  const { template } = owner.workload;
-  const copied = objectAt(madeFrom(above, owner.workload, owner.object), template);
-  // In a rollout, the old ReplicaSet has another template. That is no forgery if nobody else could have written it.
-  const holds =
-    trusted ||
-    isDeepStrictEqual(copied, objectAt(owner.object, template)) ||
-    ((await precedents.isBarred(owner, violation)) && !(await precedents.departure(above, violation)));
-  return (holds ? [owner, above] : [owner]).map(writeOf);
+/** The object's owners, if they answer for this write: their controller makes it, or it is an update that is no worse. */
+async function makersOf(violation: Violation, circumstances: Circumstances): Promise<Owner[]> {
+  const { evaluator, stored } = circumstances;
+  const { write } = violation;
+  const owners = await ownersOf(write, evaluator);
+  const [first, second] = owners;
+  const tolerance = new Tolerance(violation, circumstances);
+  const isMade = write.operation === 'CREATE';
+  if (first && second?.object && isMade && !(await tolerance.follows(first, second))) owners.length = 1;
+  if (!first || stored || (await isControllerOf(write, first, evaluator))) return owners;
+  if (isMade)
+    return first.workload?.kind === 'CronJob' &&
+      (await mayUpdate(write.userInfo, write.namespace, first, evaluator))
+      ? owners
+      : [];
+  if (isHousekeeper(write.userInfo)) return owners;
+  return isTolerable(violation) && (await tolerance.ofUpdate(false)).is === 'tolerated' ? owners : [];
+}
+
+/** The result, less the offences that these exceptions cover. Undefined if none is left. */
+export function withoutExcepted(result: Result, exceptions: readonly RuleException[]): Result | undefined {
+  if (exceptions.some(({ images }) => !images)) return undefined;
+  const isExcepted = (offence: Offence): boolean => {
+    const image = containerOf(result, offence.field)?.image;
+    return (
+      typeof image === 'string' &&
+      exceptions.some(({ images }) => images?.some((pattern) => pattern.matches(image)))
+    );
+  };
+  const offences = exceptions.length > 0 ? result.offences?.filter((it) => !isExcepted(it)) : undefined;
+  if (!offences || offences.length === result.offences?.length) return result;
+  return offences.some(({ incidental }) => !incidental) ? { ...result, offences } : undefined;
+}
+
+/** The container that a field is in. */
+export function containerOf(
+  { judged }: Result,
+  field: readonly PropertyKey[],
+): Record<string, unknown> | undefined {
+  const at = field.findIndex(
+    (key, index) =>
+      /^(?:c|initC|ephemeralC)ontainers$/.test(String(key)) && typeof field[index + 1] === 'number',
+  );
+  const container = field
+    .slice(0, at + 2)
+    .reduce((value: unknown, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], judged);
+  return at >= 0 && isObject(container) ? container : undefined;
 }

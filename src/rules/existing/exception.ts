@@ -1,8 +1,12 @@
+import { RE2JS } from 're2js';
 import { z } from 'zod';
 import { isDnsLabel } from '../../kube/names.js';
+import { requirementsOf, selectorSchema, type Requirement } from '../../kube/selector.js';
 import type { Source } from '../../manifests/source.js';
 import { suggest } from '../../runtime/field-errors.js';
-import { documentSchema } from '../expressions.js';
+import { digestOf } from '../../runtime/json.js';
+import type { Condition } from '../context.js';
+import { commonSpec, documentSchema, Expressions } from '../expressions.js';
 import type { Rule } from '../rule.js';
 
 const object = z.strictObject({
@@ -11,31 +15,56 @@ const object = z.strictObject({
 });
 
 const schema = documentSchema(
-  z.strictObject({
-    rules: z.array(z.string().min(1)).min(1),
-    namespace: z.string().refine(isDnsLabel, 'must be the name of one namespace'),
-    objects: z.array(object).min(1, 'name an object, or leave this out for the whole namespace').optional(),
-    expires: z.iso.datetime({ offset: true, error: 'must be a time such as "2027-01-15T00:00:00Z"' }),
-    reason: z.string().regex(/\S/, 'must not be empty'),
-  }),
+  z
+    .strictObject({
+      rules: z.array(z.string().min(1)).min(1),
+      namespace: z.string().refine(isDnsLabel, 'must be the name of one namespace').optional(),
+      namespaceSelector: selectorSchema.optional(),
+      objects: z.array(object).min(1, 'name an object, or leave this out for the whole namespace').optional(),
+      matchConditions: commonSpec.shape.matchConditions,
+      images: z
+        .array(z.string().min(1))
+        .min(1, 'name an image, or leave this out for every offence')
+        .optional(),
+      expires: z.iso.datetime({ offset: true, error: 'must be a time such as "2027-01-15T00:00:00Z"' }),
+      reason: z.string().regex(/\S/, 'must not be empty'),
+    })
+    .refine(({ namespace, namespaceSelector }) => !namespace !== !namespaceSelector, {
+      path: ['namespace'],
+      message: 'give exactly one of namespace and namespaceSelector',
+    }),
 );
 
-/** An administrator's dated decision that some rules do not hold for some objects. */
+/** An administrator's dated decision that some rules do not hold for some objects. All that is given must hold. */
 export interface RuleException {
   readonly name: string;
+  readonly digest: string;
   readonly rules: readonly string[];
-  readonly namespace: string;
-  /** Left out, the whole namespace. */
+  readonly namespace?: string | undefined;
+  readonly namespaceSelector?: readonly Requirement[] | undefined;
+  /** These, and all that their controllers make. */
   readonly objects?: readonly { kind: string; name: string }[] | undefined;
+  readonly conditions: readonly Condition[];
+  /** Only the offences in a container with such an image. */
+  readonly images?: readonly RE2JS[] | undefined;
   /** Milliseconds since 1970. From then on it does nothing. */
   readonly expires: number;
-  readonly reason: string;
   readonly source: Source;
 }
 
 export function ruleException(source: Source): RuleException {
   const { metadata, spec } = source.parse(schema);
-  return { ...spec, name: metadata.name, expires: Date.parse(spec.expires), source };
+  const { namespaceSelector, matchConditions, images, expires } = spec;
+  return {
+    ...spec,
+    name: metadata.name,
+    digest: digestOf(spec),
+    namespaceSelector: namespaceSelector && requirementsOf(namespaceSelector),
+    conditions: new Expressions(source, { matchConditions, variables: [] }).conditions,
+    images: images?.map((text) => RE2JS.compile(text.split('*').map(RE2JS.quote).join('.*'))),
+    expires: Date.parse(expires),
+    source,
+  };
 }
 
 const isExceptable = ({ traits }: Rule): boolean => traits.exceptable;

@@ -17,11 +17,10 @@ export const isAt = (a: Pick<Result, 'at' | 'param'>, b: Pick<Result, 'at' | 'pa
 export function violationsIn(results: readonly Result[], request: AdmissionRequest): Violation[] {
   const violations: Violation[] = [];
   for (const result of results) {
-    const { rule, param, at, pod, write = request } = result;
+    const { rule, param, at, pod } = result;
     const last = violations.at(-1);
-    if (last?.rule === rule && last.pod === pod && last.write === write && isAt(last, result))
-      last.results.push(result);
-    else violations.push({ rule, param, at, pod, write, results: [result] });
+    if (last?.rule === rule && last.pod === pod && isAt(last, result)) last.results.push(result);
+    else violations.push({ rule, param, at, pod, write: request, results: [result] });
   }
   return violations;
 }

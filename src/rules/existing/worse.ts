@@ -69,7 +69,7 @@ export function difference({ rule, at }: Violation, a: Version, b: Version): Pat
 }
 
 /** What is judged by its mere presence or its size counts whole, unless the expression also reads into it. */
-function evidenceOf({ paths }: Program): Read[] {
+export function evidenceOf({ paths }: Program): Read[] {
   const reads = paths.get('object') ?? [];
   const keysOf = ({ steps }: Read): string =>
     steps.map((it) => (it.kind === 'field' ? `${JSON.stringify(it.name)}.` : '*.')).join('');
@@ -84,7 +84,7 @@ function evidenceOf({ paths }: Program): Read[] {
   });
 }
 
-function substanceOf(version: Version): unknown {
+export function substanceOf(version: Version): KubeObject {
   const object = { ...version, metadata: {}, status: null } as KubeObject;
   if (isObject(object.spec)) object.spec = { ...object.spec, replicas: null };
   const path = workloadOf(object)?.template;

@@ -72,6 +72,9 @@ export interface Outcome {
   object?: Partial<KubeObject>;
 }
 
+/** The function that users wrote, for each `evaluate` that only wraps one. */
+export const bodies = new WeakMap<object, unknown>();
+
 export function fromCode(code: CodeRule): Rule {
   const { name, phase, failurePolicy, resources, namespaceSelector = [], objectSelector = [] } = code;
   // One that throws is asked again in `run`, where the failure policy has its say.
@@ -97,7 +100,14 @@ export function fromCode(code: CodeRule): Rule {
     match: compileMatch(constraints, undefined, [applies]),
     readsNamespace: code.readsNamespace || namespaceSelector.length > 0,
     conditions: [],
-    steps: [{ kind, name: phase, run: (context) => runWithRoom(code, context) }],
+    steps: [
+      {
+        kind,
+        name: phase,
+        code: String(bodies.get(code.evaluate) ?? code.evaluate),
+        run: (context) => runWithRoom(code, context),
+      },
+    ],
     actions: ['Deny'],
     failurePolicy,
   };

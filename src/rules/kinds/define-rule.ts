@@ -12,7 +12,7 @@ import type { Finding } from '../enforce.js';
 import type { AdmissionRequest, Operation } from '../request.js';
 import type { FailurePolicy, Phase } from '../rule.js';
 import type { Action } from '../verdict.js';
-import type { Authorizer, CodeRule, RuleInput } from './code-rule.js';
+import { bodies, type Authorizer, type CodeRule, type RuleInput } from './code-rule.js';
 
 export interface RuleOptions<T> {
   /** Shown in denials, logs and metrics. */
@@ -129,6 +129,7 @@ function codeRule<T>(phase: Phase, options: RuleOptions<T>, body: Body<T>): Code
     };
   }
 
+  bodies.set(run, body);
   return {
     name,
     phase,

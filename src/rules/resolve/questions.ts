@@ -1,5 +1,5 @@
 import type { Cluster, ReadOptions } from '../../kube/cluster.js';
-import { builtIn, keyOf, type Resource } from '../../kube/resources.js';
+import { builtIn, keyOf, type Kind, type Resource } from '../../kube/resources.js';
 import { withoutManagedFields } from '../../kube/trim.js';
 import type { LicenseCheck } from '../../license/entitlement.js';
 import type { License } from '../../license/license.js';
@@ -9,6 +9,7 @@ import type { Schema, Schemas } from '../../schema/schema.js';
 import { gather } from '../../scope/gather.js';
 import { scopedReader, type ScopedReader } from '../../scope/reader.js';
 import type { Scope } from '../../scope/scope.js';
+import { headIn, workloadIn, type Entry, type RecordSource } from '../existing/known.js';
 import type { LiveParams } from '../params/live.js';
 import type { GroupVersionResource } from '../request.js';
 
@@ -20,6 +21,8 @@ export interface Sources {
   /** Given with `live.params`. */
   params?: LiveParams | undefined;
   schemas: Schemas;
+  /** Given where a leader keeps the record of known offences. */
+  records?: RecordSource | undefined;
   /** Rejects with AccessUnknownError. */
   authorize(review: AccessReview): Promise<AccessDecision>;
 }
@@ -73,6 +76,29 @@ export const limitRanges = (namespace = ''): Question<KubeObject[]> => ({
     resource: LIMIT_RANGES,
     find: (versions) => versions.in(namespace).sort(byName).slice(0, MAX_LIMIT_RANGES),
   },
+});
+
+/** One workload's part of the record, and the validations whose first pass is done. Undefined where no record is kept. */
+export const knownOf = (
+  namespace: string,
+  workload: string,
+): Question<{ validations: string[]; entries: Entry[] } | undefined> => ({
+  key: `the known offences of ${namespace} ${workload}`,
+  async ask({ records }, options) {
+    const data = await records?.(namespace, options);
+    return (
+      data && {
+        validations: headIn(data)?.validations ?? [],
+        entries: workloadIn(data, workload)?.offences ?? [],
+      }
+    );
+  },
+  readsObjects: true,
+});
+
+export const resourceOf = (kind: Kind): Question<Resource> => ({
+  key: `resource of ${kind.apiVersion} ${kind.kind}`,
+  ask: ({ cluster }) => cluster.resolve(kind),
 });
 
 export const access = (review: AccessReview): Question<AccessDecision> => ({

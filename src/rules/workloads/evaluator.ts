@@ -14,17 +14,10 @@ import { skipped, type Result } from '../result.js';
 import { errored, isViolation } from '../verdict.js';
 import type { Rule, Step } from '../rule.js';
 import type { Snapshot } from '../snapshot.js';
-import {
-  isHousekeeper,
-  objectAt,
-  PODS,
-  revives,
-  usernameOf,
-  withAt,
-  workloadAt,
-  type Workload,
-} from './kinds.js';
-import { podOf, withDefaults } from './pod.js';
+import { isHousekeeper, objectAt, PODS, usernameOf, workloadAt, type Workload } from './kinds.js';
+import { withDefaults, leftToPod } from './pending.js';
+import { podOf } from './pod.js';
+import { judgesTemplate, POD_CREATION } from './template-rule.js';
 
 /** Evaluates the validating rules for one request, and for the objects that its verdict depends on. */
 export class Evaluator {
@@ -54,6 +47,18 @@ export class Evaluator {
     return (await Promise.all(running)).flat();
   }
 
+  /** What the rules on Pods make of a workload's template, where they would not judge it when it is written. */
+  async unforeseen(request: AdmissionRequest): Promise<Result[]> {
+    const forms = this.snapshot.matching('validate', request);
+    const rules = this.snapshot
+      .covering('validate', POD_CREATION)
+      .filter((rule) => rule.traits.judgesTemplates && !forms.some(({ onPods }) => onPods === rule));
+    const running = rules.map((rule) =>
+      this.run({ ...rule, steps: rule.steps.filter(judgesTemplate), onPods: rule }, request),
+    );
+    return (await Promise.all(running)).flat();
+  }
+
   /** Live, and once for the request. */
   read(resource: Resource, namespace: string, name: string): Promise<KubeObject | undefined> {
     return this.resolver.askBy(owner(resource, namespace, name), this.deadline);
@@ -72,7 +77,6 @@ export class Evaluator {
     const { object } = request;
     const skip = (why: string): Result[] => [skipped(onPods, why)];
     if (!workload || !object) return skip('the request holds no Pod template');
-    if (request.subResource) return revives(request) ? this.onRevival(rule, onPods, workload, request) : [];
     if (isHousekeeping(workload, request)) return skip('Kubernetes itself updates it, and not its template');
     const bare = await this.pod(workload, object);
     if (!bare) return skip('the request holds no Pod template');
@@ -96,29 +100,12 @@ export class Evaluator {
     const failed = first.filter(isViolation);
     const failedBare = ({ at }: Result): boolean =>
       typeof at === 'string' || failed.some((other) => other.at === at || typeof other.at === 'string');
-    return (await judge(await completed)).map((result) =>
-      isViolation(result) && !failedBare(result)
-        ? { ...result, outcome: 'pass', message: undefined }
-        : result,
-    );
-  }
-
-  /** A Scale holds no template, so the ReplicaSet is judged as if it had been updated. */
-  private async onRevival(
-    rule: Rule,
-    onPods: Rule,
-    workload: Workload,
-    request: AdmissionRequest,
-  ): Promise<Result[]> {
-    const oldObject = await this.read(workload, request.namespace ?? '', request.name ?? '');
-    if (!oldObject) return [];
-    const replicas = (version: unknown): unknown => objectAt(version, ['spec'])?.replicas ?? 0;
-    const scaled = (version: unknown): KubeObject =>
-      withAt(oldObject, ['spec', 'replicas'], replicas(version));
-    const versions = { object: scaled(request.object), oldObject: scaled(request.oldObject) };
-    const write = requestFor(workload, versions, request.userInfo);
-    const results = await this.again(onPods, write, (step) => rule.steps.includes(step));
-    return results.map((result) => ({ ...result, rule: onPods, write }));
+    return (await judge(await completed)).map((result) => {
+      if (!isViolation(result)) return result;
+      return failedBare(result)
+        ? leftToPod(result, workload, object)
+        : { ...result, outcome: 'pass', message: undefined };
+    });
   }
 
   private async complete(workload: Workload, object: Partial<KubeObject>): Promise<AdmissionRequest> {
@@ -129,7 +116,7 @@ export class Evaluator {
       .catch(() => []);
     return this.mutated(
       workload,
-      orElse(pod, () => withDefaults(pod, ranges)),
+      orElse(pod, () => withDefaults(pod, workload, ranges)),
     );
   }
 
@@ -154,7 +141,6 @@ export const inTemplate =
 /** Refusing these would stall the very rollout that mends a workload, or its deletion. */
 const isHousekeeping = ({ template }: Workload, request: AdmissionRequest): boolean =>
   isHousekeeper(request.userInfo) &&
-  !revives(request) &&
   orElse(false, () =>
     isDeepStrictEqual(objectAt(request.object, template), objectAt(request.oldObject, template)),
   );

@@ -33,7 +33,7 @@ export const WORKLOADS: readonly Workload[] = [
   row('batch/v1', 'CronJob', 'spec.jobTemplate.spec.template', 'cronjob'),
 ];
 
-/** No workload, but a StatefulSet makes Pods from it. So it is judged like one wherever it could vouch for them. */
+/** No workload, but a StatefulSet makes Pods from it. */
 export const REVISIONS = row('apps/v1', 'ControllerRevision', 'data.spec.template', 'statefulset');
 
 const BY_RESOURCE = new Map(
@@ -71,12 +71,6 @@ const COLLECTOR = 'system:serviceaccount:kube-system:generic-garbage-collector';
 export const isController = ({ username }: UserInfo, workload: Workload): boolean =>
   username === usernameOf(workload) || username === CONTROLLER_MANAGER;
 
-/** Trust comes from the authenticated user, since anyone can write an owner reference. */
-export function isByController({ object, userInfo }: AdmissionRequest): boolean {
-  const workload = controllerOf(object)?.workload;
-  return workload !== undefined && isController(userInfo, workload);
-}
-
 /** Those who scale down, release and finish what workloads have made. */
 export const isHousekeeper = (user: UserInfo): boolean =>
   user.username === COLLECTOR || WORKLOADS.some((workload) => isController(user, workload));
@@ -84,21 +78,14 @@ export const isHousekeeper = (user: UserInfo): boolean =>
 /** Whether the workload's controller makes such objects. */
 export function isMadeBy({ kind }: Workload, resource: GroupResource): boolean {
   const made = isPods(resource) ? 'Pod' : workloadAt(resource)?.kind;
-  if (made === REVISIONS.kind) return kind === 'StatefulSet' || kind === 'DaemonSet';
+  if (kind === 'StatefulSet' && resource.resource === 'persistentvolumeclaims') return true;
   return made === (kind === 'Deployment' ? 'ReplicaSet' : kind === 'CronJob' ? 'Job' : 'Pod');
 }
 
-/**
- * Whether the write, to the object or its `/scale`, takes a ReplicaSet that a Deployment made up from zero.
- * The selector tells, since that cannot be edited.
- */
-export function revives({ resource, object, oldObject }: AdmissionRequest): boolean {
-  if (!oldObject || workloadAt(resource) !== REPLICA_SETS) return false;
-  const [before, after] = [objectAt(oldObject, ['spec']), objectAt(object, ['spec'])];
-  if (before?.replicas || !after?.replicas) return false;
-  const selector = before?.selector ?? objectAt(oldObject, ['status'])?.selector ?? '';
-  return JSON.stringify(selector).includes('pod-template-hash');
-}
+/** A ReplicaSet that a Deployment or its like made for one version of its template. The selector tells, since that cannot be edited. */
+export const isRevision = (workload: Workload, object: unknown): boolean =>
+  workload === REPLICA_SETS &&
+  JSON.stringify(objectAt(object, ['spec', 'selector']) ?? {}).includes('pod-template-hash');
 
 export function objectAt(value: unknown, path: readonly string[]): JsonObject | undefined {
   for (const key of path) value = isObject(value) ? getOwn(value, key) : undefined;

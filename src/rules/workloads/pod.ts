@@ -1,4 +1,4 @@
-import type { V1Container, V1LimitRange, V1PodSpec } from '@kubernetes/client-node';
+import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
 import { getOwn, isObject } from '../../runtime/json.js';
 import type { KubeObject } from '../../runtime/object.js';
 import { objectAt, type Workload } from './kinds.js';
@@ -53,56 +53,5 @@ function withImplied(spec: V1PodSpec): V1PodSpec {
     ...spec,
     containers: containers.map(implied),
     ...(Array.isArray(initContainers) && { initContainers: initContainers.map(implied) }),
-  };
-}
-
-export const TOKEN_VOLUME = 'kube-api-access-';
-const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
-
-/** The Pod with what admission plugins and the API server's other defaults will give it. */
-export function withDefaults(pod: KubeObject, ranges: readonly KubeObject[]): KubeObject {
-  const spec = pod.spec as V1PodSpec;
-  const limits = ranges
-    .flatMap((range) => (range as V1LimitRange).spec?.limits ?? [])
-    .filter(({ type }) => type === 'Container')
-    .reverse() as { type: string; default?: object; defaultRequest?: object }[];
-  const mounted = spec.automountServiceAccountToken !== false;
-
-  const complete = (container: V1Container): V1Container => {
-    const own = container.resources;
-    const filled = {
-      limits: Object.assign({}, ...limits.map((it) => it.default), own?.limits) as object,
-      requests: Object.assign({}, ...limits.map((it) => it.defaultRequest), own?.requests) as object,
-    };
-    const given = Object.entries(filled).filter(([, amounts]) => Object.keys(amounts).length > 0);
-    const mount = { name: TOKEN_VOLUME, mountPath: TOKEN_PATH, readOnly: true };
-    return {
-      ...container,
-      resources: { ...own, ...Object.fromEntries(given) },
-      ...(mounted && { volumeMounts: [...(container.volumeMounts ?? []), mount] }),
-    };
-  };
-  const tolerations = ['not-ready', 'unreachable'].map((state) => ({
-    key: `node.kubernetes.io/${state}`,
-    operator: 'Exists',
-    effect: 'NoExecute',
-    tolerationSeconds: 300,
-  }));
-  return {
-    ...pod,
-    spec: {
-      serviceAccountName: 'default',
-      serviceAccount: 'default',
-      enableServiceLinks: true,
-      preemptionPolicy: 'PreemptLowerPriority',
-      priority: 0,
-      ...spec,
-      containers: spec.containers.map(complete),
-      ...(spec.initContainers && { initContainers: spec.initContainers.map(complete) }),
-      tolerations: [...(spec.tolerations ?? []), ...tolerations],
-      ...(mounted && {
-        volumes: [...(spec.volumes ?? []), { name: TOKEN_VOLUME, projected: { sources: [] } }],
-      }),
-    },
   };
 }

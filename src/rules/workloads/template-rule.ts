@@ -5,7 +5,7 @@ import { compileMatch } from '../match.js';
 import { covers, type ResourceRule } from '../matching/resources.js';
 import { requestFor, type AdmissionRequest, type Operation } from '../request.js';
 import type { Rule, Step } from '../rule.js';
-import { PODS, REPLICA_SETS, REVISIONS, WORKLOADS } from './kinds.js';
+import { PODS, WORKLOADS } from './kinds.js';
 
 /** The fields of a Pod's request, and of its metadata, that are the same for every Pod of one template. */
 const KNOWN_OF_REQUEST = /^(?:namespace|operation|(?:request)?(?:kind|resource|subResource))$/i;
@@ -34,7 +34,7 @@ export function holdsOnCreation({ syntax }: Program): boolean {
   return a?.op === 'name' && a.name === 'oldObject' && b?.op === 'literal' && b.value === null;
 }
 
-const judgesTemplate = ({ kind, program }: Step): boolean =>
+export const judgesTemplate = ({ kind, program }: Step): boolean =>
   kind === 'validation' && (!program || templateTells(program));
 
 const probe = (resource: Resource, operation: Operation): AdmissionRequest => ({
@@ -54,32 +54,31 @@ function reaches({ match }: Rule, request: AdmissionRequest): boolean {
   );
 }
 
-function entryFor(resource: Resource, operations: Operation[], subresource = ''): ResourceRule {
+function entryFor(resource: Resource, operations: Operation[]): ResourceRule {
   const { group, version } = probe(resource, 'CREATE').resource;
   return {
     apiGroups: [group],
     apiVersions: [version],
     operations,
-    resources: [resource.plural + subresource],
+    resources: [resource.plural],
   };
 }
 
-const lastMade = new WeakMap<Rule, { inputs: unknown[]; form: Rule | undefined }>();
+const lastMade = new WeakMap<Rule, { inputs: readonly Rule[]; form: Rule | undefined }>();
 
 /**
  * The rule that judges workloads for a rule on Pods, on the kinds and operations that this does not name itself.
  * Undefined if a template can tell nothing that the rule asks.
  * It stays the same object for as long as the arguments do, so that the screen need not translate it again.
  */
-export function templateRule(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
-  const inputs = [tolerate, ...podMutations];
+export function templateRule(rule: Rule, podMutations: readonly Rule[]): Rule | undefined {
   let last = lastMade.get(rule);
-  if (!sameItems(inputs, last?.inputs))
-    lastMade.set(rule, (last = { inputs, form: formFor(rule, tolerate, podMutations) }));
+  if (!sameItems(podMutations, last?.inputs))
+    lastMade.set(rule, (last = { inputs: podMutations, form: formFor(rule, podMutations) }));
   return last?.form;
 }
 
-function formFor(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): Rule | undefined {
+function formFor(rule: Rule, podMutations: readonly Rule[]): Rule | undefined {
   if (!rule.traits.judgesTemplates || !reaches(rule, POD_CREATION)) return undefined;
   const steps = rule.steps.filter(judgesTemplate);
   if (
@@ -88,12 +87,10 @@ function formFor(rule: Rule, tolerate: boolean, podMutations: readonly Rule[]): 
   )
     return undefined;
 
-  const resourceRules = [...WORKLOADS, ...(tolerate ? [REVISIONS] : [])].flatMap((workload) => {
+  const resourceRules = WORKLOADS.flatMap((workload) => {
     const operations = (['CREATE', 'UPDATE'] as const).filter((it) => !reaches(rule, probe(workload, it)));
     return operations.length > 0 ? [entryFor(workload, operations)] : [];
   });
-  // A Deployment's retired ReplicaSet still holds the template from before it was mended.
-  if (tolerate) resourceRules.push(entryFor(REPLICA_SETS, ['UPDATE'], '/scale'));
   if (resourceRules.length === 0) return undefined;
   return {
     ...rule,

@@ -1,0 +1,105 @@
+import { resourceName, splitApiVersion, type Resource } from '../kube/resources.js';
+import { actionsFor } from '../rules/enforce.js';
+import { containerOf } from '../rules/existing/coverage.js';
+import { idsOf, validationOf } from '../rules/existing/ids.js';
+import { shortDigest } from '../rules/existing/known.js';
+import { isTolerable, violationsIn } from '../rules/existing/violation.js';
+import type { AdmissionRequest } from '../rules/request.js';
+import type { Result } from '../rules/result.js';
+import { isRevision, objectAt, workloadOf } from '../rules/workloads/kinds.js';
+import { makerOf } from '../rules/workloads/owners.js';
+import type { KubeObject } from '../runtime/object.js';
+import type { Reference } from './violations.js';
+
+/** What is kept of an object must not depend on what its author wrote. */
+const MAX_OFFENCES = 400;
+const MAX_HOLDERS = 20;
+
+/** What the record needs to know of one object. */
+export interface Sighting {
+  resource: string;
+  self: Reference;
+  /** Its controller, or the workload at the top if that was read. */
+  owner: Reference | undefined;
+  /** It runs nothing any more, so it counts only in a first pass. */
+  past: boolean;
+  /** One of the ReplicaSets that a Deployment or its like makes, which is never a template of its own. */
+  revision: boolean;
+  /** In seconds since 1970. */
+  created: number;
+  /** Digests of its containers' names, or of its kind if it has none. */
+  holders: string[];
+  /** One that is `allowed` was warned of or excepted, so the record may gain it at any time. */
+  offences: { id: string; version: string; holder: string; allowed: boolean }[];
+}
+
+const holderOf = (name: unknown): string => shortDigest(name, 6);
+
+export function makerIn(object: KubeObject, resource: Resource): Reference | undefined {
+  const maker = makerOf(object, { ...splitApiVersion(resource.apiVersion), resource: resource.plural });
+  return (
+    maker && {
+      apiVersion: maker.apiVersion,
+      kind: maker.kind,
+      namespace: object.metadata.namespace ?? '',
+      name: maker.name,
+      uid: maker.uid,
+    }
+  );
+}
+
+/** Whether it is on its way out, or a workload has left it behind: a finished Pod or Job, or a ReplicaSet at zero. */
+export function isPast(object: KubeObject, resource: Resource): boolean {
+  if (object.metadata.deletionTimestamp) return true;
+  if (!makerIn(object, resource)) return false;
+  const status = objectAt(object, ['status']) ?? {};
+  if (object.kind === 'Pod') return status.phase === 'Succeeded' || status.phase === 'Failed';
+  if (object.kind === 'ReplicaSet') return objectAt(object, ['spec'])?.replicas === 0 && !status.replicas;
+  const conditions = (object.kind === 'Job' ? (status.conditions ?? []) : []) as {
+    type: string;
+    status: string;
+  }[];
+  return conditions.some(
+    ({ type, status }) => (type === 'Complete' || type === 'Failed') && status === 'True',
+  );
+}
+
+export function sightingOf(
+  { resource, self, owner }: { resource: Resource; self: Reference; owner: Reference | undefined },
+  request: AdmissionRequest,
+  results: readonly Result[],
+): Sighting {
+  const object = request.object as KubeObject;
+  const workload = workloadOf(resource);
+  const spec = objectAt(object, [...(workload?.template ?? []), 'spec']);
+  const containers = [spec?.containers, spec?.initContainers].flatMap((list) =>
+    Array.isArray(list) ? list.slice(0, MAX_HOLDERS) : [],
+  );
+  const [main = holderOf(resource.kind), ...others] = containers.map((it: { name?: unknown } | null) =>
+    holderOf(it?.name),
+  );
+  const counting = results.filter((result) => !result.pending && actionsFor(result).length > 0);
+  const offences = violationsIn(counting, request)
+    .filter(isTolerable)
+    .flatMap(({ rule, at, results: found }) =>
+      // An update is compared exactly, and only a Pod is never updated into an offence.
+      [...idsOf(found, 'masked'), ...(resource.kind === 'Pod' && owner ? [] : idsOf(found, 'exact'))].map(
+        ({ id, field, result }) => ({
+          id,
+          version: validationOf(rule, at),
+          holder: containerOf(result, field) ? holderOf(containerOf(result, field)?.name) : main,
+          allowed: result.standing?.is === 'excepted' || !actionsFor(result).includes('Deny'),
+        }),
+      ),
+    );
+  return {
+    resource: resourceName(resource),
+    self,
+    owner,
+    past: isPast(object, resource),
+    revision: workload !== undefined && isRevision(workload, object),
+    created: Date.parse(object.metadata.creationTimestamp ?? '') / 1000 || 0,
+    holders: [main, ...others],
+    offences: [...new Map(offences.map((it) => [it.id, it])).values()].slice(0, MAX_OFFENCES),
+  };
+}

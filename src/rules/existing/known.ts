@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import type { Cluster, ReadOptions } from '../../kube/cluster.js';
+import type { Home } from '../../kube/names.js';
+import { CONFIG_MAPS, splitApiVersion, type ObjectName } from '../../kube/resources.js';
+import { canonicalDigest, getOwn } from '../../runtime/json.js';
+import type { KubeObject } from '../../runtime/object.js';
+
+// The record of known offences is one ConfigMap for each tenant, in Scopegate's namespace. It holds digests and no values.
+
+export const HEAD_KEY = 'first-pass';
+
+const headSchema = z.object({
+  /** Of the Namespace. */
+  uid: z.string(),
+  /** The versions of validations, and the resources, whose first pass is done. */
+  validations: z.array(z.string()),
+  resources: z.array(z.string()),
+});
+
+const entrySchema = z.tuple([
+  /** The offence. */
+  z.string(),
+  /** The version of the validation that last found it. */
+  z.string(),
+  /** The container, or else the kind of object, that had it. Empty if the workload's own template did. */
+  z.string(),
+  /** In seconds since 1970: when it was recorded or last made anew, since when it has been absent, and when it was mended. */
+  z.number(),
+  z.number(),
+  z.number(),
+]);
+
+const workloadSchema = z.object({ about: z.string(), custom: z.boolean(), offences: z.array(entrySchema) });
+
+export type Head = z.infer<typeof headSchema>;
+export type Entry = z.infer<typeof entrySchema>;
+export type KnownWorkload = z.infer<typeof workloadSchema>;
+
+/** The ConfigMap's data. */
+export type RecordData = Readonly<Record<string, string>>;
+
+/** What is damaged counts as absent, and the leader writes it anew. */
+function parsed<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+  try {
+    return text === undefined ? undefined : schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export const headIn = (data: RecordData): Head | undefined => parsed(headSchema, getOwn(data, HEAD_KEY));
+export const workloadIn = (data: RecordData, key: string): KnownWorkload | undefined =>
+  parsed(workloadSchema, getOwn(data, key));
+
+export const recordName = ({ instance, namespace }: Home, tenant: string): ObjectName => ({
+  namespace,
+  name: `${instance}.offences.${tenant}`,
+});
+
+export const dataOf = (record: KubeObject | undefined): RecordData => (record?.data ?? {}) as RecordData;
+
+/** Gives a namespace's record, which is empty before the first pass. Undefined where none can be kept. */
+export type RecordSource = (namespace: string, options: ReadOptions) => Promise<RecordData | undefined>;
+
+/** Live, so that replicas agree. Scopegate's own namespace is no tenant, and has none. */
+export const readRecord = async (
+  cluster: Cluster,
+  home: Home,
+  tenant: string,
+  options?: ReadOptions,
+): ReturnType<RecordSource> =>
+  tenant === home.namespace
+    ? undefined
+    : dataOf(await cluster.get(CONFIG_MAPS, recordName(home, tenant), options));
+
+export const shortDigest = (value: unknown, length = 12): string => canonicalDigest(value).slice(0, length);
+
+/** A workload is known by its group, kind, name and uid. */
+export const workloadKey = ({
+  apiVersion,
+  kind,
+  name,
+  uid,
+}: {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid?: string | undefined;
+}): string => shortDigest([splitApiVersion(apiVersion).group, kind, name, uid], 16);

@@ -1,0 +1,118 @@
+import { builtIn, isPathSegment, splitApiVersion } from '../../kube/resources.js';
+import { accessReview, type UserInfo } from '../../runtime/access.js';
+import type { KubeObject } from '../../runtime/object.js';
+import type { AdmissionRequest, GroupResource } from '../request.js';
+import { access, resourceOf } from '../resolve/questions.js';
+import type { Evaluator } from './evaluator.js';
+import { controllerOf, isController, isMadeBy, objectAt, PODS, workloadOf, type Workload } from './kinds.js';
+
+/** The longest name, kind and version, and a uid. The API server takes a reference of any length, and the audit keeps it. */
+const MAX_REFERENCE_LENGTH = 253 + 63 + 317 + 36;
+const STATEFUL_SETS = workloadOf(builtIn('apps/v1', 'StatefulSet')) as Workload;
+
+export interface Owner {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  /** Given for a built-in workload. */
+  workload?: Workload | undefined;
+  /** Left out for a custom kind, which is never read, and where the read ended in `error`. */
+  object?: KubeObject | undefined;
+  error?: unknown;
+}
+
+/** What the object names as its controller, if that could have made it. */
+export function makerOf(object: AdmissionRequest['object'], resource: GroupResource): Owner | undefined {
+  const owner = controllerOf(object);
+  if (!owner || (owner.workload && !isMadeBy(owner.workload, resource))) return undefined;
+  const { apiVersion, kind, name, uid, workload } = owner;
+  const fits = `${apiVersion}${kind}${name}${uid}`.length <= MAX_REFERENCE_LENGTH && isPathSegment(name);
+  return fits ? { apiVersion, kind, name, uid, workload } : undefined;
+}
+
+/**
+ * The controlling owners, nearest first, up through the built-in kinds to the top or to the first custom one. Each is
+ * read live, and matched by uid. Of an update, only the stored references count.
+ */
+export async function ownersOf(write: AdmissionRequest, evaluator: Evaluator): Promise<Owner[]> {
+  const { object, oldObject, resource, namespace = '' } = write;
+  const owners: Owner[] = [];
+  let owner = makerOf(oldObject ?? object, resource) ?? (await claimantOf(write, evaluator));
+  while (owner) {
+    // A Pod owns the claims of its ephemeral volumes.
+    const kind =
+      owner.workload ??
+      (owners.length === 0 && owner.apiVersion === 'v1' && owner.kind === 'Pod' ? PODS : undefined);
+    if (!kind) return [...owners, owner];
+    try {
+      const found = await evaluator.read(kind, namespace, owner.name);
+      if (found?.metadata.uid !== owner.uid) break;
+      owners.push({ ...owner, object: found });
+      owner = makerOf(found, { ...splitApiVersion(kind.apiVersion), resource: kind.plural });
+    } catch (error) {
+      return [...owners, { ...owner, error } as Owner];
+    }
+  }
+  return owners;
+}
+
+/** A StatefulSet's claims name no owner. They are called `<template>-<set>-<ordinal>`. */
+async function claimantOf(
+  { object, resource, namespace = '' }: AdmissionRequest,
+  evaluator: Evaluator,
+): Promise<Owner | undefined> {
+  const parts =
+    resource.group === '' && resource.resource === 'persistentvolumeclaims'
+      ? object?.metadata?.name?.split('-')
+      : undefined;
+  if (!parts || !/^\d+$/.test(parts.pop() ?? '')) return undefined;
+  for (let at = 1; at < Math.min(parts.length, 8); at++) {
+    const [template, name] = [parts.slice(0, at).join('-'), parts.slice(at).join('-')];
+    const set = await evaluator.read(STATEFUL_SETS, namespace, name).catch(() => undefined);
+    const templates = (objectAt(set, ['spec'])?.volumeClaimTemplates ?? []) as KubeObject[];
+    if (templates.some(({ metadata }) => metadata?.name === template))
+      return {
+        apiVersion: 'apps/v1',
+        kind: 'StatefulSet',
+        name,
+        uid: set?.metadata.uid ?? '',
+        workload: STATEFUL_SETS,
+      };
+  }
+  return undefined;
+}
+
+/** Anyone can write an owner reference, so trust comes from the authenticated user. */
+export async function isControllerOf(
+  { userInfo, namespace }: AdmissionRequest,
+  owner: Owner,
+  evaluator: Evaluator,
+): Promise<boolean> {
+  if (owner.workload && isController(userInfo, owner.workload)) return true;
+  const may = (subresource: string): Promise<boolean> =>
+    mayUpdate(userInfo, namespace, owner, evaluator, subresource);
+  return (await may('status')) || may('finalizers');
+}
+
+export async function mayUpdate(
+  user: UserInfo,
+  home: string | undefined,
+  { apiVersion, kind, name }: Owner,
+  { resolver }: Evaluator,
+  subresource?: string,
+): Promise<boolean> {
+  try {
+    const { plural: resource, namespaced } = await resolver.ask(resourceOf({ apiVersion, kind }));
+    const target = {
+      group: splitApiVersion(apiVersion).group,
+      resource,
+      subresource,
+      name,
+      namespace: namespaced ? home : undefined,
+    };
+    return (await resolver.ask(access(accessReview(user, { verb: 'update', ...target })))).allowed;
+  } catch {
+    return false;
+  }
+}

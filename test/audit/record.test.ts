@@ -1,0 +1,269 @@
+import { describe, expect, test, vi } from 'vitest';
+import { Informer } from '../../src/audit/informer.js';
+import { targetsOf } from '../../src/audit/targets.js';
+import { TenantAudit } from '../../src/audit/tenant-audit.js';
+import { masked } from '../../src/offences/place.js';
+import { defineValidation } from '../../src/rules/kinds/define-rule.js';
+import { Memory } from '../../src/runtime/memory.js';
+import { binding, on } from '../rules/documents.js';
+import { controller, denying, inShop, NOW, occupied } from '../rules/occupied.js';
+import { container, ownedBy, templateIn, type Loose } from '../support/workloads.js';
+
+const HOUR = 3600_000;
+const UNPRIVILEGED = 'object.spec.containers.all(c, !c.securityContext.privileged)';
+const BAD = { containers: [container('app', true)] };
+const SOUND = { containers: [container('app')] };
+const KAFKA = { apiVersion: 'lab.test/v1', kind: 'Kafka', metadata: { name: 'main', uid: 'kafka' } };
+
+/** A namespace with a leader who surveys it on demand. The user `operator` may update the status of a Kafka. */
+function recorded(documents = denying('rule', UNPRIVILEGED), options = {}) {
+  const shop = occupied(documents, { tolerate: true, ...options });
+  const { deps } = shop;
+  const store = { data: {}, writes: 0 };
+  let now = NOW;
+  const records = {
+    get: () => store.data,
+    async write(_, before, data) {
+      store.writes += Number(
+        JSON.stringify(Object.entries(before).sort()) !== JSON.stringify(Object.entries(data).sort()),
+      );
+      store.data = data;
+    },
+  };
+  Object.assign(deps, {
+    clock: { now: () => now },
+    records: async () => store.data,
+    authorize: async ({ user, resourceAttributes: { resource, subresource } }) => ({
+      allowed:
+        user === 'operator'
+          ? resource === 'kafkas' && subresource === 'status'
+          : !subresource && user === 'ann',
+    }),
+  });
+  const tenant = new TenantAudit('shop', vi.fn(), () => undefined);
+  async function survey(...objects: Loose[]) {
+    shop.hold(...objects);
+    const snapshot = deps.snapshots.current;
+    const { targets } = await targetsOf(snapshot, deps.cluster);
+    const informerOf = (resource) => new Informer(deps.cluster, resource, () => {});
+    const pass = { deps, cluster: deps.cluster, snapshot, targets, informerOf, memory: new Memory(48 << 20) };
+    tenant.invalidate();
+    await tenant.refresh(pass);
+    await tenant.record(records, pass);
+  }
+  const pod = (owner, spec, name = 'pod') =>
+    inShop('Pod', name, spec, {
+      ownerReferences: ownedBy(owner),
+      creationTimestamp: new Date(now).toISOString(),
+    });
+  const made = async (object, as = 'operator') => {
+    const { retry, findings } = await shop.write(object, { as });
+    return retry ? 'retry' : findings.map((it) => it.standing).join() || 'sound';
+  };
+  const change = (...others) =>
+    deps.snapshots.publish(occupied(others, { tolerate: true, ...options }).snapshot);
+  return { ...shop, store, tenant, survey, pod, made, change, wait: (ms) => (now += ms) };
+}
+
+function setOf(owner, spec, replicas = 1, name = 'set') {
+  const set = inShop('ReplicaSet', name, spec, { ownerReferences: ownedBy(owner) });
+  Object.assign(set.spec, { replicas, selector: { matchLabels: { 'pod-template-hash': name } } });
+  return set;
+}
+const BY_SET = controller('replicaset');
+
+describe("an operator's Pod", () => {
+  test('waits for the first pass, and is then replaced by its operator alone, and no worse', async () => {
+    const { survey, pod, made, store } = recorded();
+    const broker = pod(KAFKA, BAD);
+    expect(await made(broker)).toBe('retry');
+    await survey(broker);
+    await survey();
+    expect([await made(broker), await made(broker, 'ann')]).toEqual(['tolerated', 'refused']);
+    expect(await made(pod(KAFKA, { containers: [container('app', true), container('more', true)] }))).toBe(
+      'refused',
+    );
+    expect(await made(pod({ ...KAFKA, metadata: { name: 'main', uid: 'another' } }, BAD))).toBe('refused');
+    expect(JSON.stringify(store.data)).not.toMatch(/privileged|app/);
+  });
+
+  test('is mended by a newer Pod with that container, and by nothing else', async () => {
+    const { survey, pod, made, wait } = recorded();
+    const [broker, sibling] = [pod(KAFKA, BAD), pod(KAFKA, SOUND, 'sibling')];
+    await survey(broker, sibling);
+    wait(HOUR);
+    await survey(sibling, pod(KAFKA, { containers: [container('exporter')] }, 'exporter'));
+    expect(await made(broker)).toBe('tolerated');
+    await survey(pod(KAFKA, SOUND));
+    expect(await made(broker)).toBe('refused');
+  });
+
+  test('is forgotten after 90 days unseen, with no write in between', async () => {
+    const { survey, pod, made, wait, store } = recorded();
+    const broker = pod(KAFKA, BAD);
+    await survey(broker);
+    await survey();
+    const { writes } = store;
+    wait(89 * 24 * HOUR);
+    await survey();
+    expect([await made(broker), store.writes]).toEqual(['tolerated', writes]);
+    wait(24 * HOUR);
+    await survey();
+    expect(await made(broker)).toBe('refused');
+  });
+
+  test('cannot carry its offence to another workload after the first pass', async () => {
+    const { survey, pod, made } = recorded();
+    const other = { ...KAFKA, metadata: { name: 'other', uid: 'other' } };
+    await survey(pod(KAFKA, BAD));
+    await survey(pod(other, BAD));
+    expect(await made(pod(other, BAD))).toBe('refused');
+  });
+
+  test('that comes while the rule only warns is known once it denies', async () => {
+    const [rule] = denying('rule', UNPRIVILEGED);
+    const { survey, pod, made, change } = recorded([rule, binding('rule', { validationActions: ['Warn'] })]);
+    await survey();
+    await survey(pod(KAFKA, BAD));
+    await survey();
+    change(...denying('rule', UNPRIVILEGED));
+    expect(await made(pod(KAFKA, BAD))).toBe('tolerated');
+  });
+
+  test('is recorded anew when the text changes, and named if it was not running then', async () => {
+    const { survey, pod, made, change, tenant } = recorded();
+    const idle = { ...KAFKA, metadata: { name: 'idle', uid: 'idle' } };
+    const spec = { ...BAD, hostPID: true };
+    await survey(pod(KAFKA, spec), pod(idle, spec, 'idle-0'));
+    change(...denying('rule', `${UNPRIVILEGED} && !has(object.spec.hostPID)`));
+    expect(await made(pod(KAFKA, spec))).toBe('retry');
+    await survey(pod(KAFKA, spec));
+    expect([await made(pod(KAFKA, spec)), await made(pod(idle, spec)), await made(pod(idle, BAD))]).toEqual([
+      'tolerated',
+      'refused',
+      'tolerated',
+    ]);
+    expect(tenant.recorded.uncarried).toEqual(['Kafka/idle']);
+  });
+
+  test('is known under code that names no field, whatever its generated names and its node', async () => {
+    const code = [
+      defineValidation({
+        name: 'code',
+        for: { apiVersion: 'v1', kind: 'Pod' },
+        validate: ({ object, deny }) => deny(`no ${object.metadata.name}`),
+      }),
+    ];
+    const { survey, pod, made } = recorded([], { code });
+    const spec = (suffix, more = {}) => ({
+      ...BAD,
+      volumes: [{ name: `kube-api-access-${suffix}` }],
+      ...more,
+    });
+    await survey(pod(KAFKA, spec('x7k2p', { nodeName: 'one' }), 'broker-0'));
+    expect(await made(pod(KAFKA, spec('b4m9z'), 'broker-1'))).toBe('tolerated');
+    expect(await made(pod(KAFKA, spec('b4m9z', { hostPID: true }), 'broker-1'))).toBe('refused');
+  });
+});
+
+describe('a Deployment', () => {
+  const [legacy, mended] = [BAD, SOUND].map((spec) => inShop('Deployment', 'web', spec));
+
+  test("keeps its old ReplicaSet's Pods through a stalled rollout, and no longer", async () => {
+    const { survey, pod, made } = recorded();
+    const old = setOf(legacy, BAD);
+    await survey(legacy, old);
+    await survey(mended, old);
+    expect(await made(pod(old, BAD), BY_SET)).toBe('tolerated');
+    await survey(mended, setOf(legacy, BAD, 0));
+    await survey(mended, old);
+    expect(await made(pod(old, BAD), BY_SET)).toBe('refused');
+    const orphan = { ...old, metadata: { ...old.metadata, ownerReferences: [] } };
+    await survey(mended, orphan);
+    expect(await made(pod(orphan, BAD), BY_SET)).toBe('refused');
+  });
+
+  test.each([0, 24])('may be rolled back for rollbackHours: %i', async (rollbackHours) => {
+    const { survey, standing, wait } = recorded(undefined, { rollbackHours });
+    await survey(legacy);
+    await survey(mended);
+    wait(23 * HOUR);
+    expect(await standing(legacy, { old: mended })).toBe(rollbackHours ? 'tolerated' : 'refused');
+    expect(
+      await standing(inShop('Deployment', 'web', { containers: [container('other', true)] }), {
+        old: mended,
+      }),
+    ).toBe('refused');
+    wait(2 * HOUR);
+    expect(await standing(legacy, { old: mended })).toBe('refused');
+  });
+
+  test("cannot roll back to its sidecar's offence, to a like value, or to another workload's", async () => {
+    const { survey, standing, pod } = recorded(
+      denying('rule', "object.spec.containers.all(c, !c.image.startsWith('bad'))"),
+      { rollbackHours: 24 },
+    );
+    const running = (name, ...images) =>
+      inShop('Deployment', name, { containers: images.map((image, at) => ({ name: `c${at}`, image })) });
+    const [web, other] = [running('web', 'bad-1'), running('other', 'good')];
+    const set = setOf(web, templateIn(web).spec);
+    await survey(web, other, set, pod(set, templateIn(running('web', 'bad-1', 'bad-mesh')).spec));
+    expect(await standing(running('web', 'bad-1', 'bad-mesh'), { old: web })).toBe('refused');
+    expect(await standing(running('web', 'bad-2'), { old: web })).toBe('refused');
+    const [forged, sound] = [set, setOf(web, templateIn(other).spec)];
+    expect(await standing(forged, { old: sound })).toBe('refused');
+  });
+
+  test('has only its template where there is no record', async () => {
+    const { deps, hold, pod, made } = recorded();
+    deps.records = () => Promise.reject(new Error('forbidden'));
+    const set = setOf(legacy, BAD);
+    hold(legacy, set);
+    expect(await made(pod(set, BAD), BY_SET)).toBe('tolerated');
+    expect(await made(pod(set, { containers: [container('mesh', true)] }), BY_SET)).toBe('refused');
+  });
+
+  test('at zero is known under a policy with separate validations for Pods and workloads', async () => {
+    const rules = [
+      on('v1', 'pods', 'CREATE UPDATE'),
+      on('apps/v1', 'deployments replicasets', 'CREATE UPDATE'),
+    ];
+    const validations = [
+      { expression: `object.kind != 'Pod' || ${UNPRIVILEGED}` },
+      { expression: `object.kind == 'Pod' || ${UNPRIVILEGED.replace('spec', 'spec.template.spec')}` },
+    ];
+    const { survey, pod, made } = recorded(denying('rule', '', rules, { validations }));
+    const set = setOf(legacy, BAD, 0);
+    await survey(legacy, set);
+    expect(await made(pod(set, BAD), BY_SET)).toBe('tolerated');
+  });
+});
+
+test("a Job made by hand is covered by its CronJob's template, for whoever may edit that", async () => {
+  const { hold, made } = recorded();
+  const cron = inShop('CronJob', 'nightly', BAD);
+  const job = (spec) => inShop('Job', 'now', spec, { ownerReferences: ownedBy(cron) });
+  hold(cron);
+  expect([await made(job(BAD), 'ann'), await made(job(BAD), 'bob')]).toEqual(['tolerated', 'refused']);
+  expect(await made(job({ containers: [container('other', true)] }), 'ann')).toBe('refused');
+});
+
+test('a record is bounded, keeps first what no template covers, and names the rest', async () => {
+  const { survey, pod, made, tenant, store } = recorded();
+  const many = { containers: Array.from({ length: 150 }, (_, at) => container(`c${at}`, true)) };
+  await survey(
+    pod(KAFKA, BAD),
+    ...Array.from({ length: 70 }, (_, at) => inShop('Deployment', `web${at}`, many)),
+  );
+  expect(Object.values(store.data).join('').length).toBeLessThan(900_000);
+  expect(tenant.recorded.omitted).toContainEqual(expect.stringMatching(/^Deployment\/web/));
+  expect(await made(pod(KAFKA, BAD))).toBe('tolerated');
+});
+
+test.each([
+  ['kube-api-access-x7k2p', 'kube-api-access-*'],
+  ['web-7d9f8c6b5-x7k2p', 'web-*-*'],
+  ['data-kafka-12', 'data-kafka-*'],
+  ['7d9f8c6b5', '*'],
+  ...['/var/log/app', 'istio-proxy', '64', '500m', 'nginx:1.27', 'NET_ADMIN'].map((it) => [it, it]),
+])('%s is masked as %s', (text, expected) => expect(masked(text)).toBe(expected));
