@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { sweep } from '../audit/sweep.js';
-import { statusOf } from '../audit/violations.js';
+import { statusOf, type Violation } from '../audit/violations.js';
 import { buildDependencies } from '../build-dependencies.js';
 import type { Cluster } from '../kube/cluster.js';
 import { parseSelector } from '../kube/parse-selector.js';
@@ -9,9 +9,11 @@ import { unservedResources } from '../rules/spelling/unserved.js';
 import { InputError } from '../runtime/errors.js';
 import type { Matcher } from '../scope/matcher.js';
 import { contentOf, type Namespace } from '../scope/namespace.js';
-import { exceptionsFor } from './audit/exceptions.js';
-import { rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
+import { exceptionsFor, unnameableHooks } from './audit/exceptions.js';
+import { judgeHooks } from './audit/hooks.js';
+import { hookTable, rollUpTable, summaryLine, totalsOf, wideTable } from './audit/tables.js';
 import { loadConfiguration, withConfiguration, type ConfigurationOptions } from './configuration/load.js';
+import { withValues } from './configuration/local.js';
 import { quiet } from './connect.js';
 import { append, Command, namespaceName } from './options.js';
 import { asYaml, count, note, outputOption, print, type OutputOptions } from './output.js';
@@ -30,8 +32,8 @@ function days(text: string): number {
   return Number(text);
 }
 
-export const command = withConfiguration(new Command('audit'))
-  .description('say what the rules make of existing objects; exit 1 if they would refuse any')
+export const command = withValues(withConfiguration(new Command('audit')))
+  .description('say what the rules make of existing objects and Helm hooks; exit 1 if they would refuse any')
   .argument(
     '[namespace...]',
     'managed or not; default: every managed one',
@@ -44,6 +46,7 @@ export const command = withConfiguration(new Command('audit'))
   .addOption(outputOption(['table', 'wide']))
   .examples(
     'scopegate audit -A',
+    'scopegate audit -A -f values.yaml',
     'scopegate audit shop billing -o wide',
     'scopegate audit -l team=retail --exceptions --days 14',
   )
@@ -80,28 +83,55 @@ async function run(names: string[], options: Options): Promise<void> {
   const oneByOne = names.length > 0;
   const { judged, violations, unread } = await sweep(deps, cluster, chosen, { oneByOne, progress });
   if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
+  const hooks = await judgeHooks(deps, cluster, chosen, oneByOne);
+  const all = [...violations, ...hooks.violations];
 
   if (options.exceptions) {
-    const items = exceptionsFor(violations, snapshot, cluster.clock.now(), options.days ?? DEFAULT_DAYS);
+    const items = exceptionsFor(all, snapshot, cluster.clock.now(), options.days ?? DEFAULT_DAYS);
     print(options, { apiVersion: 'v1', kind: 'List', items }, () => asYaml(items));
     note(`${count(items.length, 'exception')}; give each its true reason before you commit it`);
   } else {
     const totals = totalsOf(violations);
-    const rows = violations.map((it) => {
-      const { object, rule, action, message, fields, exception, until } = it;
-      const { namespace, kind, name } = object;
-      const standing = statusOf(it);
-      return { namespace, kind, name, rule, action, message, fields, standing, exception, until };
-    });
-    const report = { judged, preview: unmanaged.length > 0, namespaces, totals, violations: rows, unread };
-    print(options, { ...report, warnings }, () => {
-      const listing = options.output === 'wide' ? wideTable(violations) : rollUpTable(totals);
-      return `${violations.length > 0 ? `${listing}\n\n` : ''}${summaryLine(judged, violations)}`;
-    });
+    const report = {
+      judged,
+      preview: unmanaged.length > 0,
+      namespaces,
+      totals,
+      violations: violations.map(rowOf),
+      unread,
+      hooks: {
+        ...hooks,
+        violations: hooks.violations.map((it) => ({ ...rowOf(it), ...it.hook })),
+      },
+    };
+    const wide = options.output === 'wide';
+    print(options, { ...report, warnings }, () =>
+      [
+        violations.length > 0 && `${wide ? wideTable(violations) : rollUpTable(totals)}\n`,
+        hooks.violations.length > 0 && `${hookTable(hooks.violations, wide)}\n`,
+        summaryLine(judged, violations),
+        hooks.judged > 0 && summaryLine(hooks.judged, hooks.violations, 'Helm hook'),
+      ]
+        .filter(Boolean)
+        .join('\n'),
+    );
   }
   for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
-  const refused = !options.exceptions && violations.some(({ action }) => action === 'Deny');
+  for (const { what, problem } of hooks.unread) note(`did not judge ${what}: ${problem}`);
+  unnameableHooks(hooks.violations).forEach(note);
+  if (hooks.violations.some(({ action }) => action === 'Deny'))
+    note(
+      "hooks are judged without the API server's defaults, so a rule that relies on one may answer otherwise there",
+    );
+  const refused = !options.exceptions && all.some(({ action }) => action === 'Deny');
   process.exitCode = refused ? 1 : unread.length > 0 ? 2 : 0;
+}
+
+function rowOf(violation: Violation): object {
+  const { object, rule, action, message, fields, exception, until } = violation;
+  const { namespace, kind, name } = object;
+  const standing = statusOf(violation);
+  return { namespace, kind, name, rule, action, message, fields, standing, exception, until };
 }
 
 async function named(names: string[], cluster: Cluster): Promise<Namespace[]> {

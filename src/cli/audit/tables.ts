@@ -2,6 +2,7 @@ import { statusOf, STATUSES, type Status, type Violation } from '../../audit/vio
 import { groupBy } from '../../runtime/group-by.js';
 import { messageWithFields } from '../../rules/enforce.js';
 import { count, table } from '../output.js';
+import type { HookViolation } from './hooks.js';
 
 interface RuleTotals extends Record<Status, number> {
   namespace: string;
@@ -38,9 +39,20 @@ export function wideTable(violations: readonly Violation[]): string {
   return table([['NAMESPACE', 'OBJECT', 'RULE', 'STANDING', 'MESSAGE'], ...rows]);
 }
 
-export function summaryLine(judged: number, violations: readonly Violation[]): string {
+export function hookTable(violations: readonly HookViolation[], wide: boolean): string {
+  const rows = violations.map((it) => {
+    const { namespace, kind, name } = it.object;
+    const { release, releaseNamespace, events } = it.hook;
+    const from = releaseNamespace === namespace ? release : `${releaseNamespace}/${release}`;
+    return [namespace, from, `${kind}/${name}`, events.join(), it.rule, statusOf(it), messageWithFields(it)];
+  });
+  const header = ['NAMESPACE', 'RELEASE', 'HOOK', 'EVENTS', 'RULE', 'STANDING', 'MESSAGE'];
+  return table([header, ...rows].map((row) => (wide ? row : row.slice(0, -1))));
+}
+
+export function summaryLine(judged: number, violations: readonly Violation[], noun = 'object'): string {
   const byStatus = groupBy(violations, statusOf);
   const detail = STATUSES.flatMap((it) => (byStatus.has(it) ? `${byStatus.get(it)?.length} ${it}` : []));
-  const total = `${count(judged, 'object')} judged, ${count(violations.length, 'violation')}`;
+  const total = `${count(judged, noun)} judged, ${count(violations.length, 'violation')}`;
   return detail.length > 0 ? `${total}: ${detail.join(', ')}` : total;
 }
