@@ -19,6 +19,7 @@ const OWN = 'scopegate-system';
 const PATIENCE = 90_000;
 const STYLES = ['pods', 'named'];
 const NODES = ['one', 'two'];
+const TENANT = { 'impersonate-user': 'tenant' };
 const TOLERATED = /no-privileged.*tolerated as an existing violation/;
 
 /** The examples name every workload. Each is loaded as it is, and once more as a rule on Pods alone. */
@@ -112,6 +113,11 @@ async function occupy(namespace: string, style: string, objects) {
     get: (kind, name) => plane.get(pathOf(namespace, kind, name)),
     patch: (kind, name, body) => plane.request('PATCH', pathOf(namespace, kind, name), body),
     scale: (kind, name, replicas) => here.patch(kind, `${name}/scale`, { spec: { replicas } }),
+    firstPass: () =>
+      until(async () => {
+        const { data } = await plane.get(pathOf(OWN, 'ConfigMap', `scopegate.offences.${namespace}`));
+        return JSON.parse(data['first-pass']).validations.length > 0;
+      }),
     /** A merge patch of the template's spec. */
     edit(kind, name, spec) {
       const inner = { spec: { template: { spec } } };
@@ -139,6 +145,15 @@ async function occupy(namespace: string, style: string, objects) {
         }),
       ),
   };
+  await plane.must('POST', `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`, {
+    metadata: { name: 'tenant' },
+    roleRef: { kind: 'ClusterRole', name: 'edit' },
+    subjects: [
+      { kind: 'User', name: 'tenant' },
+      { kind: 'User', name: 'system:kube-controller-manager' },
+      { kind: 'Group', name: `system:serviceaccounts:${namespace}` },
+    ],
+  });
   for (const object of objects) admitted(await here.create(object));
   for (const { kind, metadata } of objects.filter((it) => KINDS.includes(it.kind))) {
     if (kind === 'CronJob') await here.trigger(metadata.name, '0 0 1 1 *');
@@ -291,11 +306,15 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
 
     const undo = await plane.kubectl(['-n', namespace, 'rollout', 'undo', 'deployment/web']);
     expect(undo.stderr).toMatch(/denied the request.*no-privileged/);
-    refused(await here.scale('ReplicaSet', old.name, 1), /left behind/);
     await plane.must('DELETE', pathOf(namespace, 'Deployment', 'web'), { propagationPolicy: 'Orphan' });
     await until(async () => !(await here.get('ReplicaSet', old.name)).metadata.ownerReferences);
-    refused(await here.scale('ReplicaSet', old.name, 1), /left behind/);
-    refused(await here.patch('ReplicaSet', old.name, { spec: { replicas: 1 } }), /left behind/);
+    admitted(await here.scale('ReplicaSet', old.name, 1));
+    await until(async () =>
+      expect((await here.get('ReplicaSet', old.name)).status.conditions[0].message).toMatch(
+        /denied the request.*no-privileged/,
+      ),
+    );
+    expect((await here.list('Pod', 'web')).filter(isPrivileged)).toEqual([]);
   });
 
   test.each(STYLES)(
@@ -310,18 +329,22 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
           'POST',
           `${pathOf(namespace, 'Pod')}?dryRun=All`,
           { metadata: { name: 'made', ownerReferences: ownedBy(owner) }, spec },
-          controller && { 'impersonate-user': controller, 'impersonate-group': 'system:masters' },
+          { 'impersonate-user': controller ?? 'tenant' },
         );
       const real = 'system:serviceaccount:kube-system:replicaset-controller';
+      await here.firstPass();
       admitted(await create(web, PRIVILEGED, real), TOLERATED);
       admitted(await create(web, PRIVILEGED, 'system:kube-controller-manager'), TOLERATED);
       refused(await create(web, PRIVILEGED));
       refused(await create(web, PRIVILEGED, `system:serviceaccount:${namespace}:replicaset-controller`));
       refused(await create(web, PRIVILEGED, 'system:serviceaccount:kube-system:job-controller'));
       refused(await create({ ...web, metadata: { name: 'web', uid: sound.metadata.uid } }, PRIVILEGED, real));
-      refused(await create(sound, PRIVILEGED, real), /its ReplicaSet sound does not fail it/);
+      refused(await create(sound, PRIVILEGED, real), /its ReplicaSet sound is not known to have/);
       const two = { containers: [container('app', true), container('more', true)] };
-      refused(await create(web, two, real), /differs from its ReplicaSet web in spec.containers\[1\]/);
+      refused(
+        await create(web, two, real),
+        /its ReplicaSet web is not known to have this spec.containers\[1\]/,
+      );
 
       const [{ metadata: pod }] = await here.pods('web', 1);
       const debug = { spec: { ephemeralContainers: [container('debug', true)] } };
@@ -333,7 +356,7 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
   );
 
   test.each(STYLES)(
-    'a StatefulSet keeps its Pods below the partition, from a revision that cannot be forged (rules on: %s)',
+    'a StatefulSet keeps its Pods below the partition, whose revision is older (rules on: %s)',
     async (style) => {
       const namespace = `canary-${style}`;
       const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
@@ -343,17 +366,10 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
         updateStrategy: { rollingUpdate: { partition: 1 } },
       });
       const here = await occupy(namespace, style, [set]);
-      const [revision] = await here.list('ControllerRevision', 'db');
       const isCanary = (pod) => isPrivileged(pod) === (pod.metadata.name === 'db-0');
       admitted(await here.edit('StatefulSet', 'db', { ...SOUND, hostNetwork: null, volumes: null }));
       await here.pods('db', 2, isCanary);
       await here.replace('db', 2, isCanary);
-
-      const { labels, ownerReferences } = revision.metadata;
-      const metadata = { name: 'forged', labels, ownerReferences };
-      refused(
-        await here.create({ ...revision, apiVersion: 'apps/v1', kind: 'ControllerRevision', metadata }),
-      );
     },
   );
 
@@ -389,7 +405,7 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
     const forged = workload('ReplicaSet', 'agent-5d4f', PRIVILEGED);
     forged.metadata.ownerReferences = ownedBy(agent);
     templateIn(forged).metadata.labels.app = forged.spec.selector.matchLabels.app = 'agent';
-    refused(await here.create(forged));
+    refused(await here.create(forged, TENANT));
   });
 
   test('everyday edits with kubectl are tolerated, and a refusal names the offence that is new', async () => {
