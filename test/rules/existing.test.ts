@@ -373,6 +373,22 @@ describe('a RuleException', () => {
     expect(await occupied(documents, { code }).standing(pod)).toBe('refused,refused');
   });
 
+  test.each([
+    [{ namespace: undefined, namespaceSelector: { matchLabels: { team: 'retail' } } }, 'excepted'],
+    [{ namespace: undefined, namespaceSelector: { matchLabels: { team: 'other' } } }, 'refused'],
+    [{ matchConditions: [{ name: 'ci', expression: "request.userInfo.username == 'ann'" }] }, 'excepted'],
+    [{ matchConditions: [{ name: 'ci', expression: "request.userInfo.username == 'ci'" }] }, 'refused'],
+    [{ matchConditions: [{ name: 'broken', expression: 'object.absent == 1' }] }, 'refused'],
+    [{ images: ['mesh/*', 'driver:1.0'] }, 'excepted'],
+    [{ images: ['mesh/*'] }, 'refused'],
+    [{ images: ['mesh/*', 'driver:1'] }, 'refused'],
+    [{ images: ['mesh/*', 'driver.1.0'] }, 'refused'],
+  ])('with %j, a Pod is %s', async (spec, expected) => {
+    const containers = ['mesh/init:2', 'driver:1.0'].map((image, at) => container(`c${at}`, true, { image }));
+    const { standing } = occupied([...RULE, exception({ objects: undefined, ...spec })], {});
+    expect(await standing(inShop('Pod', 'any', { containers }))).toBe(expected);
+  });
+
   test('changes the digest', () => {
     const digests = [[], [exception()], [exception({ expires: '2028-01-01T00:00:00Z' })]].map(
       (more) => occupied([...RULE, ...more]).snapshot.digest,
@@ -394,6 +410,8 @@ describe('a RuleException', () => {
     [{ objects: [] }, /spec.objects.*whole namespace/],
     [{ objects: [{ kind: 'Pod', name: 'web-*' }] }, /whole name/],
     [{ namespace: '*' }, /spec.namespace/],
+    [{ namespaceSelector: {} }, /exactly one of namespace and namespaceSelector/],
+    [{ images: [] }, /spec.images.*every offence/],
   ])('with %j is refused, with its place', (spec, why) => {
     expect(() => load(exception(spec))).toThrow(why);
   });
