@@ -147,7 +147,7 @@ async function occupy(namespace: string, style: string, objects) {
   };
   await plane.must('POST', `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`, {
     metadata: { name: 'tenant' },
-    roleRef: { kind: 'ClusterRole', name: 'edit' },
+    roleRef: { kind: 'ClusterRole', name: 'system:aggregate-to-edit' },
     subjects: [
       { kind: 'User', name: 'tenant' },
       { kind: 'User', name: 'system:kube-controller-manager' },
@@ -301,6 +301,7 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
     const namespace = `back-${style}`;
     const here = await occupy(namespace, style, [workload('Deployment', 'web', PRIVILEGED)]);
     const [{ metadata: old }] = await here.list('ReplicaSet', 'web');
+    await here.firstPass();
     admitted(await here.edit('Deployment', 'web', SOUND));
     await here.pods('web', 1, (pod) => !isPrivileged(pod));
 
@@ -366,6 +367,7 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
         updateStrategy: { rollingUpdate: { partition: 1 } },
       });
       const here = await occupy(namespace, style, [set]);
+      await here.firstPass();
       const isCanary = (pod) => isPrivileged(pod) === (pod.metadata.name === 'db-0');
       admitted(await here.edit('StatefulSet', 'db', { ...SOUND, hostNetwork: null, volumes: null }));
       await here.pods('db', 2, isCanary);
