@@ -12,7 +12,7 @@ import {
 import { workloadOf } from '../rules/workloads/kinds.js';
 import { eachInTurn, type Pause } from '../runtime/budget.js';
 import { groupBy } from '../runtime/group-by.js';
-import type { Sighting } from './sightings.js';
+import { couldHold, type Sighting } from './sightings.js';
 import type { Reference } from './violations.js';
 
 const UNSEEN_SECONDS = 90 * 86_400;
@@ -164,7 +164,7 @@ function entriesOf(
     group.some(
       (it) =>
         !it.past &&
-        (holder ? !isTemplate(it) && it.created > since && it.holders.includes(holder) : isTemplate(it)),
+        (holder ? !isTemplate(it) && it.created > since && couldHold(it, holder) : isTemplate(it)),
     );
   return [...entries.values()].map((entry): Entry => {
     const [id, version, holder, since, absent, mended] = entry;
@@ -173,7 +173,7 @@ function entriesOf(
     const isMended = survey.validations.includes(version) && showsSound(holder, since);
     const superseded =
       !survey.validations.includes(version) &&
-      group.some((it) => !it.past && (!holder || it.holders.includes(holder)));
+      group.some((it) => !it.past && (!holder || couldHold(it, holder)));
     return [
       id,
       version,

@@ -34,6 +34,12 @@ export interface Sighting {
 }
 
 const holderOf = (name: unknown): string => shortDigest(name, 6);
+/** Begins the holder of a Pod's offence. */
+const IN_POD = '.';
+
+/** Whether the object could have had that holder's offence. A template lacks what a Pod is given later, so it shows nothing of that. */
+export const couldHold = ({ self, holders }: Sighting, holder: string): boolean =>
+  holders.some((it) => it === holder || (self.kind === 'Pod' && IN_POD + it === holder));
 
 export function makerIn(object: KubeObject, resource: Resource): Reference | undefined {
   const maker = makerOf(object, { ...splitApiVersion(resource.apiVersion), resource: resource.plural });
@@ -87,7 +93,9 @@ export function sightingOf(
         ({ id, field, result }) => ({
           id,
           version: validationOf(rule, at),
-          holder: containerOf(result, field) ? holderOf(containerOf(result, field)?.name) : main,
+          holder:
+            (resource.kind === 'Pod' ? IN_POD : '') +
+            (containerOf(result, field) ? holderOf(containerOf(result, field)?.name) : main),
           allowed: result.standing?.is === 'excepted' || !actionsFor(result).includes('Deny'),
         }),
       ),
