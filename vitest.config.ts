@@ -33,7 +33,7 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetr
 /** The longest cluster tests, longest first. The unit tests go last, and fill the time until every worker is done. */
 const LONGEST =
   `reports live registration availability watch screen consistency tenants health kubeconfig policy-differential
-  chart-live fairness existing chart-install cel-differential screen-proof tenants-controllers license-junk cli`.split(
+  chart-live fairness existing known-offences hooks chart-install cel-differential screen-proof tenants-controllers license-junk cli`.split(
     /\s+/,
   );
 
