@@ -11,7 +11,7 @@ import { inTemplate, type Evaluator } from '../workloads/evaluator.js';
 import { isPods, isRevision, objectAt, withAt, workloadAt, type Workload } from '../workloads/kinds.js';
 import { isControllerOf, makerOf, mayUpdate, ownersOf, type Owner } from '../workloads/owners.js';
 import { split } from '../workloads/pending.js';
-import { idsOf, validationOf } from './ids.js';
+import { idsOf, validationOf, type Identified } from './ids.js';
 import { workloadKey, type Entry } from './known.js';
 import { isAt, isTolerable, judgesObject, type Violation } from './violation.js';
 import { areAmong, difference, worsening, type Judged } from './worse.js';
@@ -145,7 +145,10 @@ export class Tolerance {
     if (!maker && !(await isTrusted(owners[0]))) return refused();
     if (top.error) return refused(`its owner could not be read: ${messageOf(top.error)}`);
 
-    const covered = await this.coveredBy(owners.findLast((it) => it.workload));
+    const covered = await this.coveredBy(
+      owners.findLast((it) => it.workload),
+      byHand,
+    );
     const uncovered = idsOf(violation.results, 'masked').filter((_, at) => !covered[at]);
     if (uncovered.length === 0) return TOLERATED;
     const known = byHand ? undefined : await this.known(top);
@@ -159,7 +162,7 @@ export class Tolerance {
   }
 
   /** For each offence, whether the owner's template has it. That covers only what it would itself be refused for. */
-  private async coveredBy(owner: Owner | undefined): Promise<boolean[]> {
+  private async coveredBy(owner: Owner | undefined, byHand = false): Promise<boolean[]> {
     const { workload, object } = owner ?? {};
     const { write, violation } = this;
     const child = workloadAt(write.resource);
@@ -173,11 +176,18 @@ export class Tolerance {
       ? await this.findings(made)
       : ([asNew, asUpdate].find(([first]) => first?.pod) ??
         (await this.findings(await this.evaluator.pod(workload, object))));
-    const ids = new Set(idsOf(expected, 'loose').map(({ id }) => id));
     const isWhole = violation.rule.traits.opaque && violation.results.some(({ offences }) => !offences);
+    // What a person writes has no generated suffix, and a mask would let them change a value that looks like one.
+    const idsIn = (results: Result[]): Identified[] => {
+      const exact = byHand ? idsOf(results, 'exact') : [];
+      return idsOf(results, 'loose').map((it, at) =>
+        isWhole && !it.result.offences ? it : (exact[at] ?? it),
+      );
+    };
+    const ids = new Set(idsIn(expected).map(({ id }) => id));
     const isAlike =
       !isWhole || (await this.isMadeFrom(expected[0]?.judged as KubeObject | undefined, workload, object));
-    return idsOf(violation.results, 'loose').map(
+    return idsIn(violation.results).map(
       ({ id, result }) => ids.has(id) && (isAlike || result.offences !== undefined),
     );
   }
