@@ -52,7 +52,7 @@ rules:
     resources: [pods, replicationcontrollers, limitranges{{ if $tolerates }}, persistentvolumeclaims{{ end }}]
     verbs: [get, list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets]
+    resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]
     verbs: [get, list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]

@@ -8,7 +8,15 @@ import { isNamespaceRequest, requestFor, type AdmissionRequest } from '../reques
 import { knownOf } from '../resolve/questions.js';
 import { isUndecided, type Result, type Standing } from '../result.js';
 import { inTemplate, type Evaluator } from '../workloads/evaluator.js';
-import { isPods, isRevision, objectAt, withAt, workloadAt, type Workload } from '../workloads/kinds.js';
+import {
+  isPods,
+  isRevision,
+  objectAt,
+  REVISIONS,
+  withAt,
+  workloadAt,
+  type Workload,
+} from '../workloads/kinds.js';
 import { isControllerOf, makerOf, mayUpdate, ownersOf, type Owner } from '../workloads/owners.js';
 import { split } from '../workloads/pending.js';
 import { idsOf, validationOf, type Identified } from './ids.js';
@@ -149,16 +157,40 @@ export class Tolerance {
       owners.findLast((it) => it.workload),
       byHand,
     );
-    const uncovered = idsOf(violation.results, 'masked').filter((_, at) => !covered[at]);
+    const all = idsOf(violation.results, 'masked');
+    const uncovered = all.filter((_, at) => !covered[at]);
     if (uncovered.length === 0) return TOLERATED;
     const known = byHand ? undefined : await this.known(top);
     const ids = new Set(known?.entries.map(([id]) => id));
     const fresh = uncovered.find(({ id }) => !ids.has(id));
     if (!fresh) return TOLERATED;
+    if (!byHand && !known?.validations.length) {
+      const running = await this.coveredBy(await this.runningRevision(owners[0]));
+      if (all.every((_, at) => covered[at] || running[at])) return TOLERATED;
+    }
     if (known && !known.validations.includes(validationOf(violation.rule, violation.at)))
       return stored ? TOLERATED : { is: 'refused', retry: true };
     const field = this.text(fresh.result.locate?.(fresh.field) ?? fresh.field, '');
     return refused(`its ${top.kind} ${top.name} is not known to have ${field ? `this ${field}` : 'it'}`);
+  }
+
+  /**
+   * The owner as the earlier version that still runs, in a rollout that has not ended. Only the record can tell when that
+   * is mended, so this stands in where there is none yet.
+   */
+  private async runningRevision(owner: Owner | undefined): Promise<Owner | undefined> {
+    const { workload, object } = owner ?? {};
+    if (!owner || !workload || !object) return undefined;
+    const { replicas, currentRevision } = objectAt(object, ['status']) ?? {};
+    // Without its selector, it counts as a ReplicaSet like any other.
+    if (isRevision(workload, object))
+      return replicas ? { ...owner, object: withAt(object, ['spec', 'selector'], {}) } : undefined;
+    if (typeof currentRevision !== 'string') return undefined;
+    const revision = await this.evaluator
+      .read(REVISIONS, this.write.namespace ?? '', currentRevision)
+      .catch(() => undefined);
+    const template = objectAt(revision, REVISIONS.template);
+    return template && { ...owner, object: withAt(object, workload.template, template) };
   }
 
   /** For each offence, whether the owner's template has it. That covers only what it would itself be refused for. */
