@@ -37,7 +37,11 @@ export async function tolerate(
       else if (left && actionsFor(result).includes('Deny')) denials.set(result, left);
     }
     if (denials.size === 0) continue;
-    const tolerance = new Tolerance({ ...violation, results: [...denials.values()] }, circumstances);
+    // Otherwise a container could come in with an excepted image, and then be given any other.
+    const byImage = current.filter(({ images }) => images);
+    const tolerance = new Tolerance({ ...violation, results: [...denials.values()] }, circumstances, (it) =>
+      withoutExcepted(it, byImage),
+    );
     const found: Standing = evaluator.snapshot.tolerate ? await tolerance.standing() : { is: 'refused' };
     const standing =
       found.is === 'refused' ? { ...found, lapsed: exceptions.find(({ expires }) => expires <= now) } : found;

@@ -51,6 +51,8 @@ export class Tolerance {
   constructor(
     private readonly violation: Violation,
     private readonly circumstances: Circumstances,
+    /** What is left of a finding in the stored object, less what only an exception let in. */
+    private readonly unexcepted: (result: Result) => Result | undefined = (result) => result,
   ) {
     this.evaluator = circumstances.evaluator;
     this.write = violation.write;
@@ -291,7 +293,8 @@ export class Tolerance {
       outcome === 'fail'
         ? violation.results.some((result) => result.action === action)
         : outcome === 'error' && violation.rule.failurePolicy === 'Fail';
-    return results.filter((result) => counts(result) && !result.consulted && isAt(result, violation));
+    const found = results.filter((result) => counts(result) && !result.consulted && isAt(result, violation));
+    return this.write.operation === 'UPDATE' ? found.flatMap((it) => this.unexcepted(it) ?? []) : found;
   }
 
   private text(field: Path, otherwise = 'what the rule reads'): string {
