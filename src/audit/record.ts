@@ -74,6 +74,7 @@ export async function revise(before: RecordData, survey: Survey, pause?: Pause):
 
   const revised: Revised = { data: {}, due: Infinity, omitted: [], uncarried: [] };
   const kept: { key: string; about: string; text: string; rank: number }[] = [];
+  const unknown: string[] = [];
   await eachInTurn(workloads, pause, ([key, group]) => {
     const known = workloadIn(old, key);
     if (!known && group.every(({ offences }) => offences.length === 0)) return;
@@ -84,12 +85,15 @@ export async function revise(before: RecordData, survey: Survey, pause?: Pause):
     };
     // A custom workload is never read, so nobody can tell that it has gone.
     if (!custom && group.length === 0 && !survey.incomplete) return;
-    const offences = entriesOf(known, group, survey, isFirst).filter((entry) => {
+    const offences = entriesOf(known, group, survey, isFirst, passed.validations).filter((entry) => {
       const due = dueOf(entry, survey);
       if (due > survey.now) revised.due = Math.min(revised.due, due);
       return due > survey.now;
     });
-    if (offences.length === 0) return;
+    if (offences.length === 0) {
+      if (group.some((it) => !it.past && it.offences.length > 0)) unknown.push(about);
+      return;
+    }
     const isStale = ([, version, , , , mended]: Entry): boolean =>
       !mended && !survey.validations.includes(version) && isInForce(version, survey);
     if (!group.some(({ past }) => !past) && offences.some(isStale)) revised.uncarried.push(about);
@@ -113,11 +117,15 @@ export async function revise(before: RecordData, survey: Survey, pause?: Pause):
     if (key.length + text.length > room) revised.omitted.push(about);
     else room -= key.length + (data[key] = text).length;
   }
-  return { ...revised, data };
+  // What found no room in its first pass is not offered again, and must still be named.
+  const omitted = room < MAX_BYTES / 10 ? revised.omitted.concat(unknown) : revised.omitted;
+  return { ...revised, omitted, data };
 }
 
+const isSameRule = (a: string, b: string): boolean => a.startsWith(b.slice(0, RULE_DIGEST_LENGTH));
+
 const isInForce = (version: string, { validations }: Survey): boolean =>
-  validations.some((it) => it.startsWith(version.slice(0, RULE_DIGEST_LENGTH)));
+  validations.some((it) => isSameRule(it, version));
 
 function dueOf([, version, , , absent, mended]: Entry, survey: Survey): number {
   if (!absent) return Infinity;
@@ -131,6 +139,7 @@ function entriesOf(
   group: readonly Sighting[],
   survey: Survey,
   isFirst: (version: string, resource: string) => boolean,
+  passed: readonly string[],
 ): Entry[] {
   const { now } = survey;
   const entries = new Map(known?.offences.map((entry) => [entry[0], entry]));
@@ -145,12 +154,16 @@ function entriesOf(
       .slice(-1),
   );
   const hasTemplate = group.some((it) => !it.revision && workloadOf(it.self));
+  // Anyone can keep an old ReplicaSet until a rule is next edited. So then it only carries over what was not mended.
+  const isRevived = (version: string): boolean =>
+    passed.some((it) => isSameRule(it, version)) &&
+    !known?.offences.some(([, earlier, , , , mended]) => !mended && isSameRule(earlier, version));
   for (const sighting of group) {
     const { past, revision, created, resource, self } = sighting;
     if (past && workloadOf(self) && (!revision || hasTemplate || created < newest)) continue;
     for (const { id, version, holder, allowed } of sighting.offences) {
       const entry = entries.get(id);
-      const gains = isFirst(version, resource) || (allowed && !past);
+      const gains = (isFirst(version, resource) && !(revision && isRevived(version))) || (allowed && !past);
       if (entry ? past && !gains : !gains) continue;
       const [, , heldBy = holder, since = now] = entry ?? [];
       const own = isTemplate(sighting) ? '' : heldBy;

@@ -41,6 +41,11 @@ const IN_POD = '.';
 export const couldHold = ({ self, holders }: Sighting, holder: string): boolean =>
   holders.some((it) => it === holder || (self.kind === 'Pod' && IN_POD + it === holder));
 
+/** An offence does not name its image, so the record would let any other image have what an exception gives to one. */
+const isAllowed = (result: Result): boolean =>
+  !actionsFor(result).includes('Deny') ||
+  (result.standing?.is === 'excepted' && !result.standing.exception.images);
+
 export function makerIn(object: KubeObject, resource: Resource): Reference | undefined {
   const maker = makerOf(object, { ...splitApiVersion(resource.apiVersion), resource: resource.plural });
   return (
@@ -96,10 +101,13 @@ export function sightingOf(
           holder:
             (resource.kind === 'Pod' ? IN_POD : '') +
             (containerOf(result, field) ? holderOf(containerOf(result, field)?.name) : main),
-          allowed: result.standing?.is === 'excepted' || !actionsFor(result).includes('Deny'),
+          allowed: isAllowed(result),
         }),
       ),
     );
+  // Where one binding warns of an offence and another denies it, it is denied.
+  const byId = new Map(offences.map((it) => [it.id, it]));
+  for (const it of offences) if (!it.allowed) byId.set(it.id, it);
   return {
     resource: resourceName(resource),
     self,
@@ -108,6 +116,6 @@ export function sightingOf(
     revision: workload !== undefined && isRevision(workload, object),
     created: Date.parse(object.metadata.creationTimestamp ?? '') / 1000 || 0,
     holders: [main, ...others],
-    offences: [...new Map(offences.map((it) => [it.id, it])).values()].slice(0, MAX_OFFENCES),
+    offences: [...byId.values()].slice(0, MAX_OFFENCES),
   };
 }

@@ -183,6 +183,28 @@ describe('a Deployment', () => {
     expect(await made(pod(orphan, BAD), BY_SET)).toBe('refused');
   });
 
+  test("does not regain a mended offence from an old ReplicaSet when the rule's text changes", async () => {
+    const { survey, pod, made, change } = recorded();
+    const old = setOf(legacy, BAD);
+    const orphan = { ...old, metadata: { ...old.metadata, ownerReferences: [] } };
+    await survey(legacy, old);
+    await survey(mended, orphan);
+    change(...denying('rule', `true && ${UNPRIVILEGED}`));
+    await survey(mended, orphan);
+    expect(await made(pod(orphan, BAD), BY_SET)).toBe('refused');
+  });
+
+  test("keeps a stalled rollout's old Pods when the rule's text changes", async () => {
+    const { survey, pod, made, change, wait } = recorded();
+    const old = setOf(legacy, BAD);
+    await survey(legacy, old);
+    change(...denying('rule', `true && ${UNPRIVILEGED}`));
+    await survey(mended, old);
+    wait(2 * HOUR);
+    await survey(mended, old);
+    expect(await made(pod(old, BAD), BY_SET)).toBe('tolerated');
+  });
+
   test.each([0, 24])('may be rolled back for rollbackHours: %i', async (rollbackHours) => {
     const { survey, standing, wait } = recorded(undefined, { rollbackHours });
     await survey(legacy);
@@ -248,13 +270,107 @@ test("a Job made by hand is covered by its CronJob's template, for whoever may e
   expect(await made(job({ containers: [container('other', true)] }), 'ann')).toBe('refused');
 });
 
+test('a Job made by hand may not change a value that looks generated', async () => {
+  const { hold, made } = recorded(denying('rule', 'object.spec.volumes.all(v, !has(v.hostPath))'));
+  const mounting = (path) => ({ ...SOUND, volumes: [{ name: 'data', hostPath: { path } }] });
+  const cron = inShop('CronJob', 'nightly', mounting('/srv/tenant-1'));
+  const job = (path) => inShop('Job', 'now', mounting(path), { ownerReferences: ownedBy(cron) });
+  hold(cron);
+  expect(await made(job('/srv/tenant-1'), 'ann')).toBe('tolerated');
+  expect(await made(job('/srv/tenant-2'), 'ann')).toBe('refused');
+});
+
+test('a binding that warns adds nothing to the record that another denies', async () => {
+  const warning = binding('rule', { validationActions: ['Warn'] }) as Loose;
+  const { survey, pod, write } = recorded([
+    ...denying('rule', UNPRIVILEGED),
+    { ...warning, metadata: { name: 'warning' } },
+  ]);
+  const mended = inShop('Deployment', 'web', SOUND);
+  const old = setOf(mended, BAD);
+  await survey(mended, setOf(mended, BAD, 0));
+  await survey(mended, old);
+  expect((await write(pod(old, BAD), { as: BY_SET })).allowed).toBe(false);
+});
+
+describe('what an exception gives to one image', () => {
+  const exception = {
+    apiVersion: 'scopegate.dev/v1',
+    kind: 'RuleException',
+    metadata: { name: 'mesh' },
+    spec: {
+      rules: ['rule'],
+      namespace: 'shop',
+      images: ['mesh:*'],
+      expires: new Date(NOW + 1000 * HOUR).toISOString(),
+      reason: 'the mesh',
+    },
+  };
+  const documents = [...denying('rule', UNPRIVILEGED), exception];
+  const running = (image) => ({ containers: [container('proxy', true, { image })] });
+
+  test('does not pass to another through the record', async () => {
+    const { survey, pod, made } = recorded(documents);
+    await survey(pod(KAFKA, SOUND));
+    await survey(pod(KAFKA, running('mesh:1')));
+    expect(await made(pod(KAFKA, running('mesh:2')))).toBe('excepted');
+    expect(await made(pod(KAFKA, running('own:1')))).toBe('refused');
+  });
+
+  test.each(['Pod', 'Deployment'])('does not pass to another by an update of a %s', async (kind) => {
+    const { standing } = recorded(documents);
+    const update = (from, to) =>
+      standing(inShop(kind, 'web', running(to)), { old: inShop(kind, 'web', running(from)) });
+    expect(await update('mesh:1', 'own:1')).toBe('refused');
+    expect(await update('own:1', 'own:2')).toBe('tolerated');
+  });
+});
+
+describe.each([
+  ['no permission to read it', () => Promise.reject(new Error('forbidden'))],
+  ['no first pass', async () => ({})],
+])('with no record, for %s, an unfinished rollout keeps the old Pods', (_, records) => {
+  test('of a ReplicaSet that still runs, and of no other', async () => {
+    const { deps, hold, pod, made } = recorded();
+    deps.records = records;
+    const mended = inShop('Deployment', 'web', SOUND);
+    const old = setOf(mended, BAD);
+    hold(mended, { ...old, status: { replicas: 1 } });
+    expect(await made(pod(old, BAD), BY_SET)).toBe('tolerated');
+    expect(await made(pod(old, { containers: [container('mesh', true)] }), BY_SET)).not.toBe('tolerated');
+    hold(mended, { ...old, status: { replicas: 0 } });
+    expect(await made(pod(old, BAD), BY_SET)).not.toBe('tolerated');
+  });
+
+  test("of a StatefulSet's current revision, and of no other", async () => {
+    const { deps, hold, pod, made } = recorded();
+    deps.records = records;
+    const set = inShop('StatefulSet', 'db', SOUND);
+    const revisions = Object.entries({ old: BAD, new: SOUND }).map(([name, spec]) => ({
+      apiVersion: 'apps/v1',
+      kind: 'ControllerRevision',
+      metadata: { name, namespace: 'shop' },
+      data: { spec: { template: { spec } } },
+    }));
+    hold({ ...set, status: { currentRevision: 'old' } }, ...revisions);
+    expect(await made(pod(set, BAD), controller('statefulset'))).toBe('tolerated');
+    hold({ ...set, status: { currentRevision: 'new' } }, ...revisions);
+    expect(await made(pod(set, BAD), controller('statefulset'))).not.toBe('tolerated');
+  });
+});
+
 test('a record is bounded, keeps first what no template covers, and names the rest', async () => {
   const { survey, pod, made, tenant, store } = recorded();
   const many = { containers: Array.from({ length: 150 }, (_, at) => container(`c${at}`, true)) };
-  await survey(
+  const all = [
     pod(KAFKA, BAD),
     ...Array.from({ length: 70 }, (_, at) => inShop('Deployment', `web${at}`, many)),
-  );
+  ];
+  await survey(...all);
+  const { omitted } = tenant.recorded;
+  // The next pass is no first one.
+  await survey(...all);
+  expect(tenant.recorded.omitted.toSorted()).toEqual(omitted.toSorted());
   expect(Object.values(store.data).join('').length).toBeLessThan(900_000);
   expect(tenant.recorded.omitted).toContainEqual(expect.stringMatching(/^Deployment\/web/));
   expect(await made(pod(KAFKA, BAD))).toBe('tolerated');
