@@ -72,6 +72,13 @@ export async function revise(before: RecordData, survey: Survey, pause?: Pause):
     (group) => void workloads.set(workloadKey(topOf(group[0])), group),
   );
 
+  // A ReplicaSet that is orphaned becomes a workload of its own, and keeps what the one that has gone had not mended.
+  const left = new Set<string>();
+  await eachInTurn(workloads, pause, ([key, group]) => {
+    if (group.length > 0) return;
+    for (const [id, , , , , mended] of workloadIn(old, key)?.offences ?? []) if (!mended) left.add(id);
+  });
+
   const revised: Revised = { data: {}, due: Infinity, omitted: [], uncarried: [] };
   const kept: { key: string; about: string; text: string; rank: number }[] = [];
   const unknown: string[] = [];
@@ -85,7 +92,12 @@ export async function revise(before: RecordData, survey: Survey, pause?: Pause):
     };
     // A custom workload is never read, so nobody can tell that it has gone.
     if (!custom && group.length === 0 && !survey.incomplete) return;
-    const offences = entriesOf(known, group, survey, isFirst, passed.validations).filter((entry) => {
+    const inherited = byUid.get(top?.uid)?.revision ? left : undefined;
+    const offences = entriesOf(known, group, survey, {
+      isFirst,
+      passed: passed.validations,
+      inherited,
+    }).filter((entry) => {
       const due = dueOf(entry, survey);
       if (due > survey.now) revised.due = Math.min(revised.due, due);
       return due > survey.now;
@@ -134,12 +146,19 @@ function dueOf([, version, , , absent, mended]: Entry, survey: Survey): number {
   return Math.max(earliest, mended ? mended + survey.rollback : absent + UNSEEN_SECONDS);
 }
 
+/** The ways in which a workload may gain an offence. */
+interface Openings {
+  isFirst: (version: string, resource: string) => boolean;
+  /** The validations whose first pass is done. */
+  passed: readonly string[];
+  inherited: ReadonlySet<string> | undefined;
+}
+
 function entriesOf(
   known: KnownWorkload | undefined,
   group: readonly Sighting[],
   survey: Survey,
-  isFirst: (version: string, resource: string) => boolean,
-  passed: readonly string[],
+  { isFirst, passed, inherited }: Openings,
 ): Entry[] {
   const { now } = survey;
   const entries = new Map(known?.offences.map((entry) => [entry[0], entry]));
@@ -163,7 +182,9 @@ function entriesOf(
     if (past && workloadOf(self) && (!revision || hasTemplate || created < newest)) continue;
     for (const { id, version, holder, allowed } of sighting.offences) {
       const entry = entries.get(id);
-      const gains = (isFirst(version, resource) && !(revision && isRevived(version))) || (allowed && !past);
+      const gains =
+        (isFirst(version, resource) && !(revision && isRevived(version))) ||
+        ((allowed || inherited?.has(id)) && !past);
       if (entry ? past && !gains : !gains) continue;
       const [, , heldBy = holder, since = now] = entry ?? [];
       const own = isTemplate(sighting) ? '' : heldBy;

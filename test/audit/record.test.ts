@@ -194,6 +194,20 @@ describe('a Deployment', () => {
     expect(await made(pod(orphan, BAD), BY_SET)).toBe('refused');
   });
 
+  test.each([
+    [[], 'tolerated'],
+    [[mended], 'refused'],
+  ])('leaves its orphaned ReplicaSet what it had not mended (%#)', async (later, expected) => {
+    const { survey, pod, made } = recorded(undefined, { rollbackHours: 24 });
+    const old = setOf(legacy, BAD);
+    const orphan = { ...old, metadata: { ...old.metadata, ownerReferences: [] } };
+    await survey(legacy, old);
+    for (const version of later) await survey(version, setOf(legacy, BAD, 0));
+    await survey(orphan);
+    await survey(orphan);
+    expect(await made(pod(orphan, BAD), BY_SET)).toBe(expected);
+  });
+
   test("keeps a stalled rollout's old Pods when the rule's text changes", async () => {
     const { survey, pod, made, change, wait } = recorded();
     const old = setOf(legacy, BAD);

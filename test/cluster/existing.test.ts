@@ -305,6 +305,11 @@ describe.concurrent('with existing violations tolerated', { timeout: 300_000 }, 
     admitted(await here.edit('Deployment', 'web', SOUND));
     await here.pods('web', 1, (pod) => !isPrivileged(pod));
 
+    await until(async () => {
+      const { data } = await plane.get(pathOf(OWN, 'ConfigMap', `scopegate.offences.${namespace}`));
+      expect(Object.keys(data)).toEqual(['first-pass']);
+    });
+
     const undo = await plane.kubectl(['-n', namespace, 'rollout', 'undo', 'deployment/web']);
     expect(undo.stderr).toMatch(/denied the request.*no-privileged/);
     await plane.must('DELETE', pathOf(namespace, 'Deployment', 'web'), { propagationPolicy: 'Orphan' });
