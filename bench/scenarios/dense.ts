@@ -1,12 +1,12 @@
 import { binding, crd, on, policy } from '../../test/rules/documents.js';
-import type { ControlPlane } from '../../test/support/control-plane.js';
-import { densePod, empties, flood, plantRetired, plantViolator, scaleDry } from '../../test/support/dense.js';
+import type { Answer, ControlPlane } from '../../test/support/control-plane.js';
+import { densePod, empties, flood, plantViolator } from '../../test/support/dense.js';
 import { container, pathOf, workload } from '../../test/support/workloads.js';
 
 // The part of `hoarding` in which four tenants store and send objects that parse to twenty times their text.
 
 export const DENSE_TENANTS = ['dense-1', 'dense-2', 'dense-3', 'dense-4'];
-export const VIOLATORS_EACH = 2;
+export const VIOLATORS_EACH = 3;
 export const QUIET_DEPLOYMENTS = 100;
 
 /** A Service is judged with a dense param, and an Ingress by code that lists those. */
@@ -31,6 +31,9 @@ export const DENSE_MODULE = `
 
 const things = (namespace: string): string => `/apis/lab.test/v1/namespaces/${namespace}/things`;
 
+/** For each tenant, a dry run of a Pod whose owner is dense. */
+const ownedPods = new Map<string, () => Promise<Answer>>();
+
 /** In namespaces that are not managed yet. */
 export async function hoardDense(plane: ControlPlane): Promise<void> {
   await plane.must(
@@ -43,9 +46,9 @@ export async function hoardDense(plane: ControlPlane): Promise<void> {
     await plane.request('POST', pathOf(namespace, 'ServiceAccount'), { metadata: { name: 'default' } });
   }
   for (const namespace of DENSE_TENANTS) {
-    for (let index = 0; index < VIOLATORS_EACH; index++)
+    for (let index = 1; index < VIOLATORS_EACH; index++)
       await plantViolator(plane, namespace, `legacy-${index}`, 650_000);
-    await plantRetired(plane, namespace, 'retired', 300_000);
+    ownedPods.set(namespace, await plantViolator(plane, namespace, 'owner', 300_000));
     const thing = {
       apiVersion: 'lab.test/v1',
       kind: 'Thing',
@@ -75,7 +78,7 @@ export async function floodDense(
     [atOnce: number, write: (namespace: string, turn: number) => Promise<number>]
   > = {
     'reviews of 3 MB': [8, (namespace) => post({ namespace, object: { metadata, spec: densePod(1e6) } })],
-    scales: [40, async (namespace) => (await scaleDry(plane, namespace, 'retired')).status],
+    'with an owner': [40, async (namespace) => (await ownedPods.get(namespace)?.())?.status ?? 0],
     'with a param': [
       8,
       (namespace) => dryRun(pathOf(namespace, 'Service'), { metadata, spec: { ports: [{ port: 80 }] } }),

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { ControlPlane } from '../support/control-plane.js';
-import { densePod, flood, plantRetired, plantViolator, scaleDry } from '../support/dense.js';
+import { ControlPlane, type Answer } from '../support/control-plane.js';
+import { densePod, flood, plantViolator } from '../support/dense.js';
 import { eventually } from '../support/eventually.js';
 import { Link } from '../support/link.js';
 import { freePort } from '../support/processes.js';
@@ -16,6 +16,8 @@ const VIOLATORS = 8;
 let plane: ControlPlane;
 let link: Link;
 let replica: Replica;
+let ofLarge: () => Promise<Answer>;
+let ofSmall: () => Promise<Answer>;
 
 const dryRun = (namespace: string, spec: object) =>
   plane.request('POST', `${pathOf(namespace, 'ReplicaSet')}?dryRun=All`, workload('ReplicaSet', 'new', spec));
@@ -28,8 +30,8 @@ beforeAll(async () => {
   await plane.request('POST', pathOf('shop', 'ServiceAccount'), { metadata: { name: 'default' } });
   for (let index = 0; index < VIOLATORS; index++)
     await plantViolator(plane, 'shop', `legacy-${index}`, TERMS);
-  await plantRetired(plane, 'shop', 'large', TERMS / 2);
-  await plantRetired(plane, 'shop', 'small', 1);
+  ofLarge = await plantViolator(plane, 'shop', 'large', TERMS / 2);
+  ofSmall = await plantViolator(plane, 'shop', 'small', 1);
   const port = await freePort();
   const config = {
     scope: { namespaceSelector: { matchLabels: MANAGED } },
@@ -58,22 +60,22 @@ afterAll(async () => {
 
 test('the audit judges dense workloads and their Pods, and holds none of them afterwards', async () => {
   const tolerated = () => replica.metric('scopegate_open_violations', '"tolerated"');
-  await eventually(async () => !replica.process.running() || (await tolerated()) >= VIOLATORS, 80_000);
+  await eventually(async () => !replica.process.running() || (await tolerated()) >= VIOLATORS + 2, 80_000);
   await eventually(async () => (await replica.metric('scopegate_in_flight_bytes')) === 0, 60_000);
   expect(replica.process.running()).toBe(true);
 });
 
 test('many writes that each have a dense object read are admitted or told to retry', async () => {
-  const statuses = await flood(20, 20, async () => (await scaleDry(plane, 'shop', 'large')).status);
-  expect(Object.keys(statuses).filter((status) => status !== '429')).toEqual(['200']);
+  const statuses = await flood(20, 20, async () => (await ofLarge()).status);
+  expect(Object.keys(statuses).filter((status) => status !== '429')).toEqual(['201']);
 });
 
 test('a read that is not answered in time has the client retry', async () => {
   link.intercept = ({ url }) => Boolean(url?.endsWith('/replicasets/small'));
-  const { status, body } = await scaleDry(plane, 'shop', 'small');
+  const { status, body } = await ofSmall();
   link.intercept = undefined;
   expect([status, body.details]).toEqual([429, { retryAfterSeconds: 1 }]);
-  expect((await scaleDry(plane, 'shop', 'small')).status).toBe(200);
+  expect((await ofSmall()).status).toBe(201);
 });
 
 test('an object that could never be parsed is denied with the cause, but not in an unmanaged namespace', async () => {

@@ -12,41 +12,24 @@ export const densePod = (terms: number, privileged = false): Loose => ({
   },
 });
 
-/** A privileged ReplicaSet with one Pod, whose verdict depends on it. */
+/** A privileged ReplicaSet with one Pod, whose verdict depends on it. It gives a dry run of another, which has it read. */
 export async function plantViolator(
   plane: ControlPlane,
   namespace: string,
   name: string,
   terms: number,
-): Promise<void> {
+): Promise<() => Promise<Answer>> {
   const set = await plane.must(
     'POST',
     pathOf(namespace, 'ReplicaSet'),
     workload('ReplicaSet', name, densePod(terms, true)),
   );
-  await plane.must('POST', pathOf(namespace, 'Pod'), {
-    metadata: { name, labels: { app: name }, ownerReferences: ownedBy(set) },
-    spec: { containers: [container('app', true)] },
-  });
+  const metadata = { name, labels: { app: name }, ownerReferences: ownedBy(set) };
+  const spec = { containers: [container('app', true)] };
+  await plane.must('POST', pathOf(namespace, 'Pod'), { metadata, spec });
+  const another = { metadata: { ...metadata, name: 'another' }, spec };
+  return () => plane.request('POST', `${pathOf(namespace, 'Pod')}?dryRun=All`, another);
 }
-
-/** A sound ReplicaSet that looks like a Deployment's old one, so that scaling it up has it read. */
-export async function plantRetired(
-  plane: ControlPlane,
-  namespace: string,
-  name: string,
-  terms: number,
-): Promise<void> {
-  const set = workload('ReplicaSet', name, densePod(terms), { replicas: 0 });
-  const labels = { 'pod-template-hash': name };
-  Object.assign(set.spec, { selector: { matchLabels: labels } }).template.metadata = { labels };
-  await plane.must('POST', pathOf(namespace, 'ReplicaSet'), set);
-}
-
-export const scaleDry = (plane: ControlPlane, namespace: string, name: string): Promise<Answer> =>
-  plane.request('PATCH', `${pathOf(namespace, 'ReplicaSet', name)}/scale?dryRun=All`, {
-    spec: { replicas: 1 },
-  });
 
 /** Makes `count` calls, `atOnce` at a time, and counts their statuses. */
 export async function flood(
