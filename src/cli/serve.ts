@@ -1,3 +1,4 @@
+import { constants } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { InvalidArgumentError, Option } from 'commander';
 import type { ServeOptions } from '../app.js';
@@ -33,12 +34,15 @@ async function run({ logLevel, ...options }: ServeOptions & { logLevel: string }
   setFlagsFromString('--no-allocation-site-pretenuring');
   const log = createLog(logLevel);
   const { serve } = await import('../app.js');
-  const server = await serve({ ...options, log });
-  // A promise that nobody awaits must not take admission down.
-  process.on('unhandledRejection', (error) => logRejection(log, error));
-  const signal = await new Promise<NodeJS.Signals>((resolve) =>
+  // Before the first log line, since whoever reads it may send a signal at once.
+  const signalled = new Promise<NodeJS.Signals>((resolve) =>
     process.on('SIGTERM', resolve).once('SIGINT', resolve),
   );
+  const server = await Promise.race([serve({ ...options, log }), signalled]);
+  if (typeof server === 'string') process.exit(128 + constants.signals[server]);
+  // A promise that nobody awaits must not take admission down.
+  process.on('unhandledRejection', (error) => logRejection(log, error));
+  const signal = await signalled;
   log.info({ signal }, 'shutting down');
   // Ctrl-C means that a person is waiting, and that no endpoints need to catch up.
   await server.close(signal === 'SIGINT' ? { drainSeconds: 0 } : {});

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { run, start } from '../support/processes.js';
+import { CLI, writeFiles } from '../support/replica.js';
 import { ROOT } from '../support/tools.js';
 
 test('`npm start` prints a curl line that gets a denial', async () => {
@@ -17,4 +18,24 @@ test('`npm start` prints a curl line that gets a denial', async () => {
   } finally {
     expect(await server.stop('SIGINT')).toBe(0);
   }
+});
+
+test('a signal that follows the line "listening" at once gets a clean exit', async () => {
+  const signalOnOutput = `
+    const write = process.stdout.write;
+    process.stdout.write = (...args) => {
+      if (args[0].includes('"listening"')) process.kill(process.pid, 'SIGINT');
+      return write.apply(process.stdout, args);
+    };`;
+  const dir = writeFiles({
+    'scopegate.yaml': { scope: { namespaceSelector: { matchLabels: { managed: 'true' } } } },
+    'signal.cjs': signalOnOutput,
+    'cluster/empty.yaml': '',
+  });
+  const serve = ['serve', '--config=scopegate.yaml', '--cluster-dir=cluster', '--port=0', '--ops-port=0'];
+  const { code, stdout } = await run(process.execPath, ['--require=./signal.cjs', CLI, ...serve], {
+    cwd: dir,
+  });
+  expect(stdout).toContain('"msg":"stopped"');
+  expect(code).toBe(0);
 });
