@@ -1,9 +1,13 @@
 import type { IncomingMessage } from 'node:http';
 import { JsonScanner } from '../kube/json-stream.js';
+import { plainSize } from './plain-size.js';
 import { Refusal } from './review.js';
 
 /** Escaping makes a legal Pod's review as large as 18.6 MB. */
 const MAX_BODY_BYTES = 32 << 20;
+
+/** A body of up to this length is read whole before it is sized. */
+export const PLAIN_BYTES = 1 << 20;
 
 const tooLarge = (): Refusal => new Refusal(413, 'the body is larger than the limit of 32 MiB');
 
@@ -41,7 +45,14 @@ export class Body {
 
   /** What it takes to parse all that has been read. It is worked out only when asked for. */
   get parsedSize(): number {
-    const { chunks, scanned } = this;
+    const { scanned } = this;
+    if (this.complete && scanned.chunks === 0 && this.size <= PLAIN_BYTES) {
+      const whole = Buffer.concat(this.chunks);
+      const size = plainSize(whole);
+      this.chunks = [whole];
+      if (size !== undefined) Object.assign(scanned, { chunks: 1, size });
+    }
+    const { chunks } = this;
     for (; scanned.chunks < chunks.length; scanned.chunks++)
       scanned.size += (this.scanner ??= new JsonScanner()).scan(chunks[scanned.chunks] as Buffer);
     return scanned.size;
@@ -64,7 +75,7 @@ export class Body {
 
   /** The whole. Once it has been sized, it is given only once, so that it is not held twice. */
   text(): string {
-    const chunks = this.scanner ? this.chunks.splice(0) : this.chunks;
+    const chunks = this.scanned.chunks > 0 ? this.chunks.splice(0) : this.chunks;
     return (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks)).toString();
   }
 

@@ -9,7 +9,7 @@ import type { Phase } from '../rules/rule.js';
 import { inTurn, Overloaded, TooLarge, type Charge, type Pause } from '../runtime/budget.js';
 import { accountOfNamespace, type Memory } from '../runtime/memory.js';
 import { MAX_GROWTH } from '../runtime/size.js';
-import type { Body } from './body.js';
+import { PLAIN_BYTES, type Body } from './body.js';
 import { logDecision, logUnjudged } from './decision-log.js';
 import { LabelScanner } from './label-scanner.js';
 import { decodeHead, decodeReview, Refusal, uidIn } from './review.js';
@@ -92,7 +92,8 @@ export class Reviewer {
         if (room) await room.catch(() => (job.expired = true));
       } else {
         await charge(body.bytes);
-        // A body that turns out dense waits for room with the rest of its text still at the sender.
+        if (body.bytes <= PLAIN_BYTES) await body.read();
+        // A longer one that turns out dense waits for room with the rest of its text still at the sender.
         for (let read = OPENING_BYTES; !body.complete;) {
           if (body.parsedSize > reservation.bytes) await charge(body.parsedSize - reservation.bytes);
           await body.read((read += 4 * OPENING_BYTES));
@@ -129,7 +130,13 @@ export class Reviewer {
       return intercepted;
     }
     const timeoutMs = job.deadline - performance.now();
-    let decision = await decide(deps, phase, request, { versionPath, timeoutMs, trace, resolver });
+    let decision = await decide(deps, phase, request, {
+      versionPath,
+      timeoutMs,
+      trace,
+      resolver,
+      forClient: true,
+    });
     const wait = phase === 'validate' && this.hold && (await this.hold(request, decision));
     const { giveBack } = decision;
     if (wait) decision = retryLater(wait);

@@ -24,6 +24,8 @@ const IDLE_TIMEOUT_MS = 120_000;
 const CONNECTION_LIFETIME_MS = 15_000;
 const FINISH_TIMEOUT_MS = 12_000;
 
+const JSON_TYPE = 'application/json; charset=utf-8';
+
 export interface ServerOptions {
   deps: Dependencies;
   first?: Interceptor;
@@ -130,11 +132,10 @@ export class AdmissionServer {
       answer = JSON.stringify({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code: result, message });
     }
     body?.discard();
-    response.setHeader('content-type', 'application/json; charset=utf-8');
+    const headers = ['content-type', JSON_TYPE, 'content-length', `${Buffer.byteLength(answer)}`];
     // Closing with a body still unread could reset the connection before the client has read the answer.
-    if (request.complete && this.shouldClose(request.socket, began))
-      response.setHeader('connection', 'close');
-    response.end(answer);
+    if (request.complete && this.shouldClose(request.socket, began)) headers.push('connection', 'close');
+    response.writeHead(response.statusCode, headers).end(answer);
     if (versionPath !== PROBE_PATH) observe(phase, result, (performance.now() - began) / 1000);
   }
 

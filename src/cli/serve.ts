@@ -32,6 +32,8 @@ async function run({ logLevel, ...options }: ServeOptions & { logLevel: string }
   process.stdout.removeAllListeners('error');
   // V8 would otherwise put some of a review's objects straight into the old generation, and they keep the rest alive.
   setFlagsFromString('--no-allocation-site-pretenuring');
+  // Little of a review survives a collection, so waking other threads to share the work costs more than the work.
+  setFlagsFromString('--no-parallel-scavenge');
   const log = createLog(logLevel);
   const { serve } = await import('../app.js');
   // Before the first log line, since whoever reads it may send a signal at once.

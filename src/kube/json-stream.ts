@@ -1,5 +1,5 @@
 import { discard } from '../runtime/garbage.js';
-import { COST, MAX_GROWTH, MAX_SLOTS } from '../runtime/size.js';
+import { COST, MAX_GROWTH, MAX_SLOTS, ORDINARY_GROWTH } from '../runtime/size.js';
 
 export const QUOTE = 0x22;
 export const COLON = 0x3a;
@@ -12,7 +12,7 @@ export const opens = (byte: number): boolean => byte === OPEN_MAP || byte === OP
 export const closes = (byte: number): boolean => byte === OPEN_MAP + 2 || byte === OPEN_LIST + 2;
 
 /** What each byte outside a string adds to the parsed size. A key has paid for its text already. */
-const COSTS = new Uint8Array(256);
+export const COSTS = new Uint8Array(256);
 COSTS[OPEN_MAP] = COST.map + COST.member;
 COSTS[OPEN_LIST] = COST.list + COST.member;
 COSTS[COMMA] = COST.member;
@@ -112,8 +112,8 @@ export class JsonSplitter {
         }
       }
     });
-    // Ordinary objects parse to less than 8 times their text. Most of a dense one is trimmed away at once.
-    void discard(Math.max(Math.min(size, MAX_GROWTH * chunk.length) - 8 * chunk.length, 0));
+    // Most of a dense one is trimmed away at once.
+    void discard(Math.max(Math.min(size, MAX_GROWTH * chunk.length) - ORDINARY_GROWTH * chunk.length, 0));
     if (this.object) this.object.push(chunk.subarray(from));
     else if (this.cutAt === undefined) this.around.push(Buffer.from(chunk.subarray(from)));
     return { texts, size };

@@ -34,6 +34,8 @@ export interface Setting {
   schema: Schema | undefined;
   /** Whether the params are a Secret. */
   secretParams: boolean;
+  /** Leaves `key` and `likeness` empty, which saves a third of the work. */
+  fieldsOnly?: boolean;
 }
 
 /** Why the program is not true, or with `unwanted`, why its list holds that. Undefined if that takes too much work. */
@@ -46,7 +48,7 @@ export function offencesOf(program: Program, setting: Setting, unwanted?: string
     const faults = list
       ? explainer.ofMembers(list, ({ value }) => equals(unwanted, value))
       : explainer.faults([term, true]);
-    return faults.length > 0 ? describe(faults, root) : undefined;
+    return faults.length > 0 ? describe(faults, root, setting) : undefined;
   });
 }
 
@@ -83,7 +85,7 @@ export function metered<T>(
 const isLack = ({ place, use }: Fact): boolean =>
   place.value === undefined || (use === 'identity' && typeof place.key === 'string');
 
-function describe(given: readonly Fault[], root: Place): Offence[] {
+function describe(given: readonly Fault[], root: Place, { fieldsOnly }: Setting): Offence[] {
   // A missing leaf is missing however many of its parents are.
   const faults = withoutGuards(given, ({ place }) => place.value === undefined);
   const serials = new Map<Place, number>();
@@ -92,19 +94,22 @@ function describe(given: readonly Fault[], root: Place): Offence[] {
   for (const group of groupBy(faults, ({ subjects }) => subjects.map(serialOf).join()).values()) {
     const added = new Set<string>();
     const add = (fault: Fault, facts: readonly Fact[], incidental: boolean, test = ''): void => {
-      const keyOf = (mask: boolean): string =>
-        canonicalDigest(
-          [fault.subjects.map((it) => it.id(mask)), test, [...evidenceOf(facts, mask).values()].sort()],
-          { spend: work },
-        );
-      const key = keyOf(false);
+      const evidence = evidenceOf(facts);
       // Equal items have one id, and yet each counts. So it is by their places that faults are told apart.
-      const places = facts.map(({ place }) => serialOf(place));
-      const identity = `${key} ${[...new Set(places)].sort()}`;
+      const places = new Set(facts.map(({ place }) => serialOf(place)));
+      const uses = [...evidence].map(([place, use]) => `${serialOf(place)}${use}`);
+      const identity = `${test} ${[...places].sort()} ${uses.sort()}`;
       if (added.has(identity)) return;
       added.add(identity);
+      const keyOf = (mask: boolean): string => (fieldsOnly ? '' : keyFor(fault, test, evidence, mask));
       const lacking = [...fault.facts, ...fault.alternatives].filter(isLack).map(({ place }) => place.path);
-      found.push({ key, likeness: keyOf(true), lacking, field: fieldOf(fault, root), incidental });
+      found.push({
+        key: keyOf(false),
+        likeness: keyOf(true),
+        lacking,
+        field: fieldOf(fault, root),
+        incidental,
+      });
     };
     const real = group.filter(({ incidental }) => !incidental);
     for (const fault of [...real, ...group.filter(({ incidental }) => incidental)])
@@ -123,19 +128,29 @@ function describe(given: readonly Fault[], root: Place): Offence[] {
   });
 }
 
-/** What each place adds to an offence's key. */
-function evidenceOf(facts: readonly Fact[], mask: boolean): Map<Place, string> {
-  const evidence = new Map(facts.map(({ place }) => [place, `${place.id(mask)}=`]));
-  for (const { place, use } of facts) if (use === 'order') evidence.set(place, orderOf(place, mask));
+/** How much of each place counts. */
+type Evidence = Map<Place, 'identity' | 'order' | 'value'>;
+
+function evidenceOf(facts: readonly Fact[]): Evidence {
+  const evidence: Evidence = new Map(facts.map(({ place }) => [place, 'identity']));
+  for (const { place, use } of facts) if (use === 'order') evidence.set(place, use);
   for (const { place, use } of facts)
     if (use !== 'identity' && use !== 'order')
-      for (const it of [place, ...place.rivals]) evidence.set(it, `${it.id(mask)}=${it.digest(mask)}`);
+      for (const it of [place, ...place.rivals]) evidence.set(it, 'value');
   return evidence;
 }
 
-function orderOf(list: Place, mask: boolean): string {
-  const ids = (list.value as unknown[]).map((_, index) => list.child(index).id(mask));
-  return `${list.id(mask)}=${canonicalDigest(ids, { spend: work })}`;
+function keyFor({ subjects }: Fault, test: string, evidence: Evidence, mask: boolean): string {
+  const orderOf = (list: Place): string =>
+    canonicalDigest(
+      (list.value as unknown[]).map((_, index) => list.child(index).id(mask)),
+      { spend: work },
+    );
+  const parts = [...evidence].map(
+    ([place, use]) =>
+      `${place.id(mask)}=${use === 'value' ? place.digest(mask) : use === 'order' ? orderOf(place) : ''}`,
+  );
+  return canonicalDigest([subjects.map((it) => it.id(mask)), test, parts.sort()], { spend: work });
 }
 
 /** The innermost place that holds all that is wrong, preferring the subject's own fields, and those that are not its name. */

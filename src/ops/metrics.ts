@@ -21,6 +21,13 @@ const OUTCOMES = [
   'error',
 ];
 
+const MAX_UNREPORTED = 500;
+
+const newTally = (): { outcomes: Map<string, number>; durations: number[] } => ({
+  outcomes: new Map(),
+  durations: [],
+});
+
 /** One value, or one for each value of the metric's label. Undefined leaves the series out. */
 type Reading = number | boolean | undefined | Record<string, number>;
 
@@ -35,9 +42,12 @@ function outcomeOf(result: Decision | number): string {
 /** No label holds a namespace's name, so no series grows with the cluster. */
 export class Metrics {
   readonly registry = new Registry();
-  private readonly reviews = new Counter(
-    this.options('reviews_total', 'Reviews, by webhook and outcome.', ['webhook', 'outcome']),
-  );
+  /** Counting here, and telling the library at each scrape, spares each review the hashing of its labels. */
+  private readonly unreported = { validate: newTally(), mutate: newTally() };
+  private readonly reviews = new Counter({
+    ...this.options('reviews_total', 'Reviews, by webhook and outcome.', ['webhook', 'outcome']),
+    collect: () => this.report(),
+  });
   private readonly violations = new Counter(
     this.options('violations_total', 'Violations, by rule and action.', ['rule', 'action']),
   );
@@ -47,6 +57,7 @@ export class Metrics {
   private readonly duration = new Histogram({
     ...this.options('review_duration_seconds', 'From the first byte of a review to its answer.', ['webhook']),
     buckets: BUCKETS,
+    collect: () => this.report(),
   });
   private openViolations: (() => OpenViolations[]) | undefined;
 
@@ -60,14 +71,13 @@ export class Metrics {
       },
     });
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
-    // A series that starts at zero lets rate() see its first increase.
-    for (const webhook of ['validate', 'mutate'])
-      for (const outcome of OUTCOMES) this.reviews.inc({ webhook, outcome }, 0);
   }
 
   observe(webhook: Phase, result: Decision | number, seconds: number): void {
-    this.reviews.inc({ webhook, outcome: outcomeOf(result) });
-    this.duration.observe({ webhook }, seconds);
+    const { outcomes, durations } = this.unreported[webhook];
+    const outcome = outcomeOf(result);
+    outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+    if (durations.push(seconds) >= MAX_UNREPORTED) this.report();
     if (typeof result === 'number') return;
     for (const { rule, action } of result.findings) this.violations.inc({ rule, action });
     for (const { rule, outcome } of result.results)
@@ -147,6 +157,15 @@ export class Metrics {
     read('certificate_expiry_timestamp_seconds', 'When the serving certificate ends.', () =>
       seconds(certificates.expiry),
     );
+  }
+
+  private report(): void {
+    for (const [webhook, { outcomes, durations }] of Object.entries(this.unreported)) {
+      // A series that starts at zero lets rate() see its first increase.
+      for (const outcome of OUTCOMES) this.reviews.inc({ webhook, outcome }, outcomes.get(outcome) ?? 0);
+      outcomes.clear();
+      for (const seconds of durations.splice(0)) this.duration.observe({ webhook }, seconds);
+    }
   }
 
   private options(name: string, help: string, labelNames: string[]): Options {

@@ -41,6 +41,7 @@ export class Context {
     const namespaceObject = only === 'conditions' ? null : resolver.namespaceObject;
     const authorizer: Authorize | undefined =
       only === 'text' ? undefined : (spec) => resolver.need(access(spec));
+    let lookUp: LookUp | undefined;
     this.activation = new Activation(
       {
         object,
@@ -49,7 +50,7 @@ export class Context {
         namespaceObject,
         params: param,
         authorizer,
-        resource: lookupsFor(request, resolver),
+        resource: ((lookup) => (lookUp ??= lookupsFor(request, resolver))(lookup)) satisfies LookUp,
       },
       only === 'conditions' ? CONDITIONS_BUDGET : undefined,
     );

@@ -29,6 +29,8 @@ export interface DecideOptions {
   assume?: KubeObject | undefined;
   /** Judges the object as it is in the cluster: with no mutation first, and as a violation that exists. */
   asStored?: boolean | undefined;
+  /** Nothing reads the results but the response and the log. */
+  forClient?: boolean | undefined;
   /** Records a result for the rules that did not run, too. */
   trace?: boolean | undefined;
   /** Default: one that charges and records nothing. */
@@ -102,11 +104,12 @@ export async function decide(
     return { ...enforce(results), results: traced(results, OTHER_PATH), object, patch };
   }
   resolver.watchesCode = snapshot.workloads || snapshot.exceptions.length > 0;
+  resolver.fieldsOnly = options.forClient === true && !resolver.watchesCode;
   const evaluator = new Evaluator(snapshot, resolver, deadline);
   let results: Result[] = [];
   // Never spread into a call: an object's author can make a rule in code find more than the stack holds.
   for (const running of rules.map((rule) => evaluator.run(rule, request)))
-    for (const result of await running) results.push(result);
+    for (const result of running instanceof Promise ? await running : running) results.push(result);
   const marked = (found: Result[]): Result[] | Promise<Result[]> => {
     if (!(snapshot.tolerate || snapshot.exceptions.length > 0) || !found.some(isViolation)) return found;
     const { asStored: stored } = options;

@@ -13,18 +13,32 @@ const OUT_OF_BUDGET = new Error(
   'validation failed due to running out of cost budget, no further validation rules will be run',
 );
 
-/** The results of one rule that matches the request. It never rejects. */
+/** The results of one rule that matches the request. It is a promise unless the rule passes at once, and never rejects. */
 export function evaluate(
   rule: Rule,
   request: AdmissionRequest,
   resolver: Resolver,
   deadline: number,
-): Promise<Result[]> {
+): Result[] | Promise<Result[]> {
   const mismatch = namespaceMismatch(rule.match, request, resolver.namespaceObject);
-  if (mismatch) return Promise.resolve([skipped(rule, mismatch)]);
-  return rule.params
-    ? evaluateForEachParam(rule, request, resolver, deadline)
-    : evaluateWith(rule, new Context(request, resolver, deadline, undefined));
+  if (mismatch) return [skipped(rule, mismatch)];
+  if (rule.params) return evaluateForEachParam(rule, request, resolver, deadline);
+  const context = new Context(request, resolver, deadline, undefined);
+  return passesAtOnce(rule, context)
+    ? rule.steps.map((at) => ({ rule, param: undefined, at, outcome: 'pass' }))
+    : evaluateWith(rule, context);
+}
+
+/** The usual case. In any other, the context remembers what has been evaluated here. */
+function passesAtOnce({ traits, conditions, steps }: Rule, context: Context): boolean {
+  if (!traits.upstream || conditions.length > 0) return false;
+  try {
+    for (const { kind, program } of steps)
+      if (kind !== 'validation' || !program || context.evaluate(program) !== true) return false;
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 async function evaluateForEachParam(

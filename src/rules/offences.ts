@@ -49,6 +49,7 @@ export async function settingOf(step: Step, context: Context): Promise<Setting> 
   return {
     activation: context.explaining,
     schema: await schemaFor(context),
+    fieldsOnly: context.resolver.fieldsOnly,
     secretParams: isSecret(param ?? {}) || step.program?.lookups.some(isOfSecrets) === true,
   };
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, hash, type Hash } from 'node:crypto';
 import type { ZodType } from 'zod';
 
 export type JsonObject = Record<string, unknown>;
@@ -19,8 +19,7 @@ export function setOwn(object: object, key: string, value: unknown): void {
 export const sameItems = (a: readonly unknown[], b: readonly unknown[] | undefined): boolean =>
   a.length === b?.length && a.every((item, at) => item === b[at]);
 
-export const digestOf = (value: unknown): string =>
-  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+export const digestOf = (value: unknown): string => hash('sha256', JSON.stringify(value)).slice(0, 16);
 
 /** For stored text that anyone may have edited. Undefined if it is not JSON, or does not fit the schema. */
 export function parseJson<T>(text: string, schema: ZodType<T>): T | undefined {
@@ -39,7 +38,7 @@ export function canonicalDigest(
     text: asText,
   }: { spend?: (units: number) => void; text?: ((text: string) => string) | undefined } = {},
 ): string {
-  const hash = createHash('sha256');
+  let long: Hash | undefined;
   let text = '';
   for (const pending = [value]; pending.length > 0;) {
     const node = pending.pop();
@@ -53,12 +52,13 @@ export function canonicalDigest(
       text += `{${JSON.stringify(keys)}`;
       for (const key of keys) pending.push(node[key]);
     } else text += `${JSON.stringify(asText && typeof node === 'string' ? asText(node) : node)},`;
-    if (text.length < 4096 && pending.length > 0) continue;
+    if (text.length < 4096) continue;
     spend?.(text.length);
-    hash.update(text);
+    (long ??= createHash('sha256')).update(text);
     text = '';
   }
-  return hash.digest('base64url').slice(0, 22);
+  spend?.(text.length);
+  return (long?.update(text).digest('base64url') ?? hash('sha256', text, 'base64url')).slice(0, 22);
 }
 
 /** A deep copy of parsed JSON. Several times faster than structuredClone, and no depth overflows the stack. */

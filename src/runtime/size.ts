@@ -6,6 +6,8 @@ export const COST = { map: 56, list: 32, member: 8, key: 32, text: 24, slot: 12 
 
 /** No JSON text parses to more than this many times its length. */
 export const MAX_GROWTH = 48;
+/** Ordinary objects parse to less than this many times theirs. */
+export const ORDINARY_GROWTH = 8;
 
 /** A key that is a number below this is an index to V8, so a copy of `{"999":0}` has a thousand slots and takes 12 KB. */
 export const MAX_SLOTS = 4096;

@@ -1,6 +1,9 @@
 import { Readable } from 'node:stream';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Body } from '../../src/admission/body.js';
+import { plainSize } from '../../src/admission/plain-size.js';
+import { sizeOf } from '../../src/runtime/size.js';
 
 async function bodyOf(...chunks: string[]): Promise<Body> {
   const headers = { 'content-type': 'application/json' };
@@ -17,4 +20,26 @@ test('a body has the same size whether that is asked before or after its text is
   expect([early.text(), late.text()]).toEqual(['{"4000":0}', '{"4000":0}']);
   expect(size).toBeGreaterThan(40_000);
   expect([early.parsedSize, late.parsedSize]).toEqual([size, size]);
+});
+
+test('a body is never sized at less than it takes, whatever its keys, its spacing and its chunks', async () => {
+  const key = fc.constantFrom('a', '7', '999', 'v1', '"', '{[', 'é', 'a1":');
+  const value = fc.dictionary(key, fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.dictionary(key, key)), {
+    maxKeys: 2,
+  });
+  const colon = fc.constantFrom('":', '" :', '"\n:');
+  let plain = 0;
+  const property = fc.asyncProperty(value, colon, fc.nat(200), async (object, spaced, padding) => {
+    const json = JSON.stringify(['x'.repeat(padding), object]).replaceAll(/(?<=\d)":/g, spaced);
+    const body = await bodyOf(json.slice(0, 3), json.slice(3));
+    expect(body.parsedSize).toBeGreaterThanOrEqual(sizeOf(JSON.parse(json)));
+    expect(body.text()).toBe(json);
+    if (plainSize(Buffer.from(json)) !== undefined) plain++;
+  });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
+  expect(plain).toBeGreaterThan(100);
+});
+
+test('a text that is full of punctuation is sized as a text', async () => {
+  expect((await bodyOf(JSON.stringify('{},'.repeat(1000)))).parsedSize).toBeLessThan(6100);
 });

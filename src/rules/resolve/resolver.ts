@@ -33,6 +33,8 @@ interface Answer {
 export class Resolver {
   /** Whether to note what rules in code look at. Templates, tolerance and exceptions depend on it. */
   watchesCode = false;
+  /** Whether offences are only named, and never compared, so that they need no digests. */
+  fieldsOnly = false;
   /** Given once it has been read. */
   namespaceObject: KubeObject | undefined;
   /** Set once a read has failed for want of time or memory. There is then no verdict, whatever the rules make of it. */

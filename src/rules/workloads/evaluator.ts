@@ -33,7 +33,7 @@ export class Evaluator {
   ) {}
 
   /** The results of one rule that matches the request. It never rejects. */
-  run(rule: Rule, request: AdmissionRequest): Promise<Result[]> {
+  run(rule: Rule, request: AdmissionRequest): Result[] | Promise<Result[]> {
     const { onPods } = rule;
     return onPods
       ? this.onTemplate(rule, onPods, request).catch((error) => [
@@ -60,12 +60,13 @@ export class Evaluator {
     );
     for (const child of await this.children(workload, request.object as KubeObject))
       for (const rule of this.snapshot.matching('validate', child).filter(({ onPods }) => !onPods))
-        running.push(
-          this.run({ ...rule, steps: rule.steps.filter((step) => judgesObject(rule, step)) }, child).then(
-            (results) => results.map((result) => ({ ...result, rule })),
-          ),
-        );
+        running.push(this.onChild(rule, child));
     return (await Promise.all(running)).flat();
+  }
+
+  private async onChild(rule: Rule, child: AdmissionRequest): Promise<Result[]> {
+    const steps = rule.steps.filter((step) => judgesObject(rule, step));
+    return (await this.run({ ...rule, steps }, child)).map((result) => ({ ...result, rule }));
   }
 
   /** The requests for the workload's next ReplicaSet, Job or claims, after the mutating rules. */
