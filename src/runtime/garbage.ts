@@ -15,6 +15,8 @@ export function discard(bytes: number): Promise<void> | undefined {
   if ((garbage += bytes) < MAX_GARBAGE_BYTES) return undefined;
   garbage = 0;
   if (!gc) setFlagsFromString('--expose-gc');
-  // By the next turn of the event loop, the caller has let go of it.
-  return setImmediate().then((gc ??= runInNewContext('gc') as () => void));
+  const collect = (gc ??= runInNewContext('gc') as () => void);
+  // By the next turn of the event loop, the caller has let go of it. Given any argument, even the undefined that
+  // `then` passes, Node 24 collects only the young generation.
+  return setImmediate().then(() => collect());
 }

@@ -1,0 +1,12 @@
+import { expect, test } from 'vitest';
+import { discard } from '../../src/runtime/garbage.js';
+
+test('a discarded object is collected even if it has reached the old generation', async () => {
+  const held = [{}];
+  const weak = new WeakRef(held[0]!);
+  for (let round = 0; round < 2; round++) await discard(Infinity);
+  expect(weak.deref()).toBeDefined();
+  held.pop();
+  await discard(Infinity);
+  expect(weak.deref()).toBeUndefined();
+});
