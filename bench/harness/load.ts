@@ -36,32 +36,28 @@ interface Answer {
 /** A round that is too short for the whole list of reviews is carried on by the next. */
 const positions = new WeakMap<Load, number>();
 
-/** Sends reviews for some seconds, or until told to stop, and verifies every answer. */
-export async function drive(load: Load, until: number | AbortSignal): Promise<Round> {
-  const { server, reviews, rate } = load;
-  const { pid } = server.process;
-  const connections = range(load.connections ?? 16).map(() => new Connection(server));
-  const latencies: number[] = [];
-  let shed = 0;
-  let position = positions.get(load) ?? 0;
+/** One round of one load, on connections of its own. It verifies every answer. */
+class Sender {
+  private readonly connections: Connection[];
+  private readonly latencies: number[] = [];
+  private shed = 0;
+  private seconds = 0;
+  private before = { cpu: 0, liveReads: 0 };
 
-  async function exchange(connection: Connection, overdueMs: number): Promise<void> {
-    const { uid, body, deniedBy } = reviews[position++ % reviews.length] as Review;
-    const sent = performance.now();
-    const reply = await connection.post(body);
-    const latency = performance.now() - sent + overdueMs;
-    const { response } = JSON.parse(reply.body) as Answer;
-    if (response?.status?.code === 429 && load.mayShed) return void shed++;
-    latencies.push(latency);
-    if (reply.status !== 200 || response?.uid !== uid)
-      throw new Error(`${server.name} did not answer review ${uid}: HTTP ${reply.status} ${reply.body}`);
-    verify(server.name, deniedBy, response.allowed, response.status?.message);
+  constructor(private readonly load: Load) {
+    this.connections = range(load.connections ?? 16).map(() => new Connection(load.server));
   }
 
-  try {
-    await Promise.all(connections.map((connection) => connection.open()));
-    const readsBefore = await server.liveReads();
-    const cpuBefore = cpuMicros(pid);
+  async open(): Promise<void> {
+    const { server } = this.load;
+    await Promise.all(this.connections.map((connection) => connection.open()));
+    this.before = { liveReads: await server.liveReads(), cpu: cpuMicros(server.process.pid) };
+  }
+
+  /** For some seconds, or until told to stop. */
+  async send(until: number | AbortSignal): Promise<void> {
+    const { connections } = this;
+    const { rate } = this.load;
     const began = performance.now();
     const stop = typeof until === 'number' ? AbortSignal.timeout(Math.round(until * 1000)) : until;
     await Promise.all(
@@ -70,37 +66,79 @@ export async function drive(load: Load, until: number | AbortSignal): Promise<Ro
           const early = rate ? began + (turn * 1000) / rate - performance.now() : 0;
           if (early > 0) await sleep(early);
           // A review that a slow answer held back has been waiting since it was due.
-          await exchange(connection, Math.max(-early, 0));
+          await this.exchange(connection, Math.max(-early, 0));
         }
       }),
     );
-    const seconds = (performance.now() - began) / 1000;
+    this.seconds += (performance.now() - began) / 1000;
+  }
+
+  /** The CPU is all that the server has used since `open`, so what it puts off until it is idle counts too. */
+  async result(): Promise<Round> {
+    const { latencies, shed, before } = this;
+    const { server } = this.load;
     const count = latencies.length;
     if (count === 0) throw new Error(`${server.name} judged no review`);
-    positions.set(load, position);
     return {
       count,
       shed,
-      perSecond: count / seconds,
-      cpu: (cpuMicros(pid) - cpuBefore) / count,
+      perSecond: count / this.seconds,
+      cpu: (cpuMicros(server.process.pid) - before.cpu) / count,
       p50: percentile(latencies, 50),
       p99: percentile(latencies, 99),
-      rss: rssMb(pid),
-      liveReads: (await server.liveReads()) - readsBefore,
+      rss: rssMb(server.process.pid),
+      liveReads: (await server.liveReads()) - before.liveReads,
     };
-  } finally {
-    for (const connection of connections) connection.close();
+  }
+
+  close(): void {
+    for (const connection of this.connections) connection.close();
+  }
+
+  private async exchange(connection: Connection, overdueMs: number): Promise<void> {
+    const { server, reviews, mayShed } = this.load;
+    const position = positions.get(this.load) ?? 0;
+    positions.set(this.load, position + 1);
+    const { uid, body, deniedBy } = reviews[position % reviews.length] as Review;
+    const sent = performance.now();
+    const reply = await connection.post(body);
+    const latency = performance.now() - sent + overdueMs;
+    const { response } = JSON.parse(reply.body) as Answer;
+    if (response?.status?.code === 429 && mayShed) return void this.shed++;
+    this.latencies.push(latency);
+    if (reply.status !== 200 || response?.uid !== uid)
+      throw new Error(`${server.name} did not answer review ${uid}: HTTP ${reply.status} ${reply.body}`);
+    verify(server.name, deniedBy, response.allowed, response.status?.message);
   }
 }
+
+/** One round for each load. They take turns in an order that rotates, so that the machine's swings fall on all alike. */
+async function inTurns(loads: readonly Load[], turns: number, each: number | AbortSignal): Promise<Round[]> {
+  const senders = loads.map((load) => new Sender(load));
+  try {
+    for (const sender of senders) await sender.open();
+    for (const turn of range(turns)) for (const sender of rotated(senders, turn)) await sender.send(each);
+    return await Promise.all(senders.map((sender) => sender.result()));
+  } finally {
+    for (const sender of senders) sender.close();
+  }
+}
+
+/** Sends reviews for some seconds, or until told to stop. */
+export const drive = async (load: Load, until: number | AbortSignal): Promise<Round> =>
+  (await inTurns([load], 1, until))[0] as Round;
 
 export interface Plan {
   warmUpSeconds: number;
   rounds: number;
+  /** Of each load in each round. */
   seconds: number;
+  /** How many turns those are cut into, for loads that each have a server of their own. */
+  turns?: number;
 }
 
-/** A round is long enough to hold its share of garbage collection, and short enough that both sides of a ratio meet one speed. */
-export const FINE: Plan = { warmUpSeconds: 6, rounds: 21, seconds: 1 };
+/** A round is long enough to hold its share of garbage collection, and a turn so short that all loads meet one speed. */
+export const FINE: Plan = { warmUpSeconds: 12, rounds: 9, seconds: 2, turns: 20 };
 export const QUICK: Plan = { warmUpSeconds: 0.5, rounds: 2, seconds: 0.3 };
 
 export const rotated = <T>(items: readonly T[], by: number): T[] =>
@@ -117,16 +155,23 @@ export class Series {
   }
 }
 
-/** One load at a time, in an order that rotates, so that a drift in the machine's speed falls on all alike. */
 export async function interleave<const T extends readonly Load[]>(
   loads: T,
-  { warmUpSeconds, rounds, seconds }: Plan,
+  { warmUpSeconds, rounds, seconds, turns }: Plan,
 ): Promise<{ [K in keyof T]: Series }> {
   const all = loads.map((load) => new Series(load));
   // In two parts, since the first connections to close make V8 throw optimised code away.
   for (const load of [...loads, ...loads]) await drive(load, warmUpSeconds / 2);
   for (const round of range(rounds)) {
-    for (const series of rotated(all, round)) series.rounds.push(await drive(series.load, seconds));
+    const order = rotated(all, round);
+    for (const group of turns ? [order] : order.map((series) => [series])) {
+      const results = await inTurns(
+        group.map(({ load }) => load),
+        turns ?? 1,
+        seconds / (turns ?? 1),
+      );
+      group.forEach((series, at) => series.rounds.push(results[at] as Round));
+    }
   }
   return all as { [K in keyof T]: Series };
 }

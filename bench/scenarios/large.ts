@@ -4,7 +4,7 @@ import { LARGE } from '../harness/workload.js';
 import { compareWithPeers } from './reviews.js';
 
 export const large: Scenario = async (rig) => {
-  const plan = rig.pick({ warmUpSeconds: 3, rounds: 15, seconds: 0.8 }, QUICK);
+  const plan = rig.pick({ warmUpSeconds: 3, rounds: 7, seconds: 2, turns: 5 }, QUICK);
   const { blocks, opaOverOurs } = await compareWithPeers(rig, LARGE, plan);
   return {
     blocks,
