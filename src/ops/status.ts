@@ -13,7 +13,7 @@ import { messageOf } from '../runtime/errors.js';
 import { parseJson } from '../runtime/json.js';
 import { Matcher } from '../scope/matcher.js';
 import { trimNamespace, type Namespace } from '../scope/namespace.js';
-import { countStates, type TenantState } from '../tenants/states.js';
+import { countStates, stateOf, type TenantState } from '../tenants/states.js';
 import { NOTE_ANNOTATION, noteSchema, type LeaderNote, type ScopeReport } from './replica.js';
 
 export interface Status extends LeaderNote {
@@ -29,6 +29,8 @@ export interface Status extends LeaderNote {
   problems: string[];
   notes: string[];
 }
+
+const MOST_NAMED = 10;
 
 /** The installation as the cluster shows it. Without its real configuration, the scope is read off the webhooks. */
 export async function readStatus(cluster: Cluster, config: Config, configured: boolean): Promise<Status> {
@@ -64,8 +66,13 @@ export async function readStatus(cluster: Cluster, config: Config, configured: b
   const isTenant = (it: Namespace): boolean =>
     config.tenants.enabled && it.metadata.name !== namespace && managed(it);
   const phases = countStates(all, isTenant, instance);
-  if (phases.Failed > 0)
-    problems.push(`tenants in phase Failed: ${phases.Failed}; "scopegate explain" gives the cause`);
+  const failed = all.filter((it) => stateOf(it, instance) === 'Failed').map((it) => it.metadata.name);
+  if (failed.length > 0) {
+    const names = failed.sort().slice(0, MOST_NAMED).join(', ') + (failed.length > MOST_NAMED ? ', …' : '');
+    problems.push(
+      `tenants in phase Failed: ${failed.length} (${names}); "scopegate explain ${failed[0]}" gives the cause`,
+    );
+  }
 
   const note = parseJson(lease?.metadata.annotations?.[NOTE_ANNOTATION] ?? '{}', noteSchema) ?? {
     problems: [
