@@ -185,6 +185,12 @@ describe.concurrent("the chart's values as a configuration", () => {
     });
   });
 
+  test('check warns of an empty file', async () => {
+    const cwd = writeFiles({ 'pods.yaml': '\n' });
+    const { stderr } = await scopegate(['check', '--set-file', 'policies.pods=pods.yaml', POD], { cwd });
+    expect(stderr).toContain('warning: pods.yaml is empty');
+  });
+
   test('check recognises them in --config, and places a warning in the values file', async () => {
     const text = stringify({ replicas: 2, policies: { typo: textOf('typo', '!has(object.imutable)') } });
     const cwd = writeFiles({ 'values.yaml': text });

@@ -452,3 +452,17 @@ test('an item that is added between our read and our write is not lost, on enter
   });
   expect(await pullSecrets('raced')).toEqual(['own', 'early', 'late']);
 });
+
+test("helm's notes warn of an empty policy file, and not of one that is removed", async () => {
+  const args = [
+    'install',
+    'empty',
+    CHART,
+    '--dry-run',
+    '--set-file',
+    `policies.pods=${plane.write('empty.yaml', '')}`,
+  ];
+  const { stdout } = await helm(plane.dir, args, { policies: { gone: null } }, plane.kubeconfig);
+  expect(stdout.match(/WARNING: \S+ is empty/g)).toEqual(['WARNING: policies.pods is empty']);
+  expect(stdout).toContain('No rules are loaded');
+});

@@ -102,7 +102,11 @@ async function withChart<T>(
   const [name = '', namespace = 'scopegate-system'] = release.split('/').reverse();
   const given = set.map((it) => ({ ...it, text: readText(it.path) }));
   const { config, files, imageModules } = fromValues(sources, given, { name, namespace });
-  const warnings = imageModules.map(onlyInImage);
+  const empty = given.filter(({ text }) => text.trim() === '');
+  const warnings = [
+    ...imageModules.map(onlyInImage),
+    ...empty.map(({ path }) => `${path} is empty, so nothing is loaded from it`),
+  ];
 
   const originOf = (mounted: string, position: string): string => {
     const file = files.find((it) => mountedName(it) === mounted);
