@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { NAME_LABEL } from '../kube/names.js';
 import { matchResourcesSchema } from '../rules/match.js';
-import type { ResourceRule } from '../rules/matching/resources.js';
+import { covers, type ResourceRule } from '../rules/matching/resources.js';
+import { ACTIONS } from '../rules/verdict.js';
 import { WORKLOADS } from '../rules/workloads/kinds.js';
+import { POD_CREATION } from '../rules/workloads/template-rule.js';
 import type { Conversion, Draft } from './draft.js';
 import {
   addConditions,
@@ -46,7 +48,7 @@ const common = {
 const validating = z.strictObject({
   ...common,
   validations: validationsSchema,
-  validationActions: z.array(z.enum(['Deny', 'Warn', 'Audit'])).default([]),
+  validationActions: z.array(z.enum(ACTIONS)).default([]),
 });
 
 const mutating = z.strictObject({
@@ -74,6 +76,11 @@ export const BACKGROUND_ONLY = 'Kyverno ran it only in the background; here it a
 export const ERRORS_COUNT =
   'its failurePolicy is Fail, since Kyverno counted an error in a validation even under Ignore; for outages, see registration.failurePolicy';
 
+/** A patch's path, an ApplyConfiguration's type or an annotation, of what a stored Pod keeps. */
+const FIXED_IN_PODS = /["']\/spec\b|\bObject\.spec\b|container\.apparmor\.security/;
+const BLOCKS_UPDATES =
+  "it also runs when a Pod is updated, and the API server refuses most changes to a Pod's spec and AppArmor annotations, so even labelling an older Pod may fail; take UPDATE out of its operations";
+
 /** A ValidatingPolicy or a MutatingPolicy, or the namespaced form of either. */
 export function convertCelPolicy(conversion: Conversion, mutates: boolean): void {
   const { name, namespace, notes } = conversion;
@@ -81,7 +88,7 @@ export function convertCelPolicy(conversion: Conversion, mutates: boolean): void
   refuseKeys(at, MISSING);
   const mode = at.child(['evaluation', 'mode']);
   if (mode.value && mode.value !== 'Kubernetes')
-    refuse(mode, `the mode ${String(mode.value)}`, 'Scopegate judges only admission requests');
+    refuse(mode, `the mode ${String(mode.value)}`, 'Scopegate evaluates only admission requests');
   const spec = mutates ? at.parse(mutating) : at.parse(validating);
   const admits = spec.evaluation?.admission?.enabled !== false;
 
@@ -135,6 +142,12 @@ export function convertCelPolicy(conversion: Conversion, mutates: boolean): void
       reinvocationPolicy,
       mutations: expressions.mutations(at.child(['mutations'])),
     });
+    const patches = spec.mutations.map((it) => (it.jsonPatch ?? it.applyConfiguration)?.expression ?? '');
+    if (
+      rules.some((it) => covers(it, { ...POD_CREATION, operation: 'UPDATE' })) &&
+      patches.some((it) => FIXED_IN_PODS.test(it))
+    )
+      notes.add(BLOCKS_UPDATES);
     if (workloads.length > 0)
       notes.add(
         "it changes each Pod as that is made, and leaves the workloads' templates as they were written",

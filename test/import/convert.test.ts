@@ -131,6 +131,22 @@ test('a pattern becomes the CEL that a person would write', async () => {
   expect((await judge(pod())).findings[0]!.message).toContain('Pod web in shop may run as root');
 });
 
+test.each([
+  ['/spec/runtimeClassName', 'CREATE UPDATE', true],
+  ['/metadata/annotations/container.apparmor.security.beta.kubernetes.io~1app', '*', true],
+  ['/spec/runtimeClassName', 'CREATE', false],
+  ['/metadata/labels/spec', 'CREATE UPDATE', false],
+])('a mutation of %s on %s is said to block updates of Pods: %s', async (path, operations, blocks) => {
+  const expression = `[JSONPatch{op: 'add', path: '${path}', value: 'a'}]`;
+  const { notes } = await imports(
+    celPolicy('a', {
+      matchConstraints: { resourceRules: [on('v1', 'pods', operations)] },
+      mutations: [{ patchType: 'JSONPatch', jsonPatch: { expression } }],
+    }),
+  );
+  expect(notes.includes('take UPDATE out of its operations')).toBe(blocks);
+});
+
 test('a function that older API servers lack comes over with a note', async () => {
   const expression =
     'size(object.spec.containers.sortBy(object, object.name).map(c, c.image).distinct()) == 1';
