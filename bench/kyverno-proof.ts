@@ -91,7 +91,7 @@ async function compareVerdicts(
   counts.refused += left.length;
   counts.invalid += invalid.length;
   for (const { problems } of left)
-    if (!problems.join().includes('can judge no request')) console.log(`refused: ${problems[0]}`);
+    if (!problems.join().includes('can match no request')) console.log(`refused: ${problems[0]}`);
   const judge = await judgeBy(imported, [GADGETS]);
   const ours = new Set<string>();
   for (const object of objects) {

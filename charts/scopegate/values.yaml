@@ -29,7 +29,7 @@ podSecurityVersion: '1.34'
 
 # Either of these lets Scopegate read Pods, LimitRanges and the built-in workloads.
 enforcement:
-  # Rules on Pods also judge the Pod templates of built-in workloads.
+  # Rules on Pods also check the Pod templates of built-in workloads.
   workloads: false
   # refuse or tolerate. With tolerate, a violation that is already stored only draws a warning.
   existing: refuse

@@ -74,9 +74,9 @@ async function run(names: string[], options: Options): Promise<void> {
   if (!options.clusterDir) (await unservedResources(snapshot.rules, cluster)).forEach(note);
 
   const progress = (resource: string, judged: number): void => {
-    if (process.stderr.isTTY) process.stderr.write(`\r\x1b[Kreading ${resource} (${judged} judged so far)`);
+    if (process.stderr.isTTY) process.stderr.write(`\r\x1b[Kreading ${resource} (${judged} checked so far)`);
     else if (judged > 0 && judged % 500 === 0)
-      process.stderr.write(`reading ${resource} (${judged} judged so far)\n`);
+      process.stderr.write(`reading ${resource} (${judged} checked so far)\n`);
   };
   const oneByOne = names.length > 0;
   const { judged, violations, unread } = await sweep(deps, cluster, chosen, { oneByOne, progress });
@@ -115,7 +115,7 @@ async function run(names: string[], options: Options): Promise<void> {
     );
   }
   for (const { what, problem } of unread) note(`could not read ${what}: ${problem}`);
-  for (const { what, problem } of hooks.unread) note(`did not judge ${what}: ${problem}`);
+  for (const { what, problem } of hooks.unread) note(`did not check ${what}: ${problem}`);
   unnameableHooks(hooks.violations).forEach(note);
   const bare = violations.find(
     (it) => it.standing === 'tolerated' && it.object.kind === 'Pod' && !it.workload,

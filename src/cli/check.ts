@@ -5,7 +5,7 @@ import { Command } from './options.js';
 import { note, print } from './output.js';
 
 export const command = withCheckOptions(new Command('check'))
-  .description('judge manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
+  .description('check manifests without applying them; exit 0 admitted, 1 denied, 2 could not check')
   .examples(
     'scopegate check -n shop ./manifests',
     'scopegate check --config scopegate.yaml --cluster-dir ./cluster -n shop ./manifests',

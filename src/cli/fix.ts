@@ -35,7 +35,7 @@ async function run(files: string[], options: Options): Promise<void> {
       `standard input goes to standard output, which leaves no room for ${output === 'text' ? 'the diff of other files; add --write' : `-o ${output}`}`,
     );
   const inputs: { original: Original; manifests: Manifest[]; isStdin: boolean }[] = [];
-  const checking = await startChecking(files, options, async (path) => {
+  const read = async (path: string): Promise<Manifest[]> => {
     const isStdin = path === '-';
     const original = isStdin
       ? originalOf('<stdin>', await readStdinBytes())
@@ -43,7 +43,8 @@ async function run(files: string[], options: Options): Promise<void> {
     const manifests = parseUnlessTemplate(original.text, original.name);
     inputs.push({ original, manifests, isStdin });
     return manifests;
-  });
+  };
+  const checking = await startChecking(files, options, read, 'fix');
   const outcomes = await mendAll(checking);
   const outcomeOf = (manifest: Manifest): Outcome => outcomes.get(manifest) as Outcome;
 

@@ -24,7 +24,7 @@ export const command = new Command('import')
   .description("turn Kyverno's policies, exceptions and tests into standard ones; exit 1 if any is left")
   .argument(
     '<file...>',
-    'files or folders, or - for standard input; add the CRDs of the kinds that they judge',
+    'files or folders, or - for standard input; add the CRDs of the kinds that they match',
   )
   .requiredOption('--out <folder>', 'where to write <policy name>.yaml and <policy name>.test.yaml')
   .option('--days <number>', 'how long the exceptions last that have no date', days)

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { dnsLabel, labelValue } from '../kube/names.js';
 import { requirementsOf, selectorSchema } from '../kube/selector.js';
+import { ACTIONS } from '../rules/verdict.js';
 
 const path = z.string().min(1);
 const paths = z.array(path);
@@ -62,7 +63,7 @@ const tenants = z.strictObject({
     .enum(['keep', 'delete'])
     .default('keep')
     .describe('What becomes of them when a tenant leaves.'),
-  audit: z.boolean().default(true).describe('Keep judging the objects that exist in tenants.'),
+  audit: z.boolean().default(true).describe('Keep checking the objects that exist in tenants.'),
   perSecond: z.number().min(1).default(20).describe('How many namespaces may start onboarding each second.'),
   reports: z.boolean().default(false).describe('Keep a report of its violations in each tenant.'),
   holdPods: z
@@ -72,7 +73,7 @@ const tenants = z.strictObject({
 });
 
 const enforcement = z.strictObject({
-  workloads: z.boolean().default(false).describe("Rules on Pods also judge workloads' Pod templates."),
+  workloads: z.boolean().default(false).describe("Rules on Pods also check workloads' Pod templates."),
   existing: z
     .enum(['refuse', 'tolerate'])
     .default('refuse')
@@ -87,7 +88,7 @@ const enforcement = z.strictObject({
     .describe('With tolerate, for how long a workload may go back to an offence that it has mended.'),
 });
 
-const action = z.enum(['Deny', 'Warn', 'Audit']);
+const action = z.enum(ACTIONS);
 const presets = z.strictObject({
   'pod-security-baseline': action.optional(),
   'pod-security-restricted': action.optional(),

@@ -85,7 +85,7 @@ function inManifest(edit: Proposal, failure: Failure, object: Written): Proposal
 async function repairsFor(result: Result, { deps, request, assume }: Evaluation): Promise<Repair[]> {
   const { at: step, rule, judged, param } = result;
   const none = (why: string): Repair[] => [stuck(undefined, why)];
-  if (isUndecided(result)) return none('it could not be judged');
+  if (isUndecided(result)) return none('it could not be evaluated');
   if (result.pending) return none('its Pods may still be given this');
   if (typeof step === 'string' || step.kind !== 'validation') return none('the rule ended in an error');
   const { program } = step;

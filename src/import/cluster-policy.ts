@@ -216,7 +216,7 @@ function convertRule(
     together ? operations : writes,
     deletes && !together && (validate.deny || (inCel && knowsDeletes)) ? (['DELETE'] as Operation[]) : [],
   ].filter((it) => it.length > 0);
-  if (parts.length === 0) refuse(at, 'a rule that can judge no request', 'remove it');
+  if (parts.length === 0) refuse(at, 'a rule that can match no request', 'remove it');
 
   const bodiesFor = (own: Operation[], isEverywhere: boolean): Body[] => {
     if (inCel) return [inCel];

@@ -66,7 +66,7 @@ function policyAt(
   if (wide.some(({ resources }) => !resources.some((it) => it.startsWith('*'))))
     refuse(reference, 'an exception for objects that are in no namespace', BY_CONDITION);
   if (wide.length > 0)
-    notes.add(`it covers only objects in a namespace, though ${policy.name} judges others too`);
+    notes.add(`it covers only objects in a namespace, though ${policy.name} checks others too`);
   return policy;
 }
 

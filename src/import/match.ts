@@ -86,7 +86,7 @@ export class Match {
       operations: it.operations.filter((one) => wanted.includes(one)),
     }));
     const resourceRules = rulesFor(named, namespace !== undefined);
-    if (resourceRules.length === 0) refuse(this.at, 'a rule that can judge no request', 'remove it');
+    if (resourceRules.length === 0) refuse(this.at, 'a rule that can match no request', 'remove it');
     const seen = { targets: this.targets, operations: wanted };
     const ofNamespace: Requirement[] = namespace
       ? [{ key: NAME_LABEL, operator: 'In', values: [namespace] }]

@@ -48,7 +48,7 @@ export function needsOf(imported: readonly Imported[], warn: boolean): Needs {
       (it) =>
         it.workloads.length < WORKLOADS.length - 1 &&
         rulesOf(it).some((rule) => isOnPods(rule) && rule.operations.includes('CREATE')),
-      "with these settings every rule on Pods judges workloads' templates, though autogen was off or narrowed for",
+      "with these settings every rule on Pods checks workloads' templates, though autogen was off or narrowed for",
     );
   if (tolerates)
     noteFor(

@@ -195,7 +195,7 @@ function wildEntry({ anchor, key, at }: Entry, { text }: Typed, { notes }: Scope
     refuse(at, 'a label or an annotation that is not text', 'put quotes around it');
   const test = valueTest(`${text}[key]`, { type: 'string' }, scalarAt(at));
   if (test !== true)
-    notes.add(`every key like ${JSON.stringify(key)} is judged, where Kyverno picks one of them at random`);
+    notes.add(`every key like ${JSON.stringify(key)} is checked, where Kyverno picks one of them at random`);
   const every = all(text, 'key', or(not(fits), test));
   const isNeeded = anchor === '' || (anchor === undefined && !passesAbsent(at));
   return {

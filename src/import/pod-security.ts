@@ -100,7 +100,7 @@ export function podSecurity(
   if (!match.targets.every(({ kind, subresource }) => kind === 'Pod' && !subresource))
     refuse(at, 'podSecurity on a kind other than Pod', 'match Pod alone, and set enforcement.workloads');
   conversion.notes.add(
-    `the Pod Security Standards are those of Kubernetes ${standards}, and as there, an update to a Pod is judged only if it gives it something new to run`,
+    `the Pod Security Standards are those of Kubernetes ${standards}, and as there, an update to a Pod is checked only if it gives it something new to run`,
   );
   if (version === 'latest')
     conversion.notes.add(

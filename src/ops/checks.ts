@@ -91,7 +91,7 @@ function diagnoseRegistration({ registrars, scope }: Replica, leftOut: Map<Regis
     const added = `the cluster keeps adding ${selectorText(additions)} to the selectors of the ${kind}`;
     const hidden = (leftOut.get(registrar) ?? []).filter((name) => scope.seemsManaged(name));
     if (hidden.length > 0)
-      problems.push(`${added}, which leaves these namespaces unjudged: ${hidden.join(', ')}`);
+      problems.push(`${added}, which leaves these namespaces unchecked: ${hidden.join(', ')}`);
     else notes.push(`${added}; that hides no managed namespace, and is left`);
   }
   return { problems, notes };

@@ -17,7 +17,7 @@ import type { Snapshot } from './snapshot.js';
 import { tolerate } from './tolerate.js';
 import { Evaluator } from './workloads/evaluator.js';
 
-const OTHER_PATH = 'it is judged in another version path';
+const OTHER_PATH = 'it is evaluated in another version path';
 
 export interface DecideOptions {
   /** Default: the current one. */

@@ -61,6 +61,6 @@ async function standingOf(violation: Violation, circumstances: Circumstances): P
       ? refused(`it is there by the exception ${held[0].name}, which does not cover this write`)
       : found;
   } catch (error) {
-    return refused(`what is there already could not be judged: ${messageOf(error)}`);
+    return refused(`what is there already could not be evaluated: ${messageOf(error)}`);
   }
 }

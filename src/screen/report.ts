@@ -102,7 +102,7 @@ export const describeUnscreened = (all: readonly Unscreened[]): string[] =>
   [...groupBy(all, ({ rule, why }) => `${rule === null} ${why}`).values()].map((same) => {
     const resources = abridged([...new Set(same.flatMap((it) => it.resources))]);
     const reasons = same.map(({ rule, why }) => ({ ...(rule && { rule }), why }));
-    return `the screen cannot pass every sound write of ${resources}: ${textOf(reasons)}`;
+    return `the screen cannot pass every compliant write of ${resources}: ${textOf(reasons)}`;
   });
 
 const abridged = (names: readonly string[]): string =>

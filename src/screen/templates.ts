@@ -34,14 +34,14 @@ const isItem = (key: string | undefined): boolean => /^(?:\*|\d+)$/.test(key ?? 
  * so none of them may change what the rule reads. A template that passes as it is written needs no defaults.
  */
 export function templateInputs(rule: Rule, mutations: readonly Rule[], facts: Facts, shape: Shape): Inputs {
-  const path = facts.template?.split('.') ?? cannot('judges the Pod template that is stored');
+  const path = facts.template?.split('.') ?? cannot('checks the Pod template that is stored');
   shape.need(root('object'), 'map');
   const template = path.reduce((place, key) => required(shape, place, key), root('object'));
   const spec = required(shape, template, 'spec');
   const readings = readingsOf(rule);
   for (const mutation of mutations) {
     const writes = writesOf(mutation);
-    const after = `judges a template after the mutation "${mutation.name}"`;
+    const after = `checks a template after the mutation "${mutation.name}"`;
     for (const reading of readings) {
       for (const keys of writes ?? cannot(after))
         if (!keepsApart(shape, template, reading, keys)) cannot(`${after}, which may change what it reads`);

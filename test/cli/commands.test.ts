@@ -96,7 +96,7 @@ describe('check', () => {
     expect(results.map(({ code }) => code)).toEqual([0, 0, 1]);
   });
 
-  test('an unknown namespace is judged as if managed', async () => {
+  test('an unknown namespace is checked as if managed', async () => {
     expect(await cli(`check ${EXAMPLE} -n shoop manifests/bad-pod.yaml`)).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('as if managed'),

@@ -118,9 +118,9 @@ test('what cannot be judged gets a note, and changes neither the rest nor the ex
   ]);
   expect({ code, stdout }).toEqual({
     code: 0,
-    stdout: expect.stringContaining('2 Helm hooks judged, 0 violations'),
+    stdout: expect.stringContaining('2 Helm hooks checked, 0 violations'),
   });
-  expect(stderr.split('\n').filter((line) => line.includes('did not judge'))).toEqual(
+  expect(stderr.split('\n').filter((line) => line.includes('did not check'))).toEqual(
     [
       /shop\/bomb, in the Secret sh.helm.release.v1.bomb.v1: it unzips to more than the limit of 16 MiB/,
       /shop\/cut.*damaged: it cannot be unzipped/,

@@ -145,7 +145,7 @@ describe.concurrent('scopegate test', () => {
       passed: true,
       unscreened: [{ rule: 'asks', why: 'asks the authorizer', resources: ['services'] }],
     });
-    expect(stderr).toContain('every sound write of services: "asks" asks the authorizer');
+    expect(stderr).toContain('every compliant write of services: "asks" asks the authorizer');
   });
 
   test('each expectation can fail, with a diff and the trace, in the JUnit report too', async () => {
@@ -245,16 +245,16 @@ describe.concurrent('scopegate test', () => {
   });
 });
 
-test('check asks for a kustomization to be rendered', async () => {
+test.each(['check', 'fix'])('%s asks for a kustomization to be rendered', async (command) => {
   const cwd = writeFiles({
     'scopegate.yaml': {},
     'app/kustomization.yaml': { resources: ['a.yaml'] },
     'app/a.yaml': settings(),
   });
-  const result = await scopegate(['check', '-c', 'scopegate.yaml', 'app'], { cwd });
+  const result = await scopegate([command, '-c', 'scopegate.yaml', 'app'], { cwd });
   expect(result).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining('kubectl kustomize app | scopegate check'),
+    stderr: expect.stringContaining(`kubectl kustomize app | scopegate ${command} `),
   });
 });
 

@@ -94,12 +94,12 @@ test('scopegate audit lists, previews, pages, names what it could not read, and 
     ['cli', 'no-bad', '1', '0'],
     [''],
     // Scopegate's own namespace, shared with other scenarios, adds some.
-    [expect.stringMatching(/^5\d\d objects judged, 1 violation: 1 refused$/)],
+    [expect.stringMatching(/^5\d\d objects checked, 1 violation: 1 refused$/)],
     [''],
   ]);
   expect(all).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining('reading configmaps (500 judged so far)'),
+    stderr: expect.stringContaining('reading configmaps (500 checked so far)'),
   });
   expect(preview).toMatchObject({ code: 1, stderr: expect.stringContaining('this is a preview') });
   expect(JSON.parse(preview.stdout)).toMatchObject({
@@ -121,7 +121,7 @@ test('scopegate audit lists, previews, pages, names what it could not read, and 
     code: 2,
     stderr: expect.stringContaining('namespace "nowhere" does not exist'),
   });
-  expect(await audit('cli-clean')).toMatchObject({ code: 0, stdout: '0 objects judged, 0 violations\n' });
+  expect(await audit('cli-clean')).toMatchObject({ code: 0, stdout: '0 objects checked, 0 violations\n' });
 
   await grant(reading('namespaces', 'configmaps'));
   const partial = await audit('cli-clean');

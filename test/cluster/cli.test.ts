@@ -467,7 +467,7 @@ describe('for a team with edit and the reader role', () => {
     });
     expect(foreign).toMatchObject({
       results: [{ operation: 'CREATE' }],
-      notes: ['you may not read deployments.apps, so they are judged as new'],
+      notes: ['you may not read deployments.apps, so they are checked as new'],
     });
   });
 

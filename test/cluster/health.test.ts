@@ -133,7 +133,7 @@ describe.concurrent('status, the metric and the log tell of', { timeout: 150_000
       expect(await status(fleet)).toMatchObject({ code: 0, stdout: expect.stringContaining('keeps adding') });
 
       await plane.createNamespace('hidden', { ...fleet.managed, 'control-plane': 'true' });
-      await noted(fleet, /unjudged: hidden/);
+      await noted(fleet, /unchecked: hidden/);
       expect((await status(fleet)).code).toBe(1);
       expect(await fleet.metric('scopegate_registration_writes_total')).toBe(writes);
     },

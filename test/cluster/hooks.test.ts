@@ -102,7 +102,7 @@ test('a hook that would fail an upgrade is found before the install, and its exc
   ]);
   expect(table.code).toBe(1);
   expect(table.stdout).toMatch(/^shop +app +Job\/migrate +pre-install,pre-upgrade +unprivileged +refused$/m);
-  expect(table.stdout).toContain('2 Helm hooks judged, 2 violations: 2 refused');
+  expect(table.stdout).toContain('2 Helm hooks checked, 2 violations: 2 refused');
   expect(JSON.parse(json.stdout)).toMatchObject({
     // The copies that the install left behind.
     violations: ['migrate', 'seed'].map((name) => ({ name, standing: 'tolerated' })),
@@ -153,7 +153,7 @@ test('a hook that would fail an upgrade is found before the install, and its exc
     expect(await release('upgrade', 'shop', app)).toMatchObject({ code: 0 });
   expect(await audit(['shop'])).toMatchObject({
     code: 0,
-    stdout: expect.stringContaining('2 Helm hooks judged, 2 violations: 2 excepted'),
+    stdout: expect.stringContaining('2 Helm hooks checked, 2 violations: 2 excepted'),
   });
 }, 180_000);
 
@@ -192,6 +192,6 @@ test('hooks whose names vary get no exception, and a user who may not read Secre
   expect(await audit(args)).toMatchObject({ code: 1 });
   expect(await audit(args, plane.kubeconfigFor(plane.tokens.tenant))).toMatchObject({
     code: 0,
-    stderr: expect.stringMatching(/did not judge the hooks of Helm releases in "varying": .*forbidden/),
+    stderr: expect.stringMatching(/did not check the hooks of Helm releases in "varying": .*forbidden/),
   });
 });

@@ -120,7 +120,7 @@ test('before any label, the command previews a rollout, and writes exceptions th
     'shop|no-bad|0|0|0|1',
     'shop|no-privileged|0|1|1|0',
     '',
-    expect.stringMatching(/objects judged, 4 violations: 2 tolerated, 1 excepted, 1 warned$/),
+    expect.stringMatching(/objects checked, 4 violations: 2 tolerated, 1 excepted, 1 warned$/),
     '',
   ]);
   expect(all.code).toBe(0);

@@ -189,7 +189,7 @@ test.each([
 ])('a rule on %s %s names %i kinds of review', async (version, resources, count) => {
   const rule = on(version, resources);
   const saying = (text) => Array(count).fill(expect.stringContaining(text));
-  expect(await check([rule], 'true')).toEqual(saying('an admission policy never judges'));
+  expect(await check([rule], 'true')).toEqual(saying('an admission policy never sees'));
   expect(await warnings(own('ReferenceRule', 'p', rule, { namespaces: '[]' }))).toEqual(
     saying('from Kubernetes 1.37'),
   );

@@ -53,6 +53,6 @@ export function hookTable(violations: readonly HookViolation[], wide: boolean): 
 export function summaryLine(judged: number, violations: readonly Violation[], noun = 'object'): string {
   const byStatus = groupBy(violations, statusOf);
   const detail = STATUSES.flatMap((it) => (byStatus.has(it) ? `${byStatus.get(it)?.length} ${it}` : []));
-  const total = `${count(judged, noun)} judged, ${count(violations.length, 'violation')}`;
+  const total = `${count(judged, noun)} checked, ${count(violations.length, 'violation')}`;
   return detail.length > 0 ? `${total}: ${detail.join(', ')}` : total;
 }

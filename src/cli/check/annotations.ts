@@ -30,7 +30,7 @@ export function annotationsOf(verdict: Verdict, source: Source): Annotation[] {
   };
   for (const { rule, action, message, fields } of findings)
     for (const field of fields ?? [undefined]) add(rule, LEVELS[action], message, field);
-  for (const { rule, message } of unknown) add(rule, 'warning', `could not be judged: ${message}`);
+  for (const { rule, message } of unknown) add(rule, 'warning', `could not be evaluated: ${message}`);
   return [...found.values()];
 }
 

@@ -38,11 +38,11 @@ export const withCheckOptions = (command: Command): Command =>
     .option('--as-group <group>', 'a group of that user; may be repeated', append)
     .option('--old <file>', 'the objects as they are stored; a manifest of the same name counts as an UPDATE')
     .addOption(
-      new Option('--as-new', 'judge each object as a CREATE, even if the cluster has it').conflicts('old'),
+      new Option('--as-new', 'check each object as a CREATE, even if the cluster has it').conflicts('old'),
     )
     .option(
       '--no-defaults',
-      "judge manifests as written, without the API server's defaults or the stored objects",
+      "check manifests as written, without the API server's defaults or the stored objects",
     )
     .option('--trace', 'list each rule as passed, failed, errored or skipped, with the reason')
     .addOption(outputOption(FORMATS));
@@ -71,19 +71,20 @@ export async function startChecking(
   files: string[],
   options: CheckOptions,
   reader = readFile,
+  command: 'check' | 'fix' = 'check',
 ): Promise<Checking> {
   if (options.old === '-' && files.includes('-'))
     throw new InputError('standard input cannot hold both the objects and --old');
   const configuration = await loadConfiguration(options, { preferOffline: true });
   const { installation } = configuration;
-  const manifests = await read(files, reader);
+  const manifests = await read(files, reader, command);
   if (manifests.length === 0) throw new InputError(`found no objects to check in ${files.join(', ')}`);
   const cluster = withoutInput(options.clusterDir, files) ?? configuration.cluster;
   const offlineWith: Checking['offlineWith'] = (applied) =>
     setUpOffline(installation, cluster, applied, options.namespace, options);
   const offline = await offlineWith(manifests);
 
-  const old = await read(options.old === undefined ? [] : [options.old], readFile);
+  const old = await read(options.old === undefined ? [] : [options.old], readFile, command);
   await placeIn(options.namespace, old, offline.cluster);
   const stored = new Map(old.map((manifest) => [nameOf(manifest), manifest.object]));
   if (options.old !== undefined && !manifests.some((manifest) => stored.has(nameOf(manifest))))
@@ -132,21 +133,21 @@ function withoutInput(folder: string | undefined, files: readonly string[]): Clu
 
 export const exitCodeOf = ({ allowed }: Report): number => (allowed === null ? 2 : allowed ? 0 : 1);
 
-async function read(files: string[], reader: Reader): Promise<Manifest[]> {
+async function read(files: string[], reader: Reader, command: string): Promise<Manifest[]> {
   const paths = manifestFiles(files.filter((file) => file !== '-'));
   const kustomization = paths.find((path) => /^kustomization\.ya?ml$/.test(basename(path)));
-  if (kustomization) throw unrendered(kustomization);
+  if (kustomization) throw unrendered(kustomization, command);
   const found: Manifest[][] = [];
   for (const path of files.includes('-') ? [...paths, '-'] : paths) found.push(await reader(path));
   const manifests = found.flat();
   const renamed = manifests.find(({ object }) => object.apiVersion.startsWith('kustomize.config.k8s.io/'));
-  if (renamed) throw unrendered(renamed.source.file);
+  if (renamed) throw unrendered(renamed.source.file, command);
   return manifests;
 }
 
-const unrendered = (file: string): InputError =>
+const unrendered = (file: string, command: string): InputError =>
   new InputError(
-    `${file}: a kustomization must be rendered first: kubectl kustomize ${dirname(file)} | scopegate check ... -`,
+    `${file}: a kustomization must be rendered first: kubectl kustomize ${dirname(file)} | scopegate ${command} ... -`,
   );
 
 const nameOf = ({ object: { apiVersion, kind, metadata } }: Manifest): string =>

@@ -68,7 +68,7 @@ export class SimulatedServer {
     const resource = await this.cluster.resolve(object);
     return this.cluster
       .before(resource, { name, namespace })
-      .catch(this.ifForbidden(resource, 'so they are judged as new', undefined));
+      .catch(this.ifForbidden(resource, 'so they are checked as new', undefined));
   }
 
   /** The write that applying `written` would be: it replaces `old`, or else is merged into the stored object. */
@@ -110,7 +110,7 @@ export class SimulatedServer {
     const last = lastApplied(found);
     if (!last && found.kind !== 'Namespace')
       this.options.notes.add(
-        'some stored objects were not made by kubectl apply, so they keep the fields that their manifests leave out; --as-new judges the manifests alone',
+        'some stored objects were not made by kubectl apply, so they keep the fields that their manifests leave out; --as-new checks the manifests alone',
       );
     const { object, sent } = defaults.apply(found, last, annotated(written, found, last));
     return { oldObject: found, merged: object, unchanged: !sent };

@@ -91,7 +91,7 @@ export async function judge(
   const namespace = isClusterScoped(request) ? undefined : request.namespace;
   if (assume) {
     notes.add(
-      `namespace "${namespace}" is in neither the input nor the cluster, so it is judged as if managed`,
+      `namespace "${namespace}" is in neither the input nor the cluster, so it is checked as if managed`,
     );
     if (object.kind === 'Secret' && object.metadata.labels?.[LICENSE_LABEL])
       notes.add(`the licence in "${namespace}" does not count until that Namespace is given, and managed`);

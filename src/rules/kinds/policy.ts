@@ -42,12 +42,12 @@ const NEVER_JUDGED = new Map([
 
 const JUDGED_NATIVELY: Test = {
   holds: ({ resource: { group, resource } }) => !NEVER_JUDGED.get(group)?.test(resource),
-  otherwise: 'admission policies never judge this resource',
+  otherwise: 'admission policies never see this resource',
 };
 
 const IS_WRITTEN: Test = {
   holds: ({ operation }) => operation !== 'DELETE',
-  otherwise: 'a rule of this kind never judges a DELETE',
+  otherwise: 'a rule of this kind never runs on a DELETE',
 };
 
 /** The fields that the spelling check must keep quiet about, such as those of a newer Kubernetes. */

@@ -26,7 +26,7 @@ const REVIEWS = new Map([
 
 function namedReviews({ match, traits, document }: Rule): Pitfall[] {
   const cause = traits.upstream
-    ? 'an admission policy never judges token or access reviews'
+    ? 'an admission policy never sees token or access reviews'
     : 'from Kubernetes 1.37 no webhook is sent token or access reviews';
   return match.resources.flatMap(({ apiGroups, resources }, entry) =>
     resources.flatMap((name, index) => {
