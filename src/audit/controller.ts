@@ -228,7 +228,9 @@ export class AuditController {
   private enqueue(): void {
     if (this.scheduled.delete(RECHECK_ALL)) {
       this.license = remembering(this.options.deps.license);
-      for (const name of this.tenants.keys()) this.checking.add(name);
+      const now = this.options.deps.clock.now();
+      for (const [name, tenant] of this.tenants)
+        if (tenant.needsRecheck(now) || tenant.isDue(now)) this.checking.add(name);
     }
     for (const name of this.scheduled) this.queue.add(name);
     this.scheduled.clear();
@@ -275,8 +277,7 @@ export class AuditController {
     await this.options.giveWay();
     const tenant = this.tenants.get(name);
     await tenant?.recheck(this.pass());
-    const expired = (tenant?.recorded?.due ?? Infinity) * 1000 <= this.options.deps.clock.now();
-    if (tenant?.isDue || expired) this.queue.add(name);
+    if (tenant?.isDue(this.options.deps.clock.now())) this.queue.add(name);
   }
 
   private pass(): Pass {

@@ -75,8 +75,18 @@ export class TenantAudit {
     return this.undecided.filter(({ lasting }) => lasting);
   }
 
-  get isDue(): boolean {
-    return this.reportProblem !== undefined || [...this.results.values()].some(({ isStale }) => isStale);
+  /** Whether a pass has something to do. */
+  isDue(now: number): boolean {
+    if (this.reportProblem !== undefined || (this.recorded?.due ?? Infinity) * 1000 <= now) return true;
+    return [...this.results.values()].some(({ isStale }) => isStale);
+  }
+
+  /** Whether `recheck` could find anything. Most verdicts read only their own object, which is watched. */
+  needsRecheck(now: number): boolean {
+    for (const { evaluations } of this.results.values())
+      for (const { reads, expires } of evaluations.values())
+        if (reads.length > 0 || expires <= now) return true;
+    return false;
   }
 
   /** The rules or the Namespace have changed. A pass under way has the old ones, so this counts from the next. */
