@@ -199,9 +199,9 @@ export const library: Scenario = async (rig) => {
   return {
     blocks: [
       laneTable(bare, [...lanes]),
-      `A sound Deployment on Kubernetes ${gitVersion}. ${judged} of the ${size} policies judge it natively. ${calls}`,
+      `A compliant Deployment on Kubernetes ${gitVersion}. ${judged} of the ${size} policies check it natively. ${calls}`,
       table(
-        ['kind', 'sound writes', 'admitted with no replica'],
+        ['kind', 'compliant writes', 'admitted with no replica'],
         [...kinds].map(([kind, counts]) => [kind, `${counts.sound}`, `${counts.admitted}`]),
       ),
     ],

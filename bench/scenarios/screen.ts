@@ -167,7 +167,7 @@ export const screen: Scenario = async (rig) => {
     stretch,
   });
   return {
-    blocks: [laneTable(bare, lanes), `Every Pod is sound unless its row says otherwise. ${calls}`],
+    blocks: [laneTable(bare, lanes), `Every Pod is compliant unless its row says otherwise. ${calls}`],
     published: table(
       ['checked by', 'added p50, ms'],
       lanes.filter((lane) => lane !== bare).map((lane) => [lane.label, spread(lane.over(bare))]),

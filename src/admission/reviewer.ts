@@ -169,13 +169,13 @@ export class Reviewer {
     const uid = request?.uid ?? uidIn(opening);
     if (!uid) throw new Refusal(503, 'overloaded, and the review does not begin with its uid; try again');
     if (error instanceof TooLarge) {
-      const message = `the object is too large to judge: ${error.message}`;
+      const message = `the object is too large to check: ${error.message}`;
       const findings = [
         { rule: 'scopegate', action: 'Deny', reason: 'RequestEntityTooLarge', message } as const,
       ];
       return { uid, decision: { ...UNMANAGED, allowed: false, skipped: undefined, findings } };
     }
-    const message = `Scopegate is too busy to judge more from ${account} in time; try again`;
+    const message = `Scopegate is too busy to check more from ${account} in time; try again`;
     return { uid, decision: retryLater(message), shed: true };
   }
 }

@@ -80,7 +80,7 @@ test('a read that is not answered in time has the client retry', async () => {
 
 test('an object that could never be parsed is denied with the cause, but not in an unmanaged namespace', async () => {
   const { status, body } = await dryRun('shop', densePod(800_000));
-  expect([status, body.message]).toEqual([413, expect.stringMatching(/too large to judge: .* \d+ MiB/)]);
+  expect([status, body.message]).toEqual([413, expect.stringMatching(/too large to check: .* \d+ MiB/)]);
   expect((await dryRun('lab', densePod(800_000))).status).toBe(201);
   expect(replica.process.running()).toBe(true);
 });
