@@ -4,7 +4,7 @@ import { work } from '../cel/cost.js';
 import { CelError, type Activation, type Program } from '../cel/index.js';
 import { DYN } from '../cel/typing/type.js';
 import { groupBy } from '../runtime/group-by.js';
-import { canonicalDigest } from '../runtime/json.js';
+import { canonicalDigest, isObject } from '../runtime/json.js';
 import type { Schema } from '../schema/schema.js';
 import { Explainer } from './explainer.js';
 import { subjectOf, withoutGuards, type Fault } from './faults.js';
@@ -153,6 +153,10 @@ function keyFor({ subjects }: Fault, test: string, evidence: Evidence, mask: boo
   return canonicalDigest([subjects.map((it) => it.id(mask)), test, parts.sort()], { spend: work });
 }
 
+/** A loop with nothing to go through is traced with 0 for its key, which is no field of a map. */
+const isIndexOfMap = ({ key, parent }: Place): boolean =>
+  typeof key === 'number' && (isObject(parent?.value) || parent?.schema?.type === 'object');
+
 /** The innermost place that holds all that is wrong, preferring the subject's own fields, and those that are not its name. */
 function fieldOf(fault: Fault, root: Place): Place {
   const subject = subjectOf(fault);
@@ -167,5 +171,5 @@ function fieldOf(fault: Fault, root: Place): Place {
   let common = leaves[0]?.place.lineage ?? [subject ?? root];
   for (const { lineage } of leaves.map(({ place }) => place))
     common = common.filter((it) => lineage.includes(it));
-  return common[0] ?? root;
+  return common[common.findLastIndex(isIndexOfMap) + 1] ?? root;
 }

@@ -222,3 +222,9 @@ test('every generated expression that fails is explained', () => {
   expect(failing.length).toBeGreaterThan(1000);
   expect(failing.filter((it) => !explain(object, it)?.length)).toEqual([]);
 });
+
+test('a search with nothing to go through names no index of a map', () => {
+  const search = 'dyn([]).exists(b, b.all(key, value, object.labels[?key] == optional.of(value)))';
+  const named = explain({ labels: { app: 'web' } }, search)?.filter((it) => it.named);
+  expect(named?.map(({ field }) => field)).toEqual([['labels']]);
+});
