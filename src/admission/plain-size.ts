@@ -28,6 +28,14 @@ function makeTable(): Uint16Array {
   });
 }
 
+/** Whether the digits before `end` may be all of their key, as they are not in `fieldsV1`. An escape may spell one. */
+function endsInIndex(json: Buffer, end: number): boolean {
+  let at = end - 1;
+  if (json[at] === QUOTE) at--;
+  while (isDigit(json[at] ?? 0)) at--;
+  return json[at] === QUOTE || json[at] === 0x75;
+}
+
 /**
  * What it takes to parse, in a third of a JsonScanner's time. It errs high, since punctuation in strings counts too.
  * Undefined if that comes to more than is ordinary, or a key may be an index. The buffer must begin at an even offset.
@@ -36,12 +44,11 @@ export function plainSize(json: Buffer): number | undefined {
   const entries = (table ??= makeTable());
   const pairs = new Uint16Array(json.buffer, json.byteOffset, json.length >> 1);
   let size = json.length + (json.length % 2) * costOf(json.at(-1) ?? 0);
-  let keys = 0;
   for (let at = 0, last = 0; at < pairs.length; at++) {
     const entry = entries[pairs[at] as number] as number;
     size += entry & 0xff;
-    keys |= last & (entry >> 2);
+    if ((last & (entry >> 2)) >> 8 && endsInIndex(json, 2 * at)) return undefined;
     last = entry;
   }
-  return keys >> 8 === 0 && size <= ORDINARY_GROWTH * json.length ? size : undefined;
+  return size <= ORDINARY_GROWTH * json.length ? size : undefined;
 }

@@ -43,3 +43,9 @@ test('a body is never sized at less than it takes, whatever its keys, its spacin
 test('a text that is full of punctuation is sized as a text', async () => {
   expect((await bodyOf(JSON.stringify('{},'.repeat(1000)))).parsedSize).toBeLessThan(6100);
 });
+
+test.each(['', ' '])('only a key of digits needs the slow scan, at offset %j', (offset) => {
+  const isPlain = (key) => plainSize(Buffer.from(`${offset}{"${key}":"${'x'.repeat(100)}"}`)) !== undefined;
+  expect(['fieldsV1', 'sha256', 'name'].filter(isPlain)).toHaveLength(3);
+  expect(['7', '999', '9\\u00399', '\\u0039'].filter(isPlain)).toEqual([]);
+});
