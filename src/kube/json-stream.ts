@@ -1,4 +1,4 @@
-import { discard } from '../runtime/garbage.js';
+import { makeRoom } from '../runtime/garbage.js';
 import { COST, MAX_GROWTH, MAX_SLOTS, ORDINARY_GROWTH } from '../runtime/size.js';
 
 export const QUOTE = 0x22;
@@ -88,6 +88,7 @@ export class JsonSplitter {
   private cutAt: number | undefined;
   private object: Buffer[] | undefined;
   private readonly around: Buffer[] = [];
+  private excess = 0;
 
   constructor(private readonly of: 'list' | 'watch') {
     if (of === 'watch') this.cutAt = 0;
@@ -113,10 +114,17 @@ export class JsonSplitter {
       }
     });
     // Most of a dense one is trimmed away at once.
-    void discard(Math.max(Math.min(size, MAX_GROWTH * chunk.length) - ORDINARY_GROWTH * chunk.length, 0));
+    this.excess += Math.max(Math.min(size, MAX_GROWTH * chunk.length) - ORDINARY_GROWTH * chunk.length, 0);
     if (this.object) this.object.push(chunk.subarray(from));
     else if (this.cutAt === undefined) this.around.push(Buffer.from(chunk.subarray(from)));
     return { texts, size };
+  }
+
+  /** Parses one of the texts that `push` gave. */
+  parse(text: Buffer): unknown {
+    makeRoom(this.excess);
+    this.excess = 0;
+    return parse(text);
   }
 
   /** The list without its items. Throws if it was cut short. */

@@ -5,7 +5,7 @@ import type { KubeObject } from '../runtime/object.js';
 import type { WatchedCache } from './cache.js';
 import type { Query, ReadOptions } from './cluster.js';
 import { ApiError, hasStatus, type Http } from './http.js';
-import { JsonSplitter, parse } from './json-stream.js';
+import { JsonSplitter } from './json-stream.js';
 import { keyOf, pathOf, resourceName, type Resource } from './resources.js';
 import { selectorText } from './selector.js';
 
@@ -62,7 +62,7 @@ async function* itemsFrom(
       bytes += chunk.length;
       const { texts, size } = page.push(chunk);
       await charge?.(size);
-      for (const text of texts) yield typed(parse(text) as KubeObject, resource);
+      for (const text of texts) yield typed(page.parse(text) as KubeObject, resource);
     }
     limit = Math.min(Math.ceil((limit * PAGE.bytes) / bytes), PAGE.mostItems);
     const { metadata } = page.end() as { metadata?: Position };
@@ -147,7 +147,7 @@ export async function keepWatching(
     });
     const events = new JsonSplitter('watch');
     for await (const chunk of response)
-      for (const text of events.push(chunk as Buffer).texts) handle(parse(text) as WatchEvent);
+      for (const text of events.push(chunk as Buffer).texts) handle(events.parse(text) as WatchEvent);
     if (clock.monotonic() - began < 500) throw new Error('the API server ended the watch at once');
     cache.heard();
     cache.setProblem(undefined);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { discard } from '../../src/runtime/garbage.js';
+import { discard, makeRoom } from '../../src/runtime/garbage.js';
 
 test('a discarded object is collected even if it has reached the old generation', async () => {
   const held = [{}];
@@ -8,5 +8,15 @@ test('a discarded object is collected even if it has reached the old generation'
   expect(weak.deref()).toBeDefined();
   held.pop();
   await discard(Infinity);
+  expect(weak.deref()).toBeUndefined();
+});
+
+test('what one stream parsed is collected before another parses, with no turn between', async () => {
+  const held = [{}];
+  const weak = new WeakRef(held[0]!);
+  await discard(Infinity);
+  makeRoom(20 << 20);
+  held.pop();
+  makeRoom(20 << 20);
   expect(weak.deref()).toBeUndefined();
 });
