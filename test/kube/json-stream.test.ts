@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonScanner, JsonSplitter, parse } from '../../src/kube/json-stream.js';
+import { makeRoom } from '../../src/runtime/garbage.js';
 import { copyJson } from '../../src/runtime/json.js';
 import { sizeOf } from '../../src/runtime/size.js';
 
@@ -61,8 +62,11 @@ test.each(['{"999":0}', '{"0":0,"1000":{},"2000":0}', '{"9\\u00399":0}'])(
   'counts the slots that V8 sets aside when %s is copied',
   (map) => {
     const json = `[${Array(2000).fill(map)}]`;
+    // With a collection on each side, only what the copy holds is counted.
+    makeRoom(24 << 20);
     const before = process.memoryUsage().heapUsed;
     const copy = copyJson(JSON.parse(json));
+    makeRoom(24 << 20);
     const taken = process.memoryUsage().heapUsed - before;
     expect(sizeOf(copy)).toBeGreaterThan(taken / 2);
     expect(scannedWhole(json)).toBeGreaterThanOrEqual(sizeOf(copy));
