@@ -2,7 +2,6 @@ import { join } from 'node:path';
 import { requestFor } from '../../src/rules/request.js';
 import { PODS } from '../../src/rules/workloads/kinds.js';
 import { sleep } from '../../src/runtime/clock.js';
-import { messageOf } from '../../src/runtime/errors.js';
 import { stateOf } from '../../src/tenants/states.js';
 import { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
@@ -174,14 +173,8 @@ export const hoarding =
       for (const name of [...dense.DENSE_TENANTS, 'quiet']) await plane.label(name, MANAGED);
       const post = async ({ namespace, object }: Loose): Promise<number> => {
         const request = { ...requestFor(PODS, { object }, {}), namespace };
-        const began = performance.now();
-        try {
-          return (await replica.post('/validate', reviewOf(request))).body.response.status?.code ?? 200;
-        } catch (error) {
-          // The replica hangs up on a review that takes 10 s to arrive, as one can on a busy machine.
-          console.error(`no answer after ${figure(performance.now() - began)} ms: ${messageOf(error)}`);
-          return 0;
-        }
+        const { response } = (await replica.post('/validate', reviewOf(request))).body;
+        return response.status?.code ?? 200;
       };
       statuses = await dense.floodDense(plane, post, rig.pick(6, 2));
       const violators = dense.DENSE_TENANTS.length * dense.VIOLATORS_EACH + dense.QUIET_DEPLOYMENTS;
