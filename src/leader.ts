@@ -10,6 +10,7 @@ import { rosterName } from './live/roster.js';
 import { leaderNote, NOTE_ANNOTATION, podName, type Replica } from './ops/replica.js';
 import { reconcileOn } from './runtime/changes.js';
 import { messageOf } from './runtime/errors.js';
+import { Rush } from './scope/rush.js';
 import { ControllerContext } from './tenants/controller-context.js';
 import { firstListed } from './tenants/license-gate.js';
 import { runTenants } from './tenants/tenants.js';
@@ -27,7 +28,12 @@ export function buildLeader(
 ): () => Promise<void> | undefined {
   const { installation, config, deps, scope, checker, admission, election, health, metrics, log } = replica;
   const { instance, namespace, tenants } = config;
-  const parts = { ...replica, api, giveWay: admission.scheduler.giveWay, memory: admission.memory };
+  const { scheduler, memory } = admission;
+  const rush = new Rush(api.clock, () => scheduler.hasReviews);
+  scope.cache.subscribe((before, after) => {
+    if (scope.includes(before) !== scope.includes(after)) rush.note();
+  }, replica.stopping);
+  const parts = { ...replica, api, giveWay: scheduler.giveWay, rush, memory };
   // What Events about Scopegate itself are attached to.
   const metadata = { namespace, name: podName(), uid: process.env.POD_UID };
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata };

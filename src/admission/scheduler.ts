@@ -62,6 +62,7 @@ export class Scheduler {
   private stalledMs = 0;
   private stall: { account: Account; ms: number; restUntil?: number } | undefined;
   private expectUntil = 0;
+  private lastOpened = -Infinity;
   private forgotten = 0;
   private nextTurn: Promise<void> | undefined;
   private workEnding = false;
@@ -71,12 +72,16 @@ export class Scheduler {
   /** For work that no client waits for. It never throws. */
   readonly giveWay: Pause = () => this.pause(this.background);
 
+  get hasReviews(): boolean {
+    return performance.now() < this.lastOpened + HALF_LIFE_MS;
+  }
+
   /** `timeMs` is all the time that the review had, and it ends at `deadline`. */
   open(key: string, deadline: number, timeMs: number): Job {
     let account = this.accounts.get(key);
     if (!account) this.accounts.set(key, (account = newAccount(1)));
     account.open++;
-    account.lastOpened = deadline - timeMs;
+    this.lastOpened = account.lastOpened = deadline - timeMs;
     return new Job(account, deadline, timeMs, this.stalledMs);
   }
 

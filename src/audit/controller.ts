@@ -14,6 +14,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { Diagnosis } from '../runtime/health.js';
 import type { Memory } from '../runtime/memory.js';
 import { WorkQueue } from '../runtime/queue.js';
+import type { Rush } from '../scope/rush.js';
 import { incomplete } from './events.js';
 import { Informer } from './informer.js';
 import { Records } from './records.js';
@@ -43,6 +44,7 @@ interface AuditOptions {
   deps: Dependencies;
   api: ApiServer;
   giveWay: Pause;
+  rush: Rush;
   memory: Memory;
   log: Logger;
 }
@@ -244,7 +246,9 @@ export class AuditController {
 
   private async reconcile(name: string): Promise<void> {
     const { signal } = this;
-    const { deps, giveWay, config } = this.options;
+    const { deps, giveWay, rush, config } = this.options;
+    // Replacements wait for the record, so that is never put off.
+    if (!this.records) await rush.over(signal);
     if (!this.isTenant(name)) {
       this.tenants.delete(name);
       await this.records?.remove(name);

@@ -72,7 +72,7 @@ export class ScreenKeeper {
     if (refusal) return `the API server refuses the condition: ${refusal}`;
     return this.disputed
       ? 'the replicas differ in their configuration, or did a moment ago'
-      : 'it is not stored yet';
+      : 'the leader is about to write it to the webhook configuration';
   }
 
   asLeader(wanted: readonly Webhook[], now: number): { webhooks: Webhook[]; marks: Marks } {

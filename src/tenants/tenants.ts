@@ -6,6 +6,7 @@ import type { Health } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
 import { WorkQueue } from '../runtime/queue.js';
 import type { Namespace } from '../scope/namespace.js';
+import type { Rush } from '../scope/rush.js';
 import type { Controller, Subscriber } from './api.js';
 import type { ControllerContext } from './controller-context.js';
 import { ControllerRunner } from './controller.js';
@@ -32,6 +33,7 @@ interface TenantsOptions {
   health: Health;
   /** Yields to admission. */
   giveWay(): Promise<void> | undefined;
+  rush: Rush;
 }
 
 /** Feeds one queue from everything that can change a tenant, and runs users' controllers, while this replica leads. */
@@ -54,6 +56,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
     },
   });
   async function work(uid: string): Promise<void> {
+    await options.rush.over(signal);
     await options.giveWay();
     await reconcile(uid, parts);
     // A deleted namespace has no more events, so queue it once more to have it forgotten.
