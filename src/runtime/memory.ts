@@ -5,6 +5,7 @@ import { discard } from './garbage.js';
 /** Ordinary reviews may go this far over the capacity, so that a few huge ones cannot crowd them out. */
 const HEADROOM_BYTES = 16 << 20;
 const ORDINARY_BYTES = 1 << 20;
+const MODEST_BYTES = 4 << 20;
 /** Each review that waits holds the start of its body. */
 const MAX_WAITING = 128;
 
@@ -74,8 +75,8 @@ export class Memory {
         this.oversized = undefined;
         this.grant();
       };
-      // The next to grow waits until the garbage of this one has gone.
-      const collected = discard(reservation.bytes);
+      // The next to grow waits until the garbage of this one has gone. V8 deals with a modest one by itself.
+      const collected = discard(reservation.bytes > MODEST_BYTES ? reservation.bytes : 0);
       if (collected) void collected.then(passOn);
       else this.oversized = undefined;
     }
