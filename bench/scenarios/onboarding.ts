@@ -7,14 +7,14 @@ import type { Namespace } from '../../src/scope/namespace.js';
 import { stateOf } from '../../src/tenants/states.js';
 import type { ControlPlane } from '../../test/support/control-plane.js';
 import { eventually } from '../../test/support/eventually.js';
-import { figure, table, type Target } from '../harness/figures.js';
+import { figure, spread, table, type Target } from '../harness/figures.js';
 import { drive, type Round } from '../harness/load.js';
 import { cpuMicros } from '../harness/proc.js';
 import { createNamespaces, inParallel, tenantNames, type Rig } from '../harness/rig.js';
 import type { Scenario } from '../harness/scenario.js';
 import { startFloor } from '../harness/peers.js';
 import { startScopegate, type Server } from '../harness/servers.js';
-import { MANAGED, mix } from '../harness/workload.js';
+import { MANAGED, mix, range } from '../harness/workload.js';
 
 const SETTLE_MS = 1000;
 /** The API server makes a few of its own. */
@@ -70,6 +70,7 @@ async function apiCalls(plane: ControlPlane): Promise<number> {
 
 interface Times {
   seconds: number;
+  labellingSeconds: number;
   newcomerSeconds: number;
   /** Tenants not yet Active when the newcomer was labelled. */
   backlog: number;
@@ -113,6 +114,7 @@ async function crowd(rig: Rig, size: number, perSecond?: number): Promise<Crowd>
       await allActive([...names, 'newcomer']);
       return {
         seconds: secondsTo(names, began),
+        labellingSeconds: (labelled - began) / 1000,
         newcomerSeconds: secondsTo(['newcomer'], labelled),
         backlog,
       };
@@ -151,8 +153,10 @@ async function cost(
   return result;
 }
 
+type Beside = Times & Record<'before' | 'during', [Round, Round]>;
+
 /** At the default pace. Each pair of rounds is Scopegate's and the floor's, in the same seconds. */
-async function beside(rig: Rig, size: number): Promise<Times & Record<'before' | 'during', [Round, Round]>> {
+async function beside(rig: Rig, size: number): Promise<Beside> {
   const { ours, onboard, finish } = await crowd(rig, size);
   const floor = await startFloor(rig);
   const reviews = mix('shop');
@@ -171,20 +175,23 @@ async function beside(rig: Rig, size: number): Promise<Times & Record<'before' |
 export const onboarding: Scenario = async (rig) => {
   const few = await cost(rig, rig.pick(100, 10));
   const many = await cost(rig, rig.pick(1000, 40));
-  const { before, during, ...paced } = await beside(rig, many.size);
+  // A p99 rests on the few seconds of labelling, so one run says little.
+  const runs: Beside[] = [];
+  for (const _ of range(rig.pick(3, 1))) runs.push(await beside(rig, many.size));
+  const each = (measure: (run: Beside) => number): string => spread(runs.map(measure));
   const against = `${figure(many.size)} against ${few.size}`;
   const targets: Omit<Target, 'bound'>[] = [
     { what: `API calls per tenant, ${against}`, values: [many.calls / few.calls], unit: '×', target: 1.25 },
     { what: `CPU per tenant, ${against}`, values: [many.cpuMs / few.cpuMs], unit: '×', target: 1.25 },
     {
       what: 'a namespace labelled behind the crowd is Active',
-      values: [paced.newcomerSeconds],
+      values: runs.map((it) => it.newcomerSeconds),
       unit: ' s',
       target: 5,
     },
     {
       what: "admission p99 while onboarding, over the floor's",
-      values: [during[0].p99 / during[1].p99],
+      values: runs.map(({ during }) => during[0].p99 / during[1].p99),
       unit: '×',
       target: 2,
     },
@@ -196,14 +203,24 @@ export const onboarding: Scenario = async (rig) => {
         [few, many].map((it) => [it.size, it.seconds, it.calls, it.cpuMs].map(figure)),
       ),
       table(
-        ['tenants, paced', 'all Active, s', 'newcomer Active, s', 'tenants ahead of it'],
-        [[many.size, paced.seconds, paced.newcomerSeconds, paced.backlog].map(figure)],
+        ['tenants, paced', 'all labelled, s', 'all Active, s', 'newcomer Active, s', 'tenants ahead of it'],
+        [
+          [
+            figure(many.size),
+            ...(['labellingSeconds', 'seconds', 'newcomerSeconds', 'backlog'] as const).map((key) =>
+              each((it) => it[key]),
+            ),
+          ],
+        ],
       ),
       table(
         ['reviews beside them', 'p50 before, ms', 'p50 during', 'p99 before', 'p99 during'],
         ([0, 1] as const).map((at) => [
           at === 0 ? 'Scopegate' : 'floor',
-          ...[before[at].p50, during[at].p50, before[at].p99, during[at].p99].map(figure),
+          ...(['p50', 'p99'] as const).flatMap((p) => [
+            each((it) => it.before[at][p]),
+            each((it) => it.during[at][p]),
+          ]),
         ]),
       ),
     ],

@@ -3,7 +3,7 @@ import { sleep, type Clock } from '../runtime/clock.js';
 /** A rush is this many namespaces that enter or leave the scope, with less than `GAP_MS` between them. */
 const CROWD = 5;
 const GAP_MS = 250;
-const PATIENCE_MS = 4000;
+const PATIENCE_MS = 10_000;
 
 /**
  * While namespaces are labelled in bulk, the API server is at its busiest and the watch takes much of the thread.

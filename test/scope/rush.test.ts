@@ -19,7 +19,7 @@ async function startOfWork(count: number, gapMs: number, hasReviews = true): Pro
 
 test.each([
   ['waits until the last of a crowd has arrived', 100, 10, true, 990 + 250],
-  ['waits only for the start of a long rush', 1000, 10, true, 4000],
+  ['waits only for the start of a long rush', 600, 20, true, 10_000],
   ['does not wait for a few', 4, 10, true, 30],
   ['does not wait for a trickle', 100, 300, true, 1200],
   ['does not wait where there are no reviews', 100, 10, false, 40],
