@@ -243,10 +243,8 @@ test('adopted lists that are nested, keyed or respelled outlast a new leader, an
 test('a default-deny template is staged as the guide shows', async (t) => {
   const guide = readFileSync(join(ROOT, 'docs/tenants.md'), 'utf8');
   const section = guide.split('## Stage a default-deny policy')[1]?.split('\n## ')[0] ?? '';
-  const [template = '', mark, move, back] = Array.from(
-    section.matchAll(/```\w+\n([^`]*)\n```/g),
-    (it) => it[1],
-  );
+  const [template = '', ...blocks] = Array.from(section.matchAll(/```\w+\n([^`]*)\n```/g), (it) => it[1]);
+  const [mark, move, back] = blocks.filter((block) => block.startsWith('kubectl '));
   const run = async (commands = '') => {
     for (const line of commands.split('\n'))
       expect(await plane.kubectl(line.split(' ').slice(1)), line).toMatchObject({ code: 0 });
