@@ -28,6 +28,7 @@ export class WorkQueue {
   private readonly timers = new Map<string, () => void>();
   private added = 0;
   private taken = 0;
+  private nextBatch: NodeJS.Immediate | undefined;
 
   constructor(
     /** A throw asks for a retry too, and is told to `onError`. */
@@ -98,7 +99,10 @@ export class WorkQueue {
     call?.resolve();
     this.running.delete(key);
     if (this.wanted.has(key)) this.insert(key);
-    // Work that never waits would otherwise keep admission off the event loop for a whole backlog.
-    setImmediate(() => this.pump());
+    // Work that never waits gets one batch in each turn of the event loop, so that a backlog does not hold up reviews.
+    this.nextBatch ??= setImmediate(() => {
+      this.nextBatch = undefined;
+      this.pump();
+    });
   }
 }

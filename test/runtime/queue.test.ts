@@ -41,6 +41,20 @@ test('it takes the oldest and the newest in turn', async () => {
   expect(calls.join('')).toBe('aebdc');
 });
 
+test('a backlog of work that never waits gets one batch in each turn of the event loop', async () => {
+  vi.useRealTimers();
+  let calls = 0;
+  const queue = new WorkQueue(async () => void calls++, { concurrency: 4, clock: systemClock });
+  for (let key = 0; key < 400; key++) queue.add(`${key}`);
+  await Promise.resolve();
+  const batches = new Set<number>();
+  for (let before = calls; before < 400; before = calls) {
+    await new Promise(setImmediate);
+    batches.add(calls - before);
+  }
+  expect(Math.max(...batches)).toBe(4);
+});
+
 test('failures back off up to 30 s, never give up, and are forgotten after a success', async () => {
   const times: number[] = [];
   let failing = true;
