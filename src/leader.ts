@@ -31,7 +31,7 @@ export function buildLeader(
   const { scheduler, memory } = admission;
   const rush = new Rush(api.clock, () => scheduler.hasReviews);
   scope.cache.subscribe((before, after) => {
-    if (scope.includes(before) !== scope.includes(after)) rush.note();
+    if (scope.moved(before, after)) rush.note();
   }, replica.stopping);
   const parts = { ...replica, api, giveWay: scheduler.giveWay, rush, memory };
   // What Events about Scopegate itself are attached to.

@@ -93,7 +93,7 @@ export class AuditController {
     await scope.cache.synced;
     scope.cache.subscribe((before, after) => {
       const name = (after ?? before)?.metadata.name ?? '';
-      const moved = scope.includes(before) !== scope.includes(after);
+      const moved = scope.moved(before, after);
       if (moved) this.schedule(RECHECK_ALL);
       if (moved || snapshots.current.rules.some((rule) => rule.readsNamespace || rule.traits.opaque))
         this.invalidate(name);

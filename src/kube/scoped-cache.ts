@@ -11,7 +11,7 @@ import { identityOnly } from './trim.js';
 /** What a cache needs to know of the scope. */
 export interface NamespaceScope {
   readonly cache: Pick<Cache, 'synced' | 'subscribe'>;
-  includes(namespace: KubeObject | undefined): boolean;
+  moved(before: KubeObject | undefined, after: KubeObject | undefined): boolean;
   seemsManaged(name: string): boolean;
 }
 
@@ -111,8 +111,7 @@ export class ScopedCache<T extends KubeObject = KubeObject> extends Cache<T> {
       },
     });
     scope.cache.subscribe((before, after) => {
-      if (scope.includes(before) !== scope.includes(after))
-        this.follow((after ?? before)?.metadata.name ?? '');
+      if (scope.moved(before, after)) this.follow((after ?? before)?.metadata.name ?? '');
     }, signal);
     void scope.cache.synced.then(() => signal.aborted || super.start(signal));
   }

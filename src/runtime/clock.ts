@@ -54,12 +54,17 @@ export async function every(
   }
 }
 
-/** Lets a second's worth of callers through at once, and spaces out those that follow. */
-export function pacer(perSecond: number, clock: Clock, signal: AbortSignal): () => Promise<void> {
+/** Spaces callers out. With `burst`, a second's worth of them may pass at once. */
+export function pacer(
+  perSecond: number,
+  clock: Clock,
+  signal: AbortSignal,
+): (burst: boolean) => Promise<void> {
+  const gapMs = 1000 / perSecond;
   let due = -Infinity;
-  return async () => {
+  return async (burst) => {
     const now = clock.monotonic();
-    due = Math.max(due, now - 1000) + 1000 / perSecond;
+    due = Math.max(due, now - (burst ? 1000 : gapMs)) + gapMs;
     if (due > now) await sleep(due - now, signal, clock);
   };
 }

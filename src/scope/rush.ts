@@ -16,7 +16,7 @@ export class Rush {
 
   constructor(
     private readonly clock: Clock,
-    private readonly hasReviews: () => boolean,
+    readonly hasReviews: () => boolean,
   ) {}
 
   /** Notes that a namespace has entered or left the scope. */

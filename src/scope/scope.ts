@@ -75,6 +75,11 @@ export class Scope {
     );
   }
 
+  /** Whether a change took the namespace into the scope, or out of it. */
+  moved(before: Namespace | undefined, after: Namespace | undefined): boolean {
+    return this.includes(before) !== this.includes(after);
+  }
+
   /** By the cache alone, which may lag. */
   seemsManaged(name: string): boolean {
     return this.matcher.byName(name) ?? this.includes(this.cache.get(name));

@@ -1,4 +1,3 @@
-import { pacer } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Condition, Namespace } from '../scope/namespace.js';
 import type { ControllerContext } from './controller-context.js';
@@ -33,16 +32,13 @@ interface Entry {
 /** Reads tenants from the cache of namespaces, and writes their status. A phase is kept only in the condition. */
 export class TenantStore {
   private readonly entries = new Map<string, Entry>();
-  private readonly turn: () => Promise<void>;
   private arrivals = 0;
 
   constructor(
     private readonly context: ControllerContext,
     private readonly pod: KubeObject,
-    perSecond: number,
-  ) {
-    this.turn = pacer(perSecond, context.api.clock, context.signal);
-  }
+    private readonly turn: () => Promise<void>,
+  ) {}
 
   /** Takes note of a namespace. False if it is no tenant, and has nothing left to undo. */
   track(namespace: Namespace): boolean {

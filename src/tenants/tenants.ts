@@ -1,6 +1,7 @@
 import type { Config } from '../config/schema.js';
 import type { LicenseChecker } from '../license/checker.js';
 import { onEntitlementChange } from '../license/summary.js';
+import { pacer } from '../runtime/clock.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Health } from '../runtime/health.js';
 import type { KubeObject } from '../runtime/object.js';
@@ -39,12 +40,14 @@ interface TenantsOptions {
 /** Feeds one queue from everything that can change a tenant, and runs users' controllers, while this replica leads. */
 export async function runTenants(context: ControllerContext, options: TenantsOptions): Promise<void> {
   const { api, scope, instance, log, signal } = context;
-  const { config, templates, checker } = options;
+  const { config, templates, checker, rush } = options;
   // Before the first list, every tenant would seem to have left.
   const listed = await options.listed;
   if (signal.aborted) return;
 
-  const tenants = new TenantStore(context, options.pod, config.perSecond);
+  const pace = pacer(config.perSecond, api.clock, signal);
+  // A burst takes a dozen calls for each tenant and opens connections for them, all on the thread that answers reviews.
+  const tenants = new TenantStore(context, options.pod, () => pace(!rush.hasReviews()));
   const queue = new WorkQueue(work, {
     concurrency: CONCURRENCY,
     clock: api.clock,
@@ -56,7 +59,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
     },
   });
   async function work(uid: string): Promise<void> {
-    await options.rush.over(signal);
+    await rush.over(signal);
     await options.giveWay();
     await reconcile(uid, parts);
     // A deleted namespace has no more events, so queue it once more to have it forgotten.
@@ -81,7 +84,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
 
   scope.cache.subscribe((before, after) => {
     const namespace = (after ?? before) as Namespace;
-    const moved = scope.includes(before) !== scope.includes(after);
+    const moved = scope.moved(before, after);
     if (tenants.track(namespace) && (moved || !isReworded(before, after, instance)))
       queue.add(namespace.metadata.uid);
     if (moved || served(before) !== served(after))

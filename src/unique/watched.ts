@@ -34,7 +34,7 @@ export class WatchedHoldings {
     const { api, scope } = parts;
     const { namespaceSelector } = rule.match;
     scope.cache.subscribe((before, after) => {
-      if (scope.includes(before) !== scope.includes(after)) this.moved(after ?? before);
+      if (scope.moved(before, after)) this.moved(after ?? before);
     }, signal);
     signal.addEventListener('abort', () => this.kinds.forEach(({ stop }) => stop.abort()), { once: true });
     if (namespaceSelector.length === 0) return;
