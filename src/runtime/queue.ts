@@ -28,7 +28,7 @@ export class WorkQueue {
   private readonly timers = new Map<string, () => void>();
   private added = 0;
   private taken = 0;
-  private nextBatch: NodeJS.Immediate | undefined;
+  private hasNextBatch = false;
 
   constructor(
     /** A throw asks for a retry too, and is told to `onError`. */
@@ -100,8 +100,10 @@ export class WorkQueue {
     this.running.delete(key);
     if (this.wanted.has(key)) this.insert(key);
     // Work that never waits gets one batch in each turn of the event loop, so that a backlog does not hold up reviews.
-    this.nextBatch ??= setImmediate(() => {
-      this.nextBatch = undefined;
+    if (this.hasNextBatch) return;
+    this.hasNextBatch = true;
+    setImmediate(() => {
+      this.hasNextBatch = false;
       this.pump();
     });
   }
