@@ -97,11 +97,15 @@ const linesOf = (findings: Finding[]): string[] => [
   ...new Set(findings.map((it) => oneLine(`[${it.rule}] ${messageWithFields(it)}`))),
 ];
 
+const OPENING = '{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":';
+
 /** The one place that builds a response. */
 export function encodeReview(
   uid: string,
   { allowed, findings, annotations, patch, retry }: Decision,
 ): string {
+  if (allowed && findings.length + annotations.length + patch.length === 0)
+    return `${OPENING}{"uid":${JSON.stringify(uid)},"allowed":true}}`;
   const response: Record<string, unknown> = { uid, allowed };
   if (retry) {
     const [message, details] = [oneLine(retry.message), { retryAfterSeconds: retry.afterSeconds }];
@@ -130,7 +134,7 @@ export function encodeReview(
     if (warnings.length > 0) response.warnings = warnings;
     if (pairs.length > 0) response.auditAnnotations = mergeAnnotations(pairs);
   }
-  return JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response });
+  return `${OPENING}${JSON.stringify(response)}}`;
 }
 
 function mergeAnnotations(pairs: readonly (readonly [string, string])[]): Record<string, string> {

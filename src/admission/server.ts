@@ -14,7 +14,7 @@ import { Memory } from '../runtime/memory.js';
 import { ScopeUnknownError } from '../scope/scope.js';
 import { Body } from './body.js';
 import { encodeReview, Refusal } from './review.js';
-import { Reviewer, type Hold, type Interceptor } from './reviewer.js';
+import { Reviewer, type Call, type Hold, type Interceptor } from './reviewer.js';
 import { Scheduler } from './scheduler.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -41,6 +41,11 @@ export interface ServerOptions {
 /** The phase, the version path if there is one, and the query. */
 const ROUTE = /^\/(validate|mutate)(?:\/([-a-z0-9]{1,100}))?(?:\?(.*))?$/;
 
+/** The API server calls the same few URLs over and over. */
+const MAX_ROUTES = 100;
+
+type Route = Pick<Call, 'phase' | 'versionPath' | 'timeMs'>;
+
 /** The HTTPS side: reviews in, verdicts out. */
 export class AdmissionServer {
   readonly memory: Memory;
@@ -48,6 +53,7 @@ export class AdmissionServer {
   private readonly reviewer: Reviewer;
   private readonly app: FastifyInstance<Server>;
   private readonly retireAt = new WeakMap<Socket, number>();
+  private readonly routes = new Map<string, Route>();
   private draining = false;
 
   constructor(private readonly options: ServerOptions) {
@@ -72,7 +78,7 @@ export class AdmissionServer {
     // Reviews go past Fastify: its parser neither counts bytes in flight nor takes a `__proto__` key, and its routing costs time.
     app.removeAllContentTypeParsers();
     app.server.removeAllListeners('request').on('request', (request, response) => {
-      const route = request.method === 'POST' && ROUTE.exec(request.url ?? '');
+      const route = request.method === 'POST' && this.routeOf(request.url ?? '');
       if (route) void this.handle(route, request, response);
       else app.routing(request, response);
     });
@@ -103,20 +109,29 @@ export class AdmissionServer {
     clearTimeout(force);
   }
 
+  private routeOf(url: string): Route | undefined {
+    let route = this.routes.get(url);
+    if (route) return route;
+    const [, phase, versionPath, query = ''] = ROUTE.exec(url) ?? [];
+    if (!phase) return undefined;
+    const timeMs = timeForRules(/(?:^|&)timeout=([^&]*)/.exec(query)?.[1]);
+    if (this.routes.size >= MAX_ROUTES) this.routes.clear();
+    this.routes.set(url, (route = { phase: phase as Phase, versionPath, timeMs }));
+    return route;
+  }
+
   private async handle(
-    route: RegExpExecArray,
+    { phase, versionPath, timeMs }: Route,
     request: IncomingMessage,
     response: ServerResponse,
   ): Promise<void> {
     const { log, observe } = this.options;
-    const [phase, versionPath, query = ''] = [route[1] as Phase, route[2], route[3]];
     const began = performance.now();
     let result: Decision | number;
     let answer: string;
     let body: Body | undefined;
     try {
       body = new Body(request);
-      const timeMs = timeForRules(/(?:^|&)timeout=([^&]*)/.exec(query)?.[1]);
       const call = { phase, versionPath, body, began, timeMs };
       const { uid, decision, shed } = await this.reviewer.review(call);
       result = shed ? 429 : decision;
