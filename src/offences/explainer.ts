@@ -254,7 +254,7 @@ export class Explainer {
   }
 
   private isAboutName(facts: readonly Fact[], { subject }: Member): boolean {
-    const own = facts.filter(({ place }) => subject && place.lineage.includes(subject));
+    const own = facts.filter(({ place }) => subject && place.isWithin(subject));
     return (
       own.length > 0 &&
       own.every(({ place, use }) =>

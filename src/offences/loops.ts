@@ -59,7 +59,7 @@ export function flattened(tracer: Tracer, { members, sources, basis }: Collectio
 
 function membersOf(tracer: Tracer, range: unknown[] | AnyMap, origin: Origin): Collection {
   const isList = Array.isArray(range);
-  const sources = [origin.sources ?? [], origin.absent ?? [], origin.place ?? []].flat();
+  const sources = (origin.sources ?? []).concat(origin.absent ?? [], origin.place ?? []);
   const chosen = withoutListGuards(origin.facts, sources);
   const choices = origin.facts.filter(({ use }) => use !== 'presence');
   work((1 + (origin.members ?? (isList ? range : [])).length) * (MEMBER_WORK + chosen.length));

@@ -34,7 +34,7 @@ export interface Setting {
   schema: Schema | undefined;
   /** Whether the params are a Secret. */
   secretParams: boolean;
-  /** Leaves `key` and `likeness` empty, which saves a third of the work. */
+  /** For a message alone. It leaves out incidental offences, and leaves `key`, `likeness` and `lacking` empty. */
   fieldsOnly?: boolean;
 }
 
@@ -94,6 +94,7 @@ function describe(given: readonly Fault[], root: Place, { fieldsOnly }: Setting)
   for (const group of groupBy(faults, ({ subjects }) => subjects.map(serialOf).join()).values()) {
     const added = new Set<string>();
     const add = (fault: Fault, facts: readonly Fact[], incidental: boolean, test = ''): void => {
+      if (fieldsOnly && incidental) return;
       const evidence = evidenceOf(facts);
       // Equal items have one id, and yet each counts. So it is by their places that faults are told apart.
       const places = new Set(facts.map(({ place }) => serialOf(place)));
@@ -102,11 +103,11 @@ function describe(given: readonly Fault[], root: Place, { fieldsOnly }: Setting)
       if (added.has(identity)) return;
       added.add(identity);
       const keyOf = (mask: boolean): string => (fieldsOnly ? '' : keyFor(fault, test, evidence, mask));
-      const lacking = [...fault.facts, ...fault.alternatives].filter(isLack).map(({ place }) => place.path);
+      const lacks = fieldsOnly ? [] : [...fault.facts, ...fault.alternatives].filter(isLack);
       found.push({
         key: keyOf(false),
         likeness: keyOf(true),
-        lacking,
+        lacking: lacks.map(({ place }) => place.path),
         field: fieldOf(fault, root),
         incidental,
       });
@@ -121,10 +122,10 @@ function describe(given: readonly Fault[], root: Place, { fieldsOnly }: Setting)
     if (real[0]) add(real[0], [], hasFacts);
   }
   const told = ancestorsOf(found.flatMap(({ field, incidental }) => (incidental ? [] : field)));
-  return found.map(({ field, ...offence }) => {
-    const named = !offence.incidental && !told.has(field);
+  return found.map(({ key, likeness, lacking, incidental, field }) => {
+    const named = !incidental && !told.has(field);
     if (named) told.add(field);
-    return { ...offence, field: field.path, named };
+    return { key, likeness, lacking, incidental, field: field.path, named };
   });
 }
 
@@ -162,14 +163,13 @@ function fieldOf(fault: Fault, root: Place): Place {
   const subject = subjectOf(fault);
   const facts =
     fault.incidental && fault.facts.length > 0 ? fault.facts : [...fault.facts, ...fault.alternatives];
-  const own = facts.filter(({ place }) => !subject || place.lineage.includes(subject));
+  const own = facts.filter(({ place }) => !subject || place.isWithin(subject));
   const telling = own.filter(({ place }) => !place.isName);
   const chosen = telling.length > 0 ? telling : own;
   // Where a search found nothing, the field is the list, and not an item that happens to be in it.
   const holders = ancestorsOf(chosen.map(({ place }) => place));
   const leaves = chosen.filter(({ place, use }) => use === 'identity' || !holders.has(place));
   let common = leaves[0]?.place.lineage ?? [subject ?? root];
-  for (const { lineage } of leaves.map(({ place }) => place))
-    common = common.filter((it) => lineage.includes(it));
+  for (const { place } of leaves) common = common.filter((it) => place.isWithin(it));
   return common[common.findLastIndex(isIndexOfMap) + 1] ?? root;
 }

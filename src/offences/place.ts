@@ -42,16 +42,22 @@ export class Place {
 
   /** This place and those that hold it, innermost first. */
   get lineage(): Place[] {
-    return [this, ...(this.parent?.lineage ?? [])];
+    const lineage: Place[] = [this];
+    for (let at = this.parent; at; at = at.parent) lineage.push(at);
+    return lineage;
   }
 
+  isWithin(other: Place): boolean {
+    return this === other || this.parent?.isWithin(other) === true;
+  }
+
+  /** It ends before the first key that may not be quoted. */
   get path(): Key[] {
-    const outward = this.lineage.slice(0, -1);
-    const hidden = outward.findLastIndex((place) => place.unquotable);
-    return outward
-      .slice(hidden + 1)
-      .map(({ key }) => key)
-      .reverse();
+    const path: Key[] = [];
+    for (const { parent, key, unquotable } of this.lineage)
+      if (unquotable) path.length = 0;
+      else if (parent) path.push(key);
+    return path.reverse();
   }
 
   get isName(): boolean {

@@ -107,21 +107,21 @@ export class Unpacker {
   constructor(private readonly table: Table) {}
 
   resources(group: string, only?: string): ResourceSchema[] {
-    const { resources } = this.table;
     const prefix = group && `${group}/`;
-    const all = only ? [`${prefix}${only}`] : Object.keys(resources);
-    return all.filter((it) => it.replace(/[^/]+$/, '') === prefix).flatMap((it) => this.inVersion(it));
+    if (only) return only.includes('/') ? [] : this.inVersion(`${prefix}${only}`);
+    return Object.keys(this.table.resources)
+      .filter((it) => it.replace(/[^/]+$/, '') === prefix)
+      .flatMap((it) => this.inVersion(it));
   }
 
   private inVersion(apiVersion: string): ResourceSchema[] {
+    const known = this.versions.get(apiVersion);
     const resources = getOwn(this.table.resources, apiVersion);
-    if (!resources) return [];
+    if (known || !resources) return known ?? [];
     const version = apiVersion.replace(/.*\//, '');
-    const made =
-      this.versions.get(apiVersion) ??
-      Object.entries(resources).map(([resource, [kind, ref]]) => {
-        return { version, resource, kind, schema: this.unpack({ ref }) };
-      });
+    const made = Object.entries(resources).map(([resource, [kind, ref]]) => {
+      return { version, resource, kind, schema: this.unpack({ ref }) };
+    });
     this.versions.set(apiVersion, made);
     return made;
   }

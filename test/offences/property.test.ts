@@ -218,3 +218,23 @@ test('a write is tolerated exactly when it has no new or changed offence', async
   });
   expect(Math.min(seen.tolerated, seen.refused)).toBeGreaterThan(50);
 });
+
+test('a denial names the same fields whether or not its offences are to be compared', async () => {
+  let named = 0;
+  const property = fc.asyncProperty(
+    fc.array(written, { minLength: 1, maxLength: 2 }),
+    fc.constantFrom(' && ', ' || '),
+    specs,
+    async (parts, operator, spec) => {
+      const expression = parts.map((it) => it.expression).join(operator);
+      const variables = [{ name: 'containers', expression: CONTAINERS[0] }];
+      const { write } = occupied(denying('rule', `(${expression}) && true`, undefined, { variables }), {});
+      const pod = inShop('Pod', 'web', plain(spec));
+      const { findings } = await write(pod, { forClient: true });
+      expect(findings).toEqual((await write(pod)).findings);
+      if (findings[0]?.fields) named++;
+    },
+  );
+  await fc.assert(property, { seed: 7, numRuns: 150 });
+  expect(named).toBeGreaterThan(30);
+});

@@ -11,7 +11,7 @@ import { isStatement, stuck, WHICH_TEXT, type Proposal, type Repair } from './re
 type Branch = readonly Repair[];
 
 const isIn = (inner: Place | undefined, outer: Place | undefined): boolean =>
-  outer !== undefined && inner?.lineage.includes(outer) === true;
+  outer !== undefined && inner?.isWithin(outer) === true;
 
 /** Every test must pass. In `has(a.b) && a.b.c`, setting `c` makes `b` too. */
 export function allOf(branches: readonly Branch[]): Repair[] {
