@@ -160,9 +160,9 @@ export async function interleave<const T extends readonly Load[]>(
   { warmUpSeconds, rounds, seconds, turns }: Plan,
 ): Promise<{ [K in keyof T]: Series }> {
   const all = loads.map((load) => new Series(load));
-  // In two parts, since the first connections to close make V8 throw optimised code away.
-  for (const load of [...loads, ...loads]) await drive(load, warmUpSeconds / 2);
-  for (const round of range(rounds)) {
+  // Warming up goes in rounds too. V8 throws optimised code away when a server idles, or first closes a connection.
+  const warmUps = Math.ceil(warmUpSeconds / seconds);
+  for (const round of range(warmUps + rounds)) {
     const order = rotated(all, round);
     for (const group of turns ? [order] : order.map((series) => [series])) {
       const results = await inTurns(
@@ -170,7 +170,7 @@ export async function interleave<const T extends readonly Load[]>(
         turns ?? 1,
         seconds / (turns ?? 1),
       );
-      group.forEach((series, at) => series.rounds.push(results[at] as Round));
+      if (round >= warmUps) group.forEach((series, at) => series.rounds.push(results[at] as Round));
     }
   }
   return all as { [K in keyof T]: Series };

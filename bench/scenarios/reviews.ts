@@ -45,7 +45,8 @@ export async function compareWithPeers(rig: Rig, shape: Shape, plan: Plan): Prom
 }
 
 export const reviews: Scenario = async (rig) => {
-  const plan = rig.pick(FINE, QUICK);
+  // Only one review in ten is a denial, so V8 takes some 100,000 reviews to optimise that code.
+  const plan = rig.pick({ ...FINE, warmUpSeconds: 30, rounds: 15 }, QUICK);
   const { opaOverOurs, oursOverFloor, ...findings } = await compareWithPeers(rig, SMALL, plan);
   return {
     ...findings,
