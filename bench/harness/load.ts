@@ -160,7 +160,9 @@ export async function interleave<const T extends readonly Load[]>(
   { warmUpSeconds, rounds, seconds, turns }: Plan,
 ): Promise<{ [K in keyof T]: Series }> {
   const all = loads.map((load) => new Series(load));
-  // Warming up goes in rounds too. V8 throws optimised code away when a server idles, or first closes a connection.
+  // A cold server is so slow that the others' connections would time out during its turn.
+  for (const load of loads) await drive(load, Math.min(warmUpSeconds, 3));
+  // Warming up goes on in rounds. V8 throws optimised code away when a server idles, or first closes a connection.
   const warmUps = Math.ceil(warmUpSeconds / seconds);
   for (const round of range(warmUps + rounds)) {
     const order = rotated(all, round);
