@@ -7,6 +7,7 @@ import type { Answer, ControlPlane } from './control-plane.js';
 import { eventually } from './eventually.js';
 
 const CONFIGURATIONS = '/apis/admissionregistration.k8s.io/v1';
+const FIELD_MANAGER = 'recorder';
 
 /** What the API server sent for one dry run. An invalid object gets as far as `mutating`. */
 export interface Seen {
@@ -22,7 +23,8 @@ export async function startRecorder(plane: ControlPlane) {
   const server = createServer({ cert: tls['tls.crt'], key: tls['tls.key'] }, async (call, response) => {
     const { request, ...head } = (await json(call)) as Answer['body'];
     const phase = call.url?.startsWith('/mutating') ? 'mutating' : 'validating';
-    seen[phase] = request.object;
+    // Others make dry runs too, as a replica does when it probes its webhooks.
+    if (request.options.fieldManager === FIELD_MANAGER) seen[phase] = request.object;
     if (phase === 'validating') byName.set(`${request.kind.kind} ${request.name}`, request.object);
     response.writeHead(200, { 'content-type': 'application/json' });
     response.end(JSON.stringify({ ...head, response: { uid: request.uid, allowed: true } }));
@@ -49,7 +51,7 @@ export async function startRecorder(plane: ControlPlane) {
     /** One at a time. */
     async create(path: string, object: object): Promise<Seen & { answer: Answer }> {
       seen = {};
-      const answer = await plane.request('POST', `${path}?dryRun=All`, object);
+      const answer = await plane.request('POST', `${path}?dryRun=All&fieldManager=${FIELD_MANAGER}`, object);
       return { ...seen, answer };
     },
     async stop(): Promise<void> {
