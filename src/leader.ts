@@ -48,8 +48,18 @@ export function buildLeader(
   };
 
   function onStartedLeading(leading: AbortSignal): void {
-    if (tenantOptions)
-      void runTenants(new ControllerContext(instance, api, scope, deps.license, log, leading), tenantOptions);
+    if (tenantOptions) {
+      const context = new ControllerContext(
+        instance,
+        api,
+        scope,
+        deps.license,
+        log,
+        leading,
+        scheduler.afterReviews,
+      );
+      void runTenants(context, tenantOptions);
+    }
     // Before the audit, which asks it for duplicates.
     keys.lead(health, leading);
     // Tolerance needs the audit's passes for its record, even where nobody is told of them.
@@ -59,7 +69,7 @@ export function buildLeader(
       metrics.exposeViolations(() => audit.openViolations(), leading);
       void audit.run();
     }
-    const record = recorder(api, instance, log, leading, NOTICE_INTERVAL_MS);
+    const record = recorder(api, instance, log, { signal: leading }, NOTICE_INTERVAL_MS);
     if (checker) reportLicenseProblems(checker, pod, record, api.clock, leading);
     void reconcileOn([], api.clock, leading, () => adoptOwnObjects(replica, api, leading));
   }

@@ -65,12 +65,23 @@ export class Scheduler {
   private lastOpened = -Infinity;
   private forgotten = 0;
   private nextTurn: Promise<void> | undefined;
+  private lastCall = Promise.resolve();
   private workEnding = false;
   /** The queue is served only at the end of a turn, when all that has arrived is in it. */
   private calling = false;
 
   /** For work that no client waits for. It never throws. */
   readonly giveWay: Pause = () => this.pause(this.background);
+
+  /**
+   * For an API call that no review waits for. On a busy node, making one often hands the core to another process.
+   * So while reviews come, one caller goes on in each turn of the event loop, once that turn's reviews are answered.
+   */
+  readonly afterReviews = (): Promise<void> | undefined => {
+    if (!this.hasReviews) return undefined;
+    const drained = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
+    return (this.lastCall = this.lastCall.then(() => this.endOfTurn()).then(drained));
+  };
 
   get hasReviews(): boolean {
     return performance.now() < this.lastOpened + HALF_LIFE_MS;

@@ -79,7 +79,7 @@ export class AuditController {
     const { api, config, log } = options;
     const { clock } = api;
     this.license = remembering(options.deps.license);
-    this.record = recorder(api, config.instance, log, signal, EVENT_QUIET_MS);
+    this.record = recorder(api, config.instance, log, { signal }, EVENT_QUIET_MS);
     const onError = (namespace: string, error: unknown): void =>
       log.warn({ namespace, problem: messageOf(error) }, 'audit failed; retrying');
     this.queue = new WorkQueue((name) => this.reconcile(name), { concurrency: 4, clock, signal, onError });

@@ -13,6 +13,8 @@ export interface ReadOptions {
   signal?: AbortSignal | undefined;
   /** Told what each chunk of the answer takes to parse, before it is parsed. While it waits, the rest stays with the sender. */
   charge?: Charge | undefined;
+  /** Awaited before the call is sent, and again before its answer is read. */
+  turn?: (() => Promise<void> | undefined) | undefined;
 }
 
 export interface Query {

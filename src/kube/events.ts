@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { messageOf } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { ApiServer } from './api-server.js';
+import type { ReadOptions } from './cluster.js';
 import { ignoring } from './http.js';
 import { INSTANCE_LABEL } from './names.js';
 import { builtIn } from './resources.js';
@@ -25,7 +26,7 @@ export function recorder(
   api: ApiServer,
   instance: string,
   log: Logger,
-  signal: AbortSignal,
+  options: ReadOptions,
   quietMs = 0,
 ): Recorder {
   return async ({ apiVersion, kind, metadata }, { type, reason, message }) => {
@@ -50,13 +51,14 @@ export function recorder(
     };
     try {
       // Reading first keeps a suppressed repeat from counting as a write.
-      const known = quietMs > 0 ? await api.get(EVENTS, name, { signal }) : undefined;
-      if (!known && (await api.create(EVENTS, event, { signal }).catch(ignoring(409)))) return;
-      const last = known ?? (await api.get(EVENTS, name, { signal }));
+      const known = quietMs > 0 ? await api.get(EVENTS, name, options) : undefined;
+      if (!known && (await api.create(EVENTS, event, options).catch(ignoring(409)))) return;
+      const last = known ?? (await api.get(EVENTS, name, options));
       if (!last || api.clock.now() - Date.parse(String(last.lastTimestamp)) < quietMs) return;
-      await api.merge(EVENTS, name, { count: Number(last.count) + 1, lastTimestamp: now }, { signal });
+      await api.merge(EVENTS, name, { count: Number(last.count) + 1, lastTimestamp: now }, options);
     } catch (error) {
-      if (!signal.aborted) log.warn({ reason, namespace, problem: messageOf(error) }, 'Event not recorded');
+      if (!options.signal?.aborted)
+        log.warn({ reason, namespace, problem: messageOf(error) }, 'Event not recorded');
     }
   };
 }

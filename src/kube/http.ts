@@ -1,5 +1,6 @@
-import type { Agent, IncomingMessage } from 'node:http';
+import type { Agent, IncomingMessage, RequestOptions } from 'node:http';
 import https from 'node:https';
+import { urlToHttpOptions } from 'node:url';
 import { afterWaiting, sleep, TimeoutError } from '../runtime/clock.js';
 import type { ReadOptions } from './cluster.js';
 import type { Credentials } from './credentials.js';
@@ -45,10 +46,17 @@ export class Http {
   readonly clock = serverClock();
   private readonly transport: typeof http | typeof https;
   private readonly agent: Agent;
+  /** Node copies a request's options four times, so it is given these few and not the whole URL. */
+  private readonly destination: RequestOptions;
+  private readonly prefix: string;
 
   constructor(private readonly credentials: Credentials) {
-    this.transport = credentials.server.protocol === 'http:' ? http : https;
+    const { server } = credentials;
+    this.transport = server.protocol === 'http:' ? http : https;
     this.agent = new this.transport.Agent({ keepAlive: true, maxFreeSockets: 32, timeout: 60_000 });
+    const { hostname, port, auth } = urlToHttpOptions(server);
+    this.destination = { agent: this.agent, hostname, port, ...(auth && { auth }) };
+    this.prefix = server.pathname.replace(/\/$/, '');
   }
 
   json<T>(method: string, path: string, call: Call = {}): Promise<T> {
@@ -81,9 +89,11 @@ export class Http {
 
   /** A successful response. The deadline covers its body too. */
   async open(method: string, path: string, call: Call): Promise<IncomingMessage> {
+    if (call.turn) await call.turn();
     const sentAt = this.clock.monotonic();
     const response = await this.send(method, path, call);
     this.clock.observe(response.headers.date, sentAt);
+    if (call.turn) await call.turn();
     const status = response.statusCode ?? 0;
     if (status < 300) return response;
     if (status === 401) this.credentials.rejected?.();
@@ -107,7 +117,6 @@ export class Http {
   }
 
   private async send(method: string, path: string, call: Call): Promise<IncomingMessage> {
-    const { server } = this.credentials;
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = call;
     const options = await this.credentials.options();
     signal?.throwIfAborted();
@@ -122,12 +131,11 @@ export class Http {
       }),
     };
     return new Promise((resolve, reject) => {
-      const target = server.pathname.replace(/\/$/, '') + path;
-      const request = this.transport.request(server, {
-        agent: this.agent,
+      const request = this.transport.request({
+        ...this.destination,
         ...options,
         method,
-        path: target,
+        path: this.prefix + path,
         headers,
       });
       let response: IncomingMessage | undefined;

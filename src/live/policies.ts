@@ -185,7 +185,7 @@ export class LivePolicies {
     for (const problem of problems.filter(isNew)) log.error(problem);
     for (const notice of [...notes, ...linked.notices].filter(isNew)) log.warn(notice);
     if (cluster instanceof ApiServer) {
-      const record = recorder(cluster, installation.config.instance, log, signal, EVENT_INTERVAL_MS);
+      const record = recorder(cluster, installation.config.instance, log, { signal }, EVENT_INTERVAL_MS);
       // No Event for a source whose parts differ in revision: that happens for a moment in every Helm upgrade.
       for (const refusal of refused.filter(({ source }) => source.files)) {
         const message = describeRefusal(refusal);

@@ -20,6 +20,8 @@ export const DEFAULT_CONCURRENCY = 16;
 export class ControllerContext {
   readonly watches: Watches;
   readonly record: Recorder;
+  /** For Scopegate's own calls about tenants, which let reviews go first. */
+  readonly calls: ReadOptions;
 
   constructor(
     readonly instance: string,
@@ -28,24 +30,26 @@ export class ControllerContext {
     readonly license: License,
     readonly log: Logger,
     readonly signal: AbortSignal,
+    turn?: ReadOptions['turn'],
   ) {
+    this.calls = { signal, turn };
     this.watches = new Watches(api, scope, signal);
-    this.record = recorder(api, instance, log, signal);
+    this.record = recorder(api, instance, log, this.calls);
   }
 
   /** Not through the scope, whose few read slots and short budget are for admission. */
   readNamespace(name: string): Promise<Namespace | undefined> {
-    return this.api.get(NAMESPACES, { name }, { signal: this.signal }) as Promise<Namespace | undefined>;
+    return this.api.get(NAMESPACES, { name }, this.calls) as Promise<Namespace | undefined>;
   }
 
   /** Applies conditions to a Namespace, under the field manager of `worker`. Any that has no date gets the present. */
   setConditions(metadata: ObjectMeta, conditions: Condition[], worker: string): Promise<Namespace> {
-    const { api, instance, signal } = this;
+    const { api, instance, calls } = this;
     const now = new Date(api.clock.now()).toISOString();
     const dated = conditions.map((it) => ({ ...it, lastTransitionTime: it.lastTransitionTime ?? now }));
     const body = { metadata, status: { conditions: dated } };
     const manager = fieldManager(instance, worker);
-    return api.apply(NAMESPACES, body, manager, { subresource: 'status', signal }) as Promise<Namespace>;
+    return api.apply(NAMESPACES, body, manager, { ...calls, subresource: 'status' }) as Promise<Namespace>;
   }
 
   /** Makes one call to users' code, within its time. Its reader also sees the namespace `departed`. */

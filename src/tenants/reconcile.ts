@@ -24,20 +24,30 @@ export async function reconcile(uid: string, parts: Reconciler): Promise<void> {
     for (const subscriber of subscribers) subscriber.forget(uid);
     return tenants.forget(tenant);
   }
-  if (!begun && !(await parts.mayOnboard(tenant)))
-    return tenants.setStatus(tenant, 'Paused', [], await provisioning.postpone(tenant));
+  if (!begun && !(await parts.mayOnboard(tenant))) {
+    await tenants.setStatus(tenant, 'Paused', [], await provisioning.postpone(tenant));
+    return;
+  }
 
   // The condition goes first: it is how the next leader learns that there is work to finish or undo.
   if (entering) await tenants.takeTurn(tenant);
-  if (entering !== isServed(tenant.state))
-    await tenants.setStatus(tenant, entering ? 'Registering' : 'Deregistering');
+  const turning = entering !== isServed(tenant.state);
+  const arrived = turning
+    ? await tenants.setStatus(tenant, entering ? 'Registering' : 'Deregistering')
+    : undefined;
 
   for (const subscriber of subscribers) subscriber.start(tenant, entering ? 'enter' : 'leave');
-  const objects = await (entering ? provisioning.apply(tenant) : provisioning.withdraw(tenant));
+  const objects = await (entering ? provisioning.apply(tenant, arrived) : provisioning.withdraw(tenant));
   const failure = objects.problems.length > 0 ? [`provisioning: ${objects.problems.join('; ')}`] : [];
   const problems = [...subscribers.flatMap((it) => it.problem(uid) ?? []), ...failure].sort();
   const pending = objects.pending || subscribers.some((it) => it.isPending(uid));
-  await tenants.setStatus(tenant, stateAfter(tenant, problems, pending), problems, objects.inventory);
+  const written = await tenants.setStatus(
+    tenant,
+    stateAfter(tenant, problems, pending),
+    problems,
+    objects.inventory,
+  );
+  if (written) objects.recorded?.(written);
   if (failure[0]) throw new Error(failure[0]);
 }
 

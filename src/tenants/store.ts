@@ -1,4 +1,4 @@
-import type { KubeObject } from '../runtime/object.js';
+import type { KubeObject, ObjectMeta } from '../runtime/object.js';
 import type { Condition, Namespace } from '../scope/namespace.js';
 import type { ControllerContext } from './controller-context.js';
 import {
@@ -79,26 +79,26 @@ export class TenantStore {
     await this.turn();
   }
 
-  /** Writes the Namespace's conditions and an Event, unless they say so already. */
+  /** Writes the Namespace's conditions and an Event, unless they say so already. Gives the Namespace if it was written. */
   async setStatus(
     { name, uid }: TenantView,
     state: TenantState,
     problems: string[] = [],
     inventory?: Condition,
-  ): Promise<void> {
+  ): Promise<Namespace | undefined> {
     const { context } = this;
     const entry = this.entries.get(uid);
-    if (!entry) return;
+    if (!entry) return undefined;
     const current = this.conditionOf(entry);
     const message = [MESSAGES[state], problems.join('; ')].filter(Boolean).join(': ').slice(0, 2000);
     const status = state === 'Active' ? 'True' : 'False';
     const wanted = { type: conditionType(context.instance), status, reason: state, message };
     const changed = changedCondition(current, wanted);
-    if (!changed && !inventory) return;
+    if (!changed && !inventory) return undefined;
     const condition = changed ?? (current as Condition);
     if (this.isDeleted(entry)) {
       entry.written = { condition, version: Infinity };
-      return;
+      return undefined;
     }
     // An apply drops what its manager leaves out, so the inventory has a manager of its own.
     const stored = await (inventory
@@ -106,15 +106,8 @@ export class TenantStore {
       : context.setConditions({ name, uid }, [condition], 'tenants'));
     const version = Number(stored.metadata.resourceVersion);
     entry.written = { condition: conditionOf(stored, context.instance), version };
-    if (!changed) return;
-
-    context.log.info({ namespace: name, phase: state }, 'tenant');
-    const type = problems.length > 0 || state === 'Paused' ? 'Warning' : 'Normal';
-    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, uid } };
-    await context.record(namespace, { type, reason: state, message });
-    if (state !== 'Paused') return;
-    const paused = `Namespace ${name} is not onboarded, because there is no valid licence`;
-    await context.record(this.pod, { type, reason: 'OnboardingPaused', message: paused });
+    if (changed) await this.announce({ name, uid }, state, message, problems.length > 0);
+    return stored;
   }
 
   forget({ uid }: TenantView): void {
@@ -123,6 +116,21 @@ export class TenantStore {
     // Until the watch shows our last write, its older conditions would bring the tenant back.
     const hasLeft = !this.lags(entry) && !this.context.scope.includes(entry.namespace);
     if (hasLeft || this.isDeleted(entry)) this.entries.delete(uid);
+  }
+
+  private async announce(
+    metadata: ObjectMeta,
+    state: TenantState,
+    message: string,
+    failed: boolean,
+  ): Promise<void> {
+    const { log, record } = this.context;
+    log.info({ namespace: metadata.name, phase: state }, 'tenant');
+    const type = failed || state === 'Paused' ? 'Warning' : 'Normal';
+    await record({ apiVersion: 'v1', kind: 'Namespace', metadata }, { type, reason: state, message });
+    if (state !== 'Paused') return;
+    const paused = `Namespace ${metadata.name} is not onboarded, because there is no valid licence`;
+    await record(this.pod, { type, reason: 'OnboardingPaused', message: paused });
   }
 
   private isDeleted({ namespace: { metadata } }: Entry): boolean {

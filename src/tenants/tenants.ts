@@ -46,7 +46,7 @@ export async function runTenants(context: ControllerContext, options: TenantsOpt
   if (signal.aborted) return;
 
   const pace = pacer(config.perSecond, api.clock, signal);
-  // A burst takes a dozen calls for each tenant and opens connections for them, all on the thread that answers reviews.
+  // A burst takes several calls for each tenant and opens connections for them, all on the thread that answers reviews.
   const tenants = new TenantStore(context, options.pod, () => pace(!rush.hasReviews()));
   const queue = new WorkQueue(work, {
     concurrency: CONCURRENCY,

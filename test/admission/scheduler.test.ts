@@ -45,6 +45,19 @@ test('light reviews never queue', async () => {
   expect(jobs.map(({ waitedMs }) => waitedMs)).toEqual(Array(20).fill(0));
 });
 
+test('while reviews come, API calls go on one in each turn, after the reviews of that turn', async () => {
+  expect(scheduler.afterReviews()).toBeUndefined();
+  await review('first', [0.1]);
+  const call = async (name, next) => {
+    await scheduler.afterReviews();
+    done.push(name);
+    if (next) await review(next, [0.1]);
+  };
+  const slowly = [0.1, ...Array(20).fill(async () => {})];
+  await Promise.all([call('call 1', 'later'), call('call 2'), review('arrived', slowly)]);
+  expect(done).toEqual(['first', 'arrived', 'call 1', 'later', 'call 2']);
+});
+
 test('a quiet namespace that arrives behind a crowd waits for one of it', async () => {
   await Promise.all([many(30, () => review('noisy', [50])), review('quiet', [0.1])]);
   expect(done.indexOf('quiet')).toBeLessThanOrEqual(2);

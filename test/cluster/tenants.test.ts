@@ -21,6 +21,7 @@ const testAlone = scenarios(() => plane, { concurrent: false });
 
 const templates = [configMap('settings', { home: '${namespace}' })];
 const settings = (namespace: string) => configMaps(namespace, 'settings');
+const MERGE = { 'content-type': 'application/merge-patch+json' };
 const never = new Promise<void>(() => {});
 
 function recording(name = 'recording') {
@@ -273,6 +274,34 @@ test('a namespace both alwaysManaged and labelled is onboarded once, each write 
   expect([of('both'), of(OWN), await t.uid(settings(OWN))]).toEqual([['enter'], [], undefined]);
   const written = replica.writes().flatMap((write) => /\/both\/(\w+)/.exec(write)?.[1] ?? []);
   expect(written.sort()).toEqual(['configmaps', 'events', 'events', 'status', 'status']);
+});
+
+test("a newcomer's objects are created with no read, of them or of the namespace", async (t) => {
+  const replica = await t.start({ templates });
+  await t.create('unread');
+  await t.reaches('unread', 'Active');
+  const reads = replica.requests.filter((request) => /^GET .*\/unread\b/.test(request));
+  expect([reads, (await plane.get(settings('unread'))).data]).toEqual([[], { home: 'unread' }]);
+});
+
+test('an annotation that changes while a newcomer is provisioned is rendered', async (t) => {
+  const replica = await t.start({
+    templates: [configMap('settings', { by: '${namespace.annotations.by}' })],
+  });
+  const annotate = (by: string) =>
+    plane.request('PATCH', '/api/v1/namespaces/moving', { metadata: { annotations: { by } } }, MERGE);
+  await plane.createNamespace('moving');
+  await annotate('first');
+  const { link } = replica;
+  link.intercept = (request, response) => {
+    if (!request.url?.startsWith(settings('moving'))) return false;
+    link.intercept = undefined;
+    void annotate('second').then(() => link.forward(request, response));
+    return true;
+  };
+  await t.label('moving');
+  await t.reaches('moving', 'Active');
+  await eventually(async () => (await plane.get(settings('moving'))).data.by === 'second');
 });
 
 test('drift is repaired, and what a tenant adds is kept', async (t) => {

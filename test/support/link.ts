@@ -55,7 +55,7 @@ export class Link {
     this.agent.destroy();
   }
 
-  private forward(incoming: IncomingMessage, response: ServerResponse): void {
+  forward(incoming: IncomingMessage, response: ServerResponse): void {
     const { method, url: path, headers } = incoming;
     const isWatch = /[?&]watch=/.test(path ?? '');
     const pass = (deliver: () => void): void => void (this.held ? this.held.push(deliver) : deliver());

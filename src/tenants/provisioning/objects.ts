@@ -16,6 +16,8 @@ import { identityOf, type Named } from './templates.js';
 
 /** An apply with a resourceVersion creates a missing object, and conflicts with one that has appeared meanwhile. */
 const CREATE_ONLY = { resourceVersion: '1' };
+/** The API versions that are sure to honour that. An aggregated API's server may not. */
+const KUBERNETES_OWN = /^(?:(?:\w+|[^/]+\.k8s\.io)\/)?\w+$/;
 
 /** An object as it was when it last agreed with its template. It holds digests, and no content. */
 export interface Verified {
@@ -28,6 +30,8 @@ export interface Verified {
 
 interface EnsureOptions {
   adopt: boolean;
+  /** The namespace has only just entered the scope, so it seldom has the object. */
+  isNewcomer: boolean;
   /** Whether Scopegate created this object. */
   created(live: KubeObject): boolean;
   last: Verified | undefined;
@@ -73,7 +77,7 @@ export class Objects {
   }
 
   /**
-   * Makes the object agree with `wanted`. It reads first, since no watch of ours shows a foreign object.
+   * Makes the object agree with `wanted`. It reads before it updates, since no watch of ours shows a foreign object.
    * During a pause in a fight it writes nothing, and gives the last result.
    */
   async ensure(wanted: Named, options: EnsureOptions): Promise<Verified | undefined> {
@@ -88,7 +92,8 @@ export class Objects {
     }
     if (paused) return last;
     const resource = await this.resolve(wanted);
-    const live = await this.api.get(resource, wanted.metadata, this.options);
+    const made = options.isNewcomer && !seen ? await this.createUnread(resource, wanted, options) : undefined;
+    const live = made ? undefined : await this.api.get(resource, wanted.metadata, this.options);
     if (live && !adopt && !created(live)) {
       const remedy = `rename or delete it, or give the template the annotation ${ADOPT}: "true"`;
       throw new Error(`it exists already and was not created by Scopegate; ${remedy}`);
@@ -98,13 +103,14 @@ export class Objects {
       throw new Error(`its label ${INSTANCE_LABEL} gives it to the instance "${other}"`);
 
     const { stored, added, undone }: Written =
-      live && last?.values === valuesOf(live)
+      made ??
+      (live && last?.values === valuesOf(live)
         ? { stored: live }
         : await this.write(resource, wanted, live, options).catch((error: unknown) => {
             // Losing the race for an object time after time is a fight too.
             if (live && hasStatus(error, 409)) fights.repaired(identity, digest);
             throw error;
-          });
+          }));
     const changed = !live || added || undone || changesOurFields(live, stored, this.marks);
     if (!changed) fights.held(identity);
     else if (last || fights.problem(identity))
@@ -138,6 +144,21 @@ export class Objects {
     if (!resource.namespaced)
       throw new InputError(`${kind.kind} is cluster-scoped, so it cannot be in a namespace`);
     return resource;
+  }
+
+  /** Saves a read. A refusal gives undefined, since reading the object then gives a better reason. */
+  private async createUnread(
+    resource: Resource,
+    wanted: Named,
+    options: EnsureOptions,
+  ): Promise<Written | undefined> {
+    if (options.adopt || !KUBERNETES_OWN.test(wanted.apiVersion)) return undefined;
+    try {
+      return await this.write(resource, wanted, undefined, options);
+    } catch (error) {
+      if (error instanceof ApiError) return undefined;
+      throw error;
+    }
   }
 
   private async write(

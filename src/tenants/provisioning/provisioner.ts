@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { requirementsOf } from '../../kube/selector.js';
 import { sleep } from '../../runtime/clock.js';
 import { messageOf } from '../../runtime/errors.js';
@@ -32,11 +33,16 @@ export interface Progress {
   problems: string[];
   /** The record of the provisioned objects, if it has changed. */
   inventory?: Condition | undefined;
+  /** Told of the Namespace as the write of this progress left it. */
+  recorded?(namespace: Namespace): void;
 }
 
 const DONE: Progress = { pending: false, problems: [] };
 /** The watch is behind on whether the namespace is in scope. Its next event queues the tenant again. */
 const OVERTAKEN: Progress = { pending: true, problems: [] };
+
+const versionOf = (namespace: Namespace | undefined): number => Number(namespace?.metadata.resourceVersion);
+const inputOf = ({ metadata }: Namespace): unknown => [metadata.labels, metadata.annotations];
 
 interface ProvisionerOptions {
   templates: readonly Template[];
@@ -69,7 +75,7 @@ export class Provisioner {
     private readonly options: ProvisionerOptions,
   ) {
     this.marks = new Marks(context.instance);
-    this.objects = new Objects(context.api, this.marks, { signal: context.signal });
+    this.objects = new Objects(context.api, this.marks, context.calls);
     this.cache = new ObjectCache(options.templates, context, this.marks, options.changed);
     this.sources = new Sources(options.templates, context, options.changed);
   }
@@ -83,20 +89,27 @@ export class Provisioner {
     return [...general, ...[...this.memos.values()].flatMap(({ reported }) => reported)];
   }
 
-  async apply(tenant: TenantView): Promise<Progress> {
+  /** `arrived` is the Namespace as it was stored just now, when the tenant turned Registering. */
+  async apply(tenant: TenantView, arrived?: Namespace): Promise<Progress> {
     const memo = this.memos.get(tenant.uid) ?? this.newMemo(tenant.name);
     this.memos.set(tenant.uid, memo);
     if (this.isUpToDate(tenant, memo)) return DONE;
     memo.upToDateAt = undefined;
     await Promise.all([this.cache.open(), this.sources.answered]);
     // Live: the cache has no annotations, and the objects' watches can show a namespace's deletion as drift.
-    const namespace = await this.read(tenant);
+    const namespace = await this.read(tenant, arrived);
     if (!namespace || !this.context.scope.includes(namespace)) return OVERTAKEN;
 
     const sources = this.sources.version;
     const before = readInventory(namespace, this.context.instance);
     const wanted = render(this.options.templates, namespace.metadata);
-    const { failures, fights, adopted } = await this.ensureAll(tenant.name, wanted, before, memo);
+    const { failures, fights, adopted } = await this.ensureAll(
+      tenant.name,
+      wanted,
+      before,
+      memo,
+      namespace === arrived,
+    );
     memo.reported = fights.map((fight) => `tenant ${tenant.name}: ${fight}`);
     const stage = memo.verified.size === wanted.length ? 'Applied' : await this.stageOf(namespace, before);
     if (this.options.holdPods && stage === 'Applied' && before.stage === 'Pending')
@@ -115,9 +128,14 @@ export class Provisioner {
     const unwatched = new Set(wanted.flatMap(({ object }) => this.cache.problem(object) ?? []));
     const problems = [...unwatched, ...failures, ...fights, ...pruned.problems];
     const inventory = this.changeTo({ stage, objects }, namespace);
-    if (problems.length === 0 && !inventory)
-      memo.upToDateAt = { namespace: Number(namespace.metadata.resourceVersion), sources };
-    return { pending: false, problems, inventory };
+    // Our own write of the conditions calls for no further pass, unless it shows that something else has changed.
+    const recorded = (stored: Namespace): void => {
+      const isSame = isDeepStrictEqual(inputOf(stored), inputOf(namespace));
+      if (problems.length === 0 && isSame && !this.changeTo({ stage, objects }, stored))
+        memo.upToDateAt = { namespace: versionOf(stored), sources };
+    };
+    if (!inventory) recorded(namespace);
+    return { pending: false, problems, inventory, recorded };
   }
 
   /** Applies nothing, and gives the inventory of a tenant that has to wait. */
@@ -181,6 +199,7 @@ export class Provisioner {
     wanted: readonly Rendered[],
     inventory: Inventory,
     memo: Memo,
+    isNewcomer: boolean,
   ): Promise<{ failures: string[]; fights: string[]; adopted: Owned[] }> {
     const { marks } = this;
     const seen = this.cache.in(namespace);
@@ -192,7 +211,12 @@ export class Provisioner {
       return inventory.stage !== 'Applied' && marks.suggest(live) && !inherited;
     };
     const result = { failures: [] as string[], fights: [] as string[], adopted: [] as Owned[] };
-    const common = { created, fights: memo.fights, adopted: (it: Owned) => void result.adopted.push(it) };
+    const common = {
+      created,
+      isNewcomer,
+      fights: memo.fights,
+      adopted: (it: Owned) => void result.adopted.push(it),
+    };
     memo.fights.keepOnly(wanted.map(({ object }) => identityOf(object)));
     const known = memo.verified;
     memo.verified = new Map();
@@ -249,9 +273,10 @@ export class Provisioner {
     return changedCondition(current, inventoryCondition(inventory, instance));
   }
 
-  /** Undefined if this very namespace is gone, or being deleted. */
-  private async read({ name, uid }: TenantView): Promise<Namespace | undefined> {
-    const live = await this.context.readNamespace(name);
+  /** Undefined if this very namespace is gone, or being deleted. The answer to a write serves while the watch has no later. */
+  private async read({ name, uid }: TenantView, written?: Namespace): Promise<Namespace | undefined> {
+    const isLatest = versionOf(this.context.scope.cache.get(name)) <= versionOf(written);
+    const live = isLatest ? written : await this.context.readNamespace(name);
     return isAlive(live, uid) ? live : undefined;
   }
 }
