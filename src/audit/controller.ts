@@ -15,10 +15,10 @@ import type { Diagnosis } from '../runtime/health.js';
 import type { Memory } from '../runtime/memory.js';
 import { WorkQueue } from '../runtime/queue.js';
 import type { Rush } from '../scope/rush.js';
-import { incomplete } from './events.js';
+import { diagnose } from './diagnosis.js';
 import { Informer } from './informer.js';
 import { Records } from './records.js';
-import { NO_REPORT_KIND, reportKind, Reports } from './reports.js';
+import { reportKind, Reports } from './reports.js';
 import { targetsOf, type Target } from './targets.js';
 import { TenantAudit, type OpenViolations, type Pass } from './tenant-audit.js';
 
@@ -35,9 +35,6 @@ const EVENT_QUIET_MS = 3_600_000;
 const RECHECK_ALL = '';
 
 const keyOf = ({ apiVersion, plural }: Resource): string => `${apiVersion} ${plural}`;
-
-const listOf = (names: readonly string[]): string =>
-  names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 
 interface AuditOptions {
   config: Config;
@@ -128,34 +125,13 @@ export class AuditController {
   }
 
   diagnose(): Diagnosis {
-    const problems = new Map(this.undiscovered.map((it) => [it.what, `the audit ${incomplete([it])}`]));
-    const notes = new Set<string>();
-    for (const [name, tenant] of this.tenants) {
-      for (const it of tenant.unread) problems.set(it.what, `the audit of "${name}" ${incomplete([it])}`);
-      for (const it of tenant.unknowable) notes.add(`the audit ${incomplete([it])}`);
-      const { omitted = [], uncarried = [] } = tenant.recorded ?? {};
-      if (omitted.length > 0)
-        problems.set(
-          `full ${name}`,
-          `the record of known offences in "${name}" is full, so only templates count for ${listOf(omitted)}`,
-        );
-      if (uncarried.length > 0)
-        notes.add(
-          `a rule has changed while nothing of ${listOf(uncarried)} ran in "${name}", so its known offences may not have been carried over`,
-        );
-      if (tenant.reportProblem)
-        problems.set('report', `the report in "${name}" is not current: ${tenant.reportProblem}`);
-    }
-    const unkept = this.records?.cache.problem ?? this.recordProblem;
-    if (unkept)
-      problems.set(
-        'record',
-        `the record of known offences cannot be kept, so only templates count: ${unkept}`,
-      );
-    if (this.reports === null) problems.set('report', NO_REPORT_KIND);
-    if (this.reports?.cache.problem)
-      problems.set('report', `reports are not current: ${this.reports.cache.problem}`);
-    return { problems: [...problems.values()], notes: [...notes] };
+    const { tenants, undiscovered, reports } = this;
+    return diagnose({
+      tenants,
+      undiscovered,
+      reports,
+      unkept: this.records?.cache.problem ?? this.recordProblem,
+    });
   }
 
   private async discover(): Promise<void> {
