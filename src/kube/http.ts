@@ -54,8 +54,8 @@ export class Http {
     const { server } = credentials;
     this.transport = server.protocol === 'http:' ? http : https;
     this.agent = new this.transport.Agent({ keepAlive: true, maxFreeSockets: 32, timeout: 60_000 });
-    const { hostname, port, auth } = urlToHttpOptions(server);
-    this.destination = { agent: this.agent, hostname, port, ...(auth && { auth }) };
+    const { protocol, hostname, port, auth } = urlToHttpOptions(server);
+    this.destination = { agent: this.agent, protocol, hostname, port, ...(auth && { auth }) };
     this.prefix = server.pathname.replace(/\/$/, '');
   }
 

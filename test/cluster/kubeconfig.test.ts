@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { connect } from 'node:net';
+import { connect, createServer as createTcpServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -198,6 +198,35 @@ describe.concurrent.for(Object.entries(CLIENTS))('%s', ([, command]) => {
     expect(await home({ token: plane.tokens.admin }, cluster).run(command(), env)).toMatchObject(found);
     expect([...new Set(asked)]).toEqual(login === undefined ? [] : [`${host}:${plane.port}${login}`]);
   });
+
+  test.for([
+    ['127.0.0.1', 'admitted'],
+    ['192.0.2.1', 'refused'],
+  ])(
+    'checks the certificate against the address %s behind a SOCKS proxy',
+    async ([host, outcome], context) => {
+      // Like the other, it tunnels to the API server whatever is asked for.
+      const proxy = createTcpServer((socket) => {
+        socket.once('data', () => {
+          socket.write(Buffer.from([5, 0]));
+          socket.once('data', () => {
+            socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+            pipeline(socket, connect(plane.port, '127.0.0.1'), socket, () => {});
+          });
+        });
+      });
+      await once(proxy.listen(0, '127.0.0.1'), 'listening');
+      context.onTestFinished(() => void proxy.close());
+      const cluster = {
+        server: `https://${host}:${plane.port}`,
+        'proxy-url': `socks5://127.0.0.1:${proxy.address().port}`,
+      };
+      const refused = { stderr: expect.stringMatching(/cert.*192\.0\.2\.1/) };
+      expect(await home({ token: plane.tokens.admin }, cluster).run(command())).toMatchObject(
+        outcome === 'admitted' ? found : refused,
+      );
+    },
+  );
 });
 
 test('as-uid and as-user-extra reach the API server as they do from kubectl', async () => {

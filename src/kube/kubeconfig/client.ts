@@ -1,5 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
+import { checkServerIdentity } from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
 import type { Cluster, User } from '@kubernetes/client-node';
 
 /** A call's own deadline starts to count only once the proxy has given it a connection. */
@@ -19,12 +21,20 @@ async function applyClient(
 }
 
 /** The same options, with an agent that reaches `server` through an HTTP or SOCKS proxy. */
-export const throughProxy = (
+export function throughProxy(
   proxyUrl: string,
   server: URL,
   options: RequestOptions,
-): Promise<RequestOptions> =>
-  applyClient({ ...options, timeout: PROXY_TIMEOUT_MS }, { server: server.href, proxyUrl });
+): Promise<RequestOptions> {
+  const name = options.servername ?? urlToHttpOptions(server).hostname ?? '';
+  const proxied: RequestOptions = {
+    ...options,
+    timeout: PROXY_TIMEOUT_MS,
+    // The SOCKS agent drops a host that is an IP address, and Node would then check for "localhost".
+    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+  };
+  return applyClient(proxied, { server: server.href, proxyUrl });
+}
 
 /** The token of an auth-provider that kubectl has dropped, such as `gcp` or `azure`. */
 export async function legacyToken(authProvider: object): Promise<string | undefined> {
