@@ -47,7 +47,7 @@ export async function reconcile(uid: string, parts: Reconciler): Promise<void> {
     problems,
     objects.inventory,
   );
-  if (written) objects.recorded?.(written);
+  if (written) objects.recorded?.(written.namespace);
   if (failure[0]) throw new Error(failure[0]);
 }
 

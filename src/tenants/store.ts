@@ -20,6 +20,12 @@ export interface TenantView {
   state: TenantState;
 }
 
+/** A Namespace as our write left it, and the monotonic time at which that write was sent. */
+export interface Stored {
+  namespace: Namespace;
+  at: number;
+}
+
 interface Entry {
   /** As the watch last showed it. It is kept after a deletion, until the subscribers have been told. */
   namespace: Namespace;
@@ -85,7 +91,7 @@ export class TenantStore {
     state: TenantState,
     problems: string[] = [],
     inventory?: Condition,
-  ): Promise<Namespace | undefined> {
+  ): Promise<Stored | undefined> {
     const { context } = this;
     const entry = this.entries.get(uid);
     if (!entry) return undefined;
@@ -100,6 +106,7 @@ export class TenantStore {
       entry.written = { condition, version: Infinity };
       return undefined;
     }
+    const at = context.api.clock.monotonic();
     // An apply drops what its manager leaves out, so the inventory has a manager of its own.
     const stored = await (inventory
       ? context.setConditions({ name, uid }, [condition, inventory], 'provisioning')
@@ -107,7 +114,7 @@ export class TenantStore {
     const version = Number(stored.metadata.resourceVersion);
     entry.written = { condition: conditionOf(stored, context.instance), version };
     if (changed) await this.announce({ name, uid }, state, message, problems.length > 0);
-    return stored;
+    return { namespace: stored, at };
   }
 
   forget({ uid }: TenantView): void {

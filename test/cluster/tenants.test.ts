@@ -276,12 +276,31 @@ test('a namespace both alwaysManaged and labelled is onboarded once, each write 
   expect(written.sort()).toEqual(['configmaps', 'events', 'events', 'status', 'status']);
 });
 
-test("a newcomer's objects are created with no read, of them or of the namespace", async (t) => {
+test("a newcomer's objects are created without being read first", async (t) => {
   const replica = await t.start({ templates });
   await t.create('unread');
   await t.reaches('unread', 'Active');
-  const reads = replica.requests.filter((request) => /^GET .*\/unread\b/.test(request));
+  const reads = replica.requests.filter((request) => request === `GET ${settings('unread')}`);
   expect([reads, (await plane.get(settings('unread'))).data]).toEqual([[], { home: 'unread' }]);
+});
+
+test('a newcomer that leaves during a slow step gets nothing, though the watch is late', async (t) => {
+  const { link } = await t.start({ templates });
+  await plane.createNamespace('brief');
+  const left = new Promise<void>((resolve) => {
+    link.intercept = (request, response) => {
+      if (!request.url?.endsWith('/brief/events')) return false;
+      link.intercept = ({ url }) => /\/brief(?:$|\/status)/.test(url ?? '') && Boolean(resolve());
+      link.stallWatches();
+      void t.unlabel('brief').then(() => setTimeout(() => link.forward(request, response), 300));
+      return true;
+    };
+  });
+  await t.label('brief');
+  await left;
+  link.resumeWatches();
+  await t.reaches('brief', 'Removed');
+  expect(await t.uid(settings('brief'))).toBeUndefined();
 });
 
 test('an annotation that changes while a newcomer is provisioned is rendered', async (t) => {

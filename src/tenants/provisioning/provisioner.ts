@@ -6,7 +6,7 @@ import type { KubeObject } from '../../runtime/object.js';
 import type { Condition, Namespace } from '../../scope/namespace.js';
 import type { ControllerContext } from '../controller-context.js';
 import { changedCondition, conditionOf, isAlive, stateOf } from '../states.js';
-import type { TenantView } from '../store.js';
+import type { Stored, TenantView } from '../store.js';
 import { Fights } from './fights.js';
 import { hasPods } from './hold.js';
 import { ObjectCache } from './object-cache.js';
@@ -25,6 +25,9 @@ import { couldMake, identityOf, render, type Rendered, type Template } from './t
 /** The API server applies a LimitRange before it calls webhooks, and from a cache, so Pods in flight may lack it. */
 const LIMIT_RANGE_LAG_MS = 300;
 
+/** For so long, the answer to a write is as good as a read, which may be as old by the time it is acted on. */
+const FRESH_MS = 200;
+
 /** A timer can fire just before the clock shows its time. */
 const TIMER_SLACK_MS = 20;
 
@@ -41,7 +44,6 @@ const DONE: Progress = { pending: false, problems: [] };
 /** The watch is behind on whether the namespace is in scope. Its next event queues the tenant again. */
 const OVERTAKEN: Progress = { pending: true, problems: [] };
 
-const versionOf = (namespace: Namespace | undefined): number => Number(namespace?.metadata.resourceVersion);
 const inputOf = ({ metadata }: Namespace): unknown => [metadata.labels, metadata.annotations];
 
 interface ProvisionerOptions {
@@ -90,7 +92,7 @@ export class Provisioner {
   }
 
   /** `arrived` is the Namespace as it was stored just now, when the tenant turned Registering. */
-  async apply(tenant: TenantView, arrived?: Namespace): Promise<Progress> {
+  async apply(tenant: TenantView, arrived?: Stored): Promise<Progress> {
     const memo = this.memos.get(tenant.uid) ?? this.newMemo(tenant.name);
     this.memos.set(tenant.uid, memo);
     if (this.isUpToDate(tenant, memo)) return DONE;
@@ -108,7 +110,7 @@ export class Provisioner {
       wanted,
       before,
       memo,
-      namespace === arrived,
+      arrived !== undefined,
     );
     memo.reported = fights.map((fight) => `tenant ${tenant.name}: ${fight}`);
     const stage = memo.verified.size === wanted.length ? 'Applied' : await this.stageOf(namespace, before);
@@ -132,7 +134,7 @@ export class Provisioner {
     const recorded = (stored: Namespace): void => {
       const isSame = isDeepStrictEqual(inputOf(stored), inputOf(namespace));
       if (problems.length === 0 && isSame && !this.changeTo({ stage, objects }, stored))
-        memo.upToDateAt = { namespace: versionOf(stored), sources };
+        memo.upToDateAt = { namespace: Number(stored.metadata.resourceVersion), sources };
     };
     if (!inventory) recorded(namespace);
     return { pending: false, problems, inventory, recorded };
@@ -273,10 +275,10 @@ export class Provisioner {
     return changedCondition(current, inventoryCondition(inventory, instance));
   }
 
-  /** Undefined if this very namespace is gone, or being deleted. The answer to a write serves while the watch has no later. */
-  private async read({ name, uid }: TenantView, written?: Namespace): Promise<Namespace | undefined> {
-    const isLatest = versionOf(this.context.scope.cache.get(name)) <= versionOf(written);
-    const live = isLatest ? written : await this.context.readNamespace(name);
+  /** Undefined if this very namespace is gone, or being deleted. */
+  private async read({ name, uid }: TenantView, written?: Stored): Promise<Namespace | undefined> {
+    const isFresh = written && this.context.api.clock.monotonic() - written.at < FRESH_MS;
+    const live = isFresh ? written.namespace : await this.context.readNamespace(name);
     return isAlive(live, uid) ? live : undefined;
   }
 }
