@@ -9,7 +9,6 @@ import type { AdmissionRequest } from '../rules/request.js';
 import { spellingWarnings } from '../rules/spelling/check.js';
 import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
-import { slicing } from '../runtime/steps.js';
 import { placeOf } from './compiler.js';
 import { policiesInForce, type InForceOptions } from './in-force.js';
 import { isSource, sourcesIn } from './sources.js';
@@ -57,11 +56,8 @@ export async function checkWrite(
   if (!source?.files) return EXEMPT;
 
   await options.compiler.prepare([source]);
-  const giveWay = slicing();
-  const before = policiesInForce(options, stored).linked;
-  await giveWay();
-  const { linked, refused } = policiesInForce(options, after);
-  await giveWay();
+  const before = (await policiesInForce(options, stored)).linked;
+  const { linked, refused } = await policiesInForce(options, after);
   const cause = refused.find((it) => it.source.name === source.name)?.cause;
   if (cause !== undefined) return verdict('Deny', cause.split('\n'));
   const own = (line = ''): boolean => line.startsWith(placeOf(source.name));

@@ -16,6 +16,7 @@ export class Compiler {
   compilations = 0;
   private used = new Map<string, PolicySource | InputError>();
   private earlier = new Map<string, PolicySource | InputError>();
+  private lastRun: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly options: CompileOptions) {}
 
@@ -32,9 +33,15 @@ export class Compiler {
     for (const source of sources) await inSlices(this.compiling(source, source.files ?? []));
   }
 
-  /** Forgets what has not been asked for since the last call. */
-  sweep(): void {
-    [this.earlier, this.used] = [this.used, new Map()];
+  /** Runs work that asks for all that is in use, between reviews, and then forgets the rest. So runs must not overlap. */
+  run<T>(steps: Steps<T>): Promise<T> {
+    const result = this.lastRun.then(async () => {
+      const value = await inSlices(steps);
+      [this.earlier, this.used] = [this.used, new Map()];
+      return value;
+    });
+    this.lastRun = result.catch(() => {});
+    return result;
   }
 
   private *compiling({ name, fromChart }: LiveSource, files: Files): Steps<(PolicySource | InputError)[]> {

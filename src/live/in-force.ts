@@ -4,6 +4,7 @@ import { keyOf } from '../kube/resources.js';
 import { link, problemsIn, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { Steps } from '../runtime/steps.js';
 import { acceptedCopy, copyName, isCopy, readCopy } from './accepted.js';
 import { Compiler, placeOf } from './compiler.js';
 import { sourcesIn, stemOf, type LiveSource } from './sources.js';
@@ -51,10 +52,15 @@ export const inForceOptions = ({ config, sources }: Installation): InForceOption
  * Which text of each source is in force. It depends on nothing but what is stored, so a replica that has just
  * started agrees with one that saw every write.
  */
-export function policiesInForce(
+export const policiesInForce = (
+  options: InForceOptions,
+  configMaps: readonly KubeObject[],
+): Promise<InForce> => options.compiler.run(choosing(options, configMaps));
+
+function* choosing(
   { home, base, compiler }: InForceOptions,
   configMaps: readonly KubeObject[],
-): InForce {
+): Steps<InForce> {
   const copies = new Map(
     configMaps.filter((it) => isCopy(it, home.instance)).map((it) => [it.metadata.name, it]),
   );
@@ -69,14 +75,16 @@ export function policiesInForce(
       accepted.set(source, { source, order, compiled: compiler.compile(source, files) }),
     );
     if (!accepted.has(source) || stored?.files !== source.files) changed.push(source);
+    yield;
   }
 
   const unstored: KubeObject[] = [];
-  function accept(source: LiveSource): void {
+  function* accept(source: LiveSource): Steps<void> {
     const { name, files, order, parts } = source;
     if (!files) throw new InputError(`${placeOf(name)}only some of ${parts.join(', ')} have been updated`);
     const candidate = { source, order, compiled: compiler.compile(source, files) };
     refuseClash(base, [...accepted.values()], candidate);
+    yield;
     const copy = acceptedCopy(home, source, files);
     const { resourceVersion } = copies.get(copy.metadata.name)?.metadata ?? {};
     unstored.push({ ...copy, metadata: { ...copy.metadata, resourceVersion } });
@@ -87,12 +95,18 @@ export function policiesInForce(
   changed.sort((a, b) => a.order - b.order);
   let refused: Refused[];
   for (; ; changed = refused.map(({ source }) => source)) {
-    refused = changed.flatMap((source) =>
-      problemsIn([source], accept).map((cause) => ({ source, cause, hasFallback: accepted.has(source) })),
-    );
+    refused = [];
+    for (const source of changed) {
+      try {
+        yield* accept(source);
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+        refused.push({ source, cause: error.message, hasFallback: accepted.has(source) });
+      }
+      yield;
+    }
     if (refused.length === changed.length) break;
   }
-  compiler.sweep();
 
   const all = sources.flatMap((source) => accepted.get(source) ?? []);
   const owned = new Set(sources.map(copyName));

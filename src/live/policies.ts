@@ -154,7 +154,7 @@ export class LivePolicies {
     }
     const configMaps = [...this.cache.values(), ...this.unwritten.values()];
     await this.inForceOptions.compiler.prepare(sourcesIn(configMaps, installation.config.instance));
-    const inForce = policiesInForce(this.inForceOptions, configMaps);
+    const inForce = await policiesInForce(this.inForceOptions, configMaps);
     const next = installation.snapshotOf(inForce.linked);
     if (next.digest !== snapshots.current.digest) await this.prepare(next);
     this.inForce = inForce;

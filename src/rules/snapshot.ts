@@ -4,7 +4,7 @@ import { atOnce, mapping, type Steps } from '../runtime/steps.js';
 import { NamespaceView } from '../scope/namespace.js';
 import type { RuleException } from './existing/exception.js';
 import { unmetTest } from './match.js';
-import { onPath, splitIntoPaths, type VersionPath } from './matching/version-paths.js';
+import { onPath, pathsOf, splitIntoPaths, type VersionPath } from './matching/version-paths.js';
 import { isClusterScoped, type AdmissionRequest } from './request.js';
 import type { Phase, Rule } from './rule.js';
 import { POD_CREATION, templateRule } from './workloads/template-rule.js';
@@ -76,6 +76,7 @@ export class Snapshot {
     const mutations = this.covering('mutate', POD_CREATION);
     const rules = this.workloads ? this.of('validate') : [];
     this.onTemplates ??= (yield* mapping(rules, (rule) => templateRule(rule, mutations) ?? [])).flat();
+    yield* mapping([...this.rules, ...this.onTemplates], pathsOf);
     return this.onTemplates;
   }
 

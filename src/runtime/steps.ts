@@ -27,14 +27,19 @@ export function slicing(): () => Promise<void> {
   let began = performance.now();
   return async () => {
     if (performance.now() - began < SLICE_MS) return;
+    // A review that arrived during the slice is read in the first turn, and judged only at the end of that turn.
+    await setImmediate();
     await setImmediate();
     began = performance.now();
   };
 }
 
 export async function inSlices<T>(steps: Steps<T>): Promise<T> {
-  for (const giveWay = slicing(); ; await giveWay()) {
+  const giveWay = slicing();
+  for (;;) {
     const { done, value } = steps.next();
+    // After the last step too, since the caller goes on at once.
+    await giveWay();
     if (done) return value;
   }
 }

@@ -85,6 +85,7 @@ class Compiler {
     // Where there is no room for all, Pods come first: an outage that stops them stops everything.
     const isPod = (target: Case): number => Number(isPods(target));
     const cases = casesOf(rules, held).sort((a, b) => isPod(b) - isPod(a));
+    yield;
     const shared = (yield* stepsOrFalse(this.shared(cases.filter((target) => !target.held)))) || undefined;
     const coverage: Coverage[] = [];
     const alike = new Map<string, Coverage[]>();

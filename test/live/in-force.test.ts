@@ -30,14 +30,14 @@ function world(base = []) {
     ground,
     put,
     write: (name, content) => put(policyConfigMap(home, name, content)),
-    run() {
-      const inForce = policiesInForce(ground, [...stored.values()]);
+    async run() {
+      const inForce = await policiesInForce(ground, [...stored.values()]);
       inForce.unstored.forEach(put);
       for (const { metadata } of inForce.orphans) stored.delete(metadata.name);
       return { ...inForce, ...view(inForce) };
     },
-    restart: () =>
-      view(policiesInForce({ ...ground, compiler: new Compiler({}) }, [...stored.values()].reverse())),
+    restart: async () =>
+      view(await policiesInForce({ ...ground, compiler: new Compiler({}) }, [...stored.values()].reverse())),
     check: async (name, content) =>
       (
         await checkWrite(ground, [...stored.values()], policyConfigMap(home, name, content), async () => [])
@@ -45,27 +45,27 @@ function world(base = []) {
   };
 }
 
-test('a bad text leaves the last accepted one in force, until the source is deleted', () => {
+test('a bad text leaves the last accepted one in force, until the source is deleted', async () => {
   const { write, run, restart, stored } = world();
   write('a', denyLabel('one'));
-  run();
+  await run();
   write('a', withTypo(denyLabel('two')));
-  expect(run()).toMatchObject({ rules: ['one'], refused: ['a'] });
-  expect(restart().rules).toEqual(['one']);
+  expect(await run()).toMatchObject({ rules: ['one'], refused: ['a'] });
+  expect((await restart()).rules).toEqual(['one']);
 
   stored.delete('a');
   write('a', withTypo(denyLabel('two')));
-  expect(run()).toMatchObject({ rules: [], refused: ['a'] });
+  expect(await run()).toMatchObject({ rules: [], refused: ['a'] });
   expect([...stored.keys()]).toEqual(['a']);
 });
 
-test('of two writes that raced, the earlier wins, and the loser keeps what it had', () => {
+test('of two writes that raced, the earlier wins, and the loser keeps what it had', async () => {
   const { write, run } = world();
   write('a', denyLabel('old'));
-  run();
+  await run();
   write('b', denyLabel('same'));
   write('a', denyLabel('same'));
-  expect(run()).toMatchObject({ rules: ['old', 'same'], refused: ['a'] });
+  expect(await run()).toMatchObject({ rules: ['old', 'same'], refused: ['a'] });
 });
 
 test('a name may not clash with the files, nor a param with that of another source', async () => {
@@ -74,7 +74,7 @@ test('a name may not clash with the files, nor a param with that of another sour
   ]);
   const param = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'limits' } };
   write('z', [param]);
-  run();
+  await run();
   expect((await check('a', denyLabel('filed')))[0]).toMatch(
     /^Deny ConfigMap a: rules.yaml:4:3: .* at policy.yaml:1:1/,
   );
@@ -89,23 +89,23 @@ test('a binding may find its policy in another source, and is only left idle whe
   expect((await check('a', [binding]))[0]).toMatch(/^Deny .* no ValidatingAdmissionPolicy is named "one"/);
   write('a', [binding, ...denyLabel('two')]);
   write('b', [policy]);
-  expect(run()).toMatchObject({ rules: ['one', 'two'], refused: [] });
+  expect(await run()).toMatchObject({ rules: ['one', 'two'], refused: [] });
   expect(await check('b', '')).toEqual([expect.stringMatching(/^Warn ConfigMap a: .* is named "one"/)]);
   stored.delete('b');
-  expect(run()).toMatchObject({ rules: ['two'], refused: [] });
+  expect(await run()).toMatchObject({ rules: ['two'], refused: [] });
 });
 
 test("a name with a new hash of kustomize's takes over, unless it shares nothing with the old one", async () => {
   const { write, run, check } = world();
   write('rules-t7m89ghk42', [...denyLabel('one'), ...denyLabel('dropped')]);
   write('rules-bbbbbbbbbb', denyLabel('unrelated'));
-  run();
+  await run();
   expect(await check('rules-2b4c5d6f7g', denyLabel('one', 'edited'))).toEqual([]);
   expect((await check('rules-production', denyLabel('one', 'edited')))[0]).toMatch(
     /^Deny .* already defined/,
   );
   write('rules-2b4c5d6f7g', denyLabel('one', 'edited'));
-  expect(run()).toMatchObject({
+  expect(await run()).toMatchObject({
     rules: ['one', 'unrelated'],
     superseded: ['ConfigMap rules-t7m89ghk42: superseded by rules-2b4c5d6f7g; delete it'],
   });
@@ -117,36 +117,46 @@ test('a generated source that holds only params takes over too', async () => {
     { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'limits' }, data: { max } },
   ];
   write('params-t7m89ghk42', limits('1'));
-  run();
+  await run();
   expect(await check('params-2b4c5d6f7g', limits('2'))).toEqual([]);
   write('params-2b4c5d6f7g', limits('2'));
-  expect(run()).toMatchObject({
+  expect(await run()).toMatchObject({
     refused: [],
     superseded: ['ConfigMap params-t7m89ghk42: superseded by params-2b4c5d6f7g; delete it'],
   });
 });
 
-test('only the changed key is compiled again, and the other rules stay the same objects', () => {
+test('only the changed key is compiled again, and the other rules stay the same objects', async () => {
   const { write, run, ground } = world();
   for (const name of ['a', 'b', 'c']) write(name, denyLabel(name));
-  const before = run().linked.rules;
+  const before = (await run()).linked.rules;
   write('b', denyLabel('b', 'edited'));
-  run();
-  const after = run().linked.rules;
+  await run();
+  const after = (await run()).linked.rules;
   expect(ground.compiler.compilations).toBe(4);
   expect(after.map((rule, index) => rule === before[index])).toEqual([true, false, true]);
 });
 
-test("UTF-16 in binaryData is read and kept, and a folder's other files are passed over", () => {
+test('runs that overlap, as a check and a reload do, compile nothing again', async () => {
+  const { write, run, ground } = world();
+  write('a', denyLabel('a'));
+  await run();
+  const { compilations } = ground.compiler;
+  await Promise.all([run(), run()]);
+  await run();
+  expect(ground.compiler.compilations).toBe(compilations);
+});
+
+test("UTF-16 in binaryData is read and kept, and a folder's other files are passed over", async () => {
   const { put, write, run } = world();
   const binaryData = {
     'a.yaml': Buffer.from(`\ufeff${yamlOf(denyLabel('wide'))}`, 'utf16le').toString('base64'),
   };
   const data = { 'README.md': '# Ours\n\nRead: this: first', 'kustomization.yaml': 'resources: [a.yaml]' };
   put({ ...policyConfigMap(home, 'a', ''), data, binaryData });
-  expect(run()).toMatchObject({ rules: ['wide'], refused: [] });
+  expect(await run()).toMatchObject({ rules: ['wide'], refused: [] });
   write('a', '[');
-  expect(run()).toMatchObject({ rules: ['wide'], refused: ['a'] });
+  expect(await run()).toMatchObject({ rules: ['wide'], refused: ['a'] });
 });
 
 test('a text whose copy would not fit in a ConfigMap is refused', async () => {
@@ -154,14 +164,14 @@ test('a text whose copy would not fit in a ConfigMap is refused', async () => {
   expect(await world().check('a', noise)).toEqual([expect.stringContaining('too large')]);
 });
 
-test('after any writes, a replica that has just started agrees with one that saw them all', () => {
+test('after any writes, a replica that has just started agrees with one that saw them all', async () => {
   const step = fc.record({
     source: fc.constantFrom('a', 'b', 'c', 'c-2b4c5d6f7g'),
     policies: fc.subarray(['x', 'y', 'z']),
     kind: fc.constantFrom('good', 'good', 'bad', 'bindings', 'policies', 'delete'),
     seen: fc.boolean(),
   });
-  const property = fc.property(fc.array(step, { maxLength: 10 }), (steps) => {
+  const property = fc.asyncProperty(fc.array(step, { maxLength: 10 }), async (steps) => {
     const { write, run, restart, stored } = world();
     for (const [index, { source, policies, kind, seen }] of steps.entries()) {
       const documents = policies.flatMap((name) => denyLabel(name, `v${index}`));
@@ -172,11 +182,11 @@ test('after any writes, a replica that has just started agrees with one that saw
       if (content === undefined) stored.delete(source);
       else write(source, content);
       if (!seen) continue;
-      const { digests, rules } = run();
-      expect(restart().digests).toEqual(digests);
+      const { digests, rules } = await run();
+      expect((await restart()).digests).toEqual(digests);
       expect(new Set(rules).size).toBe(rules.length);
-      expect(run().unstored).toEqual([]);
+      expect((await run()).unstored).toEqual([]);
     }
   });
-  fc.assert(property, { seed: 15, numRuns: 40 });
+  await fc.assert(property, { seed: 15, numRuns: 40 });
 });

@@ -21,7 +21,7 @@ export async function withLivePolicies(
   if (typeof stored === 'string') return { installation, warnings: [leftOutBecause(stored)] };
   const charts = sourcesIn(stored, config.instance).filter(({ fromChart }) => fromChart);
   const replaced = config.policies.length > 0 ? charts.flatMap(({ parts }) => parts) : [];
-  const { linked, refused } = policiesInForce(
+  const { linked, refused } = await policiesInForce(
     inForceOptions(installation),
     stored.filter(({ metadata }) => !replaced.includes(metadata.name ?? '')),
   );

@@ -50,7 +50,7 @@ function versionsOf(entry: ResourceRule): string {
 const known = new WeakMap<Rule, Map<string, ResourceRule[]>>();
 
 /** A rule's entries by version path. That depends on no other rule, so every snapshot judges an unchanged rule alike. */
-function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
+export function pathsOf(rule: Rule): ReadonlyMap<string, ResourceRule[]> {
   let paths = known.get(rule);
   if (paths) return paths;
   known.set(rule, (paths = new Map()));
