@@ -139,6 +139,8 @@ export interface Plan {
 
 /** A round is long enough to hold its share of garbage collection, and a turn so short that all loads meet one speed. */
 export const FINE: Plan = { warmUpSeconds: 12, rounds: 9, seconds: 2, turns: 20 };
+/** For a tenth. Only one review in ten is a denial, so V8 takes some 100,000 reviews to optimise that code. */
+export const LONG: Plan = { ...FINE, warmUpSeconds: 30, rounds: 15 };
 export const QUICK: Plan = { warmUpSeconds: 0.5, rounds: 2, seconds: 0.3 };
 
 export const rotated = <T>(items: readonly T[], by: number): T[] =>

@@ -7,7 +7,7 @@ import { describePod, podOn } from '../../test/support/pod.js';
 import type { Pod } from '../../test/support/processes.js';
 import { ROOT } from '../../test/support/tools.js';
 import { figure, ratios, spread, table, type Target } from '../harness/figures.js';
-import { FINE, interleave, QUICK } from '../harness/load.js';
+import { interleave, LONG, QUICK } from '../harness/load.js';
 import { cpuMicros, rssMb } from '../harness/proc.js';
 import { createNamespaces, tenantNames, type Rig } from '../harness/rig.js';
 import type { Scenario } from '../harness/scenario.js';
@@ -75,13 +75,17 @@ export const light: Scenario = async (rig) => {
   const idle = await starts(rig, plane, [ours, recommended, ...earlier], rig.pick(5, 1));
 
   const reviews = mix('shop', SMALL);
+  // An instance of its own, so that both lead: a leader's reviews cost a few percent more.
+  const unlimited = { pod: without(pod, 'NODE_OPTIONS'), config: { instance: 'unlimited' } };
   const [sized, unsized] = await interleave(
     [
       { reviews, server: await startScopegate(rig, plane, ours) },
-      { reviews, server: await startScopegate(rig, plane, { pod: without(pod, 'NODE_OPTIONS') }) },
+      { reviews, server: await startScopegate(rig, plane, unlimited) },
     ],
-    rig.pick(FINE, QUICK),
+    rig.pick(LONG, QUICK),
   );
+  for (const { load } of [sized, unsized])
+    if ((await load.server.metric('scopegate_leader')) !== 1) throw new Error('a replica does not lead');
   for (const { load } of [sized, unsized]) await load.server.process.stop('SIGINT');
 
   const count = rig.pick(10_000, 500);

@@ -1,5 +1,5 @@
 import { figure, median, ratios } from '../harness/figures.js';
-import { costTable, describe, FINE, interleave, QUICK, type Plan } from '../harness/load.js';
+import { costTable, describe, interleave, LONG, QUICK, type Plan } from '../harness/load.js';
 import type { Rig } from '../harness/rig.js';
 import type { Findings, Scenario } from '../harness/scenario.js';
 import { opaVersion, PEPR, startFloor, startOpa, startPepr } from '../harness/peers.js';
@@ -45,8 +45,7 @@ export async function compareWithPeers(rig: Rig, shape: Shape, plan: Plan): Prom
 }
 
 export const reviews: Scenario = async (rig) => {
-  // Only one review in ten is a denial, so V8 takes some 100,000 reviews to optimise that code.
-  const plan = rig.pick({ ...FINE, warmUpSeconds: 30, rounds: 15 }, QUICK);
+  const plan = rig.pick(LONG, QUICK);
   const { opaOverOurs, oursOverFloor, ...findings } = await compareWithPeers(rig, SMALL, plan);
   return {
     ...findings,
