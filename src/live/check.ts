@@ -55,7 +55,6 @@ export async function checkWrite(
   // A source in several ConfigMaps is checked when the last of them is written.
   if (!source?.files) return EXEMPT;
 
-  await options.compiler.prepare([source]);
   const before = (await policiesInForce(options, stored)).linked;
   const { linked, refused } = await policiesInForce(options, after);
   const cause = refused.find((it) => it.source.name === source.name)?.cause;

@@ -4,7 +4,7 @@ import { isTooling } from '../rules/loading/library-files.js';
 import type { PolicySource } from '../rules/loading/link.js';
 import { compiling, type CompileOptions } from '../rules/loading/policy-files.js';
 import { InputError, messageOf } from '../runtime/errors.js';
-import { atOnce, inSlices, mapping, type Steps } from '../runtime/steps.js';
+import { inSlices, mapping, type Steps } from '../runtime/steps.js';
 import { decodeText } from '../runtime/text.js';
 import { contentDigest, type Files, type LiveSource } from './sources.js';
 
@@ -21,16 +21,11 @@ export class Compiler {
   constructor(private readonly options: CompileOptions) {}
 
   /** Throws one error that lists every bad document. */
-  compile(source: LiveSource, files: Files): PolicySource[] {
-    const results = atOnce(this.compiling(source, files));
+  *compile(source: LiveSource, files: Files): Steps<PolicySource[]> {
+    const results = yield* this.compiling(source, files);
     const problems = results.flatMap((it) => (it instanceof InputError ? it.message : []));
     if (problems.length > 0) throw new InputError([...new Set(problems)].join('\n'));
     return results as PolicySource[];
-  }
-
-  /** Compiles between reviews, so that `compile` then has nothing to do. */
-  async prepare(sources: readonly LiveSource[]): Promise<void> {
-    for (const source of sources) await inSlices(this.compiling(source, source.files ?? []));
   }
 
   /** Runs work that asks for all that is in use, between reviews, and then forgets the rest. So runs must not overlap. */

@@ -1,7 +1,7 @@
 import { compileOptions, type Installation } from '../installation.js';
 import type { Home } from '../kube/names.js';
 import { keyOf } from '../kube/resources.js';
-import { link, problemsIn, type Linked, type PolicySource } from '../rules/loading/link.js';
+import { link, type Linked, type PolicySource } from '../rules/loading/link.js';
 import { InputError } from '../runtime/errors.js';
 import type { KubeObject } from '../runtime/object.js';
 import type { Steps } from '../runtime/steps.js';
@@ -71,9 +71,8 @@ function* choosing(
     const copy = copies.get(copyName(source));
     const stored = copy && readCopy(copy, source.files);
     // A copy that no longer compiles, as after a rollback, counts as none.
-    problemsIn(stored ? [stored] : [], ({ files, order }) =>
-      accepted.set(source, { source, order, compiled: compiler.compile(source, files) }),
-    );
+    const compiled = stored && (yield* orProblem(compiler.compile(source, stored.files)));
+    if (stored && Array.isArray(compiled)) accepted.set(source, { source, order: stored.order, compiled });
     if (!accepted.has(source) || stored?.files !== source.files) changed.push(source);
     yield;
   }
@@ -82,7 +81,7 @@ function* choosing(
   function* accept(source: LiveSource): Steps<void> {
     const { name, files, order, parts } = source;
     if (!files) throw new InputError(`${placeOf(name)}only some of ${parts.join(', ')} have been updated`);
-    const candidate = { source, order, compiled: compiler.compile(source, files) };
+    const candidate = { source, order, compiled: yield* compiler.compile(source, files) };
     refuseClash(base, [...accepted.values()], candidate);
     yield;
     const copy = acceptedCopy(home, source, files);
@@ -97,12 +96,8 @@ function* choosing(
   for (; ; changed = refused.map(({ source }) => source)) {
     refused = [];
     for (const source of changed) {
-      try {
-        yield* accept(source);
-      } catch (error) {
-        if (!(error instanceof InputError)) throw error;
-        refused.push({ source, cause: error.message, hasFallback: accepted.has(source) });
-      }
+      const cause = yield* orProblem(accept(source));
+      if (typeof cause === 'string') refused.push({ source, cause, hasFallback: accepted.has(source) });
       yield;
     }
     if (refused.length === changed.length) break;
@@ -120,6 +115,16 @@ function* choosing(
     unstored,
     orphans: [...copies.values()].filter(({ metadata }) => !owned.has(metadata.name ?? '')),
   };
+}
+
+/** Gives the message in place of the result if the input is bad. */
+function* orProblem<T>(steps: Steps<T>): Steps<T | string> {
+  try {
+    return yield* steps;
+  } catch (error) {
+    if (error instanceof InputError) return error.message;
+    throw error;
+  }
 }
 
 /** Throws if the candidate clashes with the other sources. It may drop a policy that they bind, as deleting it would. */
