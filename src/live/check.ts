@@ -9,8 +9,9 @@ import type { AdmissionRequest } from '../rules/request.js';
 import { spellingWarnings } from '../rules/spelling/check.js';
 import { within } from '../runtime/clock.js';
 import type { KubeObject } from '../runtime/object.js';
+import type { Steps } from '../runtime/steps.js';
 import { placeOf } from './compiler.js';
-import { policiesInForce, type InForceOptions } from './in-force.js';
+import { choosing, type InForce, type InForceOptions } from './in-force.js';
 import { isSource, sourcesIn } from './sources.js';
 
 const MAX_LINES = 20;
@@ -55,8 +56,11 @@ export async function checkWrite(
   // A source in several ConfigMaps is checked when the last of them is written.
   if (!source?.files) return EXEMPT;
 
-  const before = (await policiesInForce(options, stored)).linked;
-  const { linked, refused } = await policiesInForce(options, after);
+  function* compare(): Steps<[InForce, InForce]> {
+    return [yield* choosing(options, stored), yield* choosing(options, after)];
+  }
+  await options.compiler.prepare([source]);
+  const [{ linked: before }, { linked, refused }] = await options.compiler.run(compare());
   const cause = refused.find((it) => it.source.name === source.name)?.cause;
   if (cause !== undefined) return verdict('Deny', cause.split('\n'));
   const own = (line = ''): boolean => line.startsWith(placeOf(source.name));

@@ -28,6 +28,11 @@ export class Compiler {
     return results as PolicySource[];
   }
 
+  /** Compiles ahead of a `run`, so that a large text holds up no other run. */
+  async prepare(sources: readonly LiveSource[]): Promise<void> {
+    for (const source of sources) await inSlices(this.compiling(source, source.files ?? []));
+  }
+
   /** Runs work that asks for all that is in use, between reviews, and then forgets the rest. So runs must not overlap. */
   run<T>(steps: Steps<T>): Promise<T> {
     const result = this.lastRun.then(async () => {

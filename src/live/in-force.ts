@@ -57,7 +57,8 @@ export const policiesInForce = (
   configMaps: readonly KubeObject[],
 ): Promise<InForce> => options.compiler.run(choosing(options, configMaps));
 
-function* choosing(
+/** The same in steps, for `Compiler.run`. */
+export function* choosing(
   { home, base, compiler }: InForceOptions,
   configMaps: readonly KubeObject[],
 ): Steps<InForce> {

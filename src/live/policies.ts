@@ -22,7 +22,7 @@ import { ScopeUnknownError } from '../scope/scope.js';
 import { isCopy, liveQuery, readLive } from './accepted.js';
 import { adviser, checkWrite, EXEMPT, touchesSource } from './check.js';
 import { describeRefusal, inForceOptions, policiesInForce, type InForce } from './in-force.js';
-import { isSource, versionOf } from './sources.js';
+import { isSource, sourcesIn, versionOf } from './sources.js';
 
 const RETRY_MS = 1000;
 const EVENT_INTERVAL_MS = 600_000;
@@ -153,6 +153,7 @@ export class LivePolicies {
       return Infinity;
     }
     const configMaps = [...this.cache.values(), ...this.unwritten.values()];
+    await this.inForceOptions.compiler.prepare(sourcesIn(configMaps, installation.config.instance));
     const inForce = await policiesInForce(this.inForceOptions, configMaps);
     const next = installation.snapshotOf(inForce.linked);
     if (next.digest !== snapshots.current.digest) await this.prepare(next);

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -145,6 +146,27 @@ test('runs that overlap, as a check and a reload do, compile nothing again', asy
   await Promise.all([run(), run()]);
   await run();
   expect(ground.compiler.compilations).toBe(compilations);
+});
+
+test('a dry run, its repeat and the write itself compile the text once', async () => {
+  const { write, run, check, ground } = world();
+  for (let round = 0; round < 3; round++) await check('a', denyLabel('a'));
+  write('a', denyLabel('a'));
+  await run();
+  expect(ground.compiler.compilations).toBe(1);
+});
+
+test('the check of a small text does not wait while a large one is compiled', async () => {
+  const { check } = world();
+  const large = Array.from({ length: 300 }, (_, index) => denyLabel(`p${index}`)).flat();
+  const ended: string[] = [];
+  await Promise.all([
+    check('large', large).then(() => ended.push('large')),
+    setImmediate()
+      .then(() => check('small', denyLabel('small')))
+      .then(() => ended.push('small')),
+  ]);
+  expect(ended).toEqual(['small', 'large']);
 });
 
 test("UTF-16 in binaryData is read and kept, and a folder's other files are passed over", async () => {
